@@ -1,0 +1,37 @@
+import { rmSync } from "node:fs";
+import { type BuildOptions, build } from "esbuild";
+
+/** Bundled CommonJS packages call `require`, which an ES module does not have. */
+const REQUIRE =
+  'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);';
+
+const common: BuildOptions = {
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  format: "esm",
+  mainFields: ["module", "main"],
+  banner: { js: REQUIRE },
+  // These load native code or files of their own.
+  external: ["dynalite", "fauxqs", "koffi", "aws-cdk-lib", "constructs", "cdk-nag"],
+  logLevel: "warning",
+};
+
+/** Split, so that a command loads only the code it runs. */
+function program(name: string, entry: string): BuildOptions {
+  return {
+    ...common,
+    entryPoints: { [name]: entry },
+    outdir: "dist",
+    splitting: true,
+    chunkNames: `${name}/[name]-[hash]`,
+  };
+}
+
+const targets: BuildOptions[] = [
+  program("berth", "infra/cli/main.ts"),
+  program("berth-agent", "edge-agent/main.ts"),
+];
+
+rmSync("dist", { recursive: true, force: true });
+await Promise.all(targets.map((target) => build(target)));

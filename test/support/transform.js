@@ -1,0 +1,9 @@
+import { transformSync } from "esbuild";
+
+export default {
+  process(source, path) {
+    const options = { loader: "ts", format: "esm", target: "node20", sourcemap: "both", sourcefile: path };
+    const { code, map } = transformSync(source, options);
+    return { code, map };
+  },
+};
