@@ -1,0 +1,57 @@
+import * as z from "zod";
+import { Bytes, Count } from "./topology.ts";
+
+export const WHOLE_GPU_MILLI = 1000;
+
+const NodeBytes = z.object({ node: Count, bytes: Bytes });
+type NodeBytes = z.infer<typeof NodeBytes>;
+
+/** The exact resources that one member of a job holds on one host. */
+export const Allocation = z.object({
+  /** Empty for a zero-CPU job. */
+  cpus: z.array(Count),
+  /** The NUMA nodes for `cpuset.mems`. */
+  mems: z.array(Count),
+  /** Memory set aside on each node. Their sum is the job's limit; none means no limit. */
+  memory: z.array(NodeBytes),
+  /** The limit on swap alone; null means none. */
+  swapBytes: Bytes.nullable(),
+  hugepages: z.array(NodeBytes),
+  gpus: z.array(z.object({ uuid: z.string(), milli: Count.min(1).max(WHOLE_GPU_MILLI) })),
+  /** MIG device ids. */
+  mig: z.array(z.string()),
+  phis: z.array(Count),
+  wholeHost: z.boolean(),
+});
+export type Allocation = z.infer<typeof Allocation>;
+
+export function totalBytes(parts: readonly NodeBytes[]): number {
+  return parts.reduce((sum, part) => sum + part.bytes, 0);
+}
+
+export function memoryLimitBytes(allocation: Allocation): number | null {
+  return allocation.memory.length === 0 ? null : totalBytes(allocation.memory);
+}
+
+function bothIds(a: readonly number[], b: readonly number[]): number[] {
+  return [...new Set([...a, ...b])].sort((x, y) => x - y);
+}
+
+function mostPerNode(a: readonly NodeBytes[], b: readonly NodeBytes[]): NodeBytes[] {
+  const most = new Map<number, number>();
+  for (const { node, bytes } of [...a, ...b]) most.set(node, Math.max(bytes, most.get(node) ?? 0));
+  return [...most].sort(([x], [y]) => x - y).map(([node, bytes]) => ({ node, bytes }));
+}
+
+/** What must be held while a job moves from one allocation to another. Its devices never change. */
+export function spanning(from: Allocation, to: Allocation): Allocation {
+  const swaps = [from.swapBytes, to.swapBytes].filter((bytes) => bytes !== null);
+  return {
+    ...from,
+    cpus: bothIds(from.cpus, to.cpus),
+    mems: bothIds(from.mems, to.mems),
+    memory: mostPerNode(from.memory, to.memory),
+    swapBytes: swaps.length === 0 ? null : Math.max(...swaps),
+    hugepages: mostPerNode(from.hugepages, to.hugepages),
+  };
+}

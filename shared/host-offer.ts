@@ -1,0 +1,36 @@
+import * as z from "zod";
+import { Bytes, Count, Topology } from "./topology.ts";
+
+/** Which NUMA node gets a job that fits several: most free, least free, or fewest jobs. */
+export const NumaPlacement = z.enum(["load-balanced", "load-packed", "job-balanced"]);
+export type NumaPlacement = z.infer<typeof NumaPlacement>;
+
+/** A host's own rules for placement, from its agent's config. */
+export const HostPolicy = z.object({
+  numaPlacement: NumaPlacement.default("load-balanced"),
+  /** Count a whole core as one CPU, whatever the job says. */
+  cpusAreCores: z.boolean().default(false),
+  allowZeroCpus: z.boolean().default(true),
+  /** The most allocations held at once, zero-CPU ones included. */
+  maxJobs: Count.default(1024),
+  /** Treat swap as a resource that runs out, not only as a limit. */
+  scheduleSwap: z.boolean().default(false),
+  /** For a job that names none. Null memory means no limit and nothing set aside. */
+  defaultMemoryBytes: Bytes.nullable().default(null),
+  /** Null means no limit. */
+  defaultSwapBytes: Bytes.nullable().default(0),
+  defaultHugepageBytes: Bytes.default(0),
+  /** A whole-host job that names no amount gets all there is, not the default. */
+  wholeHostIgnoresDefaults: z.boolean().default(true),
+});
+export type HostPolicy = z.infer<typeof HostPolicy>;
+
+/** What a host gives to jobs: its hardware, less what its cgroup forbids and its config keeps back. */
+export const HostOffer = z.object({
+  topology: Topology,
+  policy: HostPolicy.prefault({}),
+  labels: z.record(z.string(), z.string()).default({}),
+  /** Such as `mpi`, `container` and `condor`. */
+  drivers: z.array(z.string()).default([]),
+});
+export type HostOffer = z.infer<typeof HostOffer>;

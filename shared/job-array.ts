@@ -1,0 +1,59 @@
+import * as z from "zod";
+import { LIMITS } from "./limits.ts";
+import { Count } from "./topology.ts";
+
+const Index = Count.max(2 ** 31 - 1);
+const IndexRange = z.strictObject({ first: Index, last: Index, step: Index.min(1).default(1) });
+type IndexRange = z.infer<typeof IndexRange>;
+
+function rangeSize({ first, last, step }: IndexRange): number {
+  return Math.floor((last - first) / step) + 1;
+}
+
+export function arraySize({ ranges }: { ranges: readonly IndexRange[] }): number {
+  return ranges.reduce((sum, range) => sum + rangeSize(range), 0);
+}
+
+export const JobArray = z
+  .strictObject({
+    ranges: z.array(IndexRange).min(1).max(4096),
+    /** The most tasks under way at once; null sets no cap. */
+    maxRunning: Count.min(1).nullable().default(null),
+  })
+  .refine(
+    ({ ranges }) =>
+      ranges.every(({ first, last }, i) => first <= last && first > (ranges[i - 1]?.last ?? -1)),
+    {
+      error: "ranges must rise and may not overlap",
+    },
+  )
+  .refine((array) => arraySize(array) <= LIMITS.arrayTasks, {
+    error: `holds more than the limit of ${LIMITS.arrayTasks} tasks; split it into several arrays`,
+  });
+export type JobArray = z.infer<typeof JobArray>;
+
+/** The index of the task at a position, counted from zero. */
+export function indexAt(array: JobArray, position: number): number {
+  let left = position;
+  for (const range of array.ranges) {
+    if (left < rangeSize(range)) return range.first + left * range.step;
+    left -= rangeSize(range);
+  }
+  throw new RangeError(`the array has no task at position ${position}`);
+}
+
+export function hasIndex(array: JobArray, index: number): boolean {
+  return array.ranges.some(
+    ({ first, last, step }) => index >= first && index <= last && (index - first) % step === 0,
+  );
+}
+
+export function taskId(arrayId: string, index: number): string {
+  return `${arrayId}_${index}`;
+}
+
+/** The array and index that an id such as `k3x9_17` names, or null for any other job. */
+export function parseTaskId(id: string): { arrayId: string; index: number } | null {
+  const [arrayId = "", index] = id.split("_");
+  return index === undefined ? null : { arrayId, index: Number(index) };
+}

@@ -1,0 +1,15 @@
+import { KiB } from "./units.ts";
+
+/** What one request may hold. Past a limit the request is refused with the limit's name and value. */
+export const LIMITS = {
+  /** A job as JSON, with its script and environment: it must fit one EventBridge entry. */
+  jobBytes: 240 * KiB,
+  /** Members of a gang: they share one job item. */
+  gangMembers: 1024,
+  arrayTasks: 1_000_000,
+  dependencies: 256,
+  steps: 1000,
+  pools: 16,
+  nameLength: 256,
+  reasonLength: 2000,
+} as const;

@@ -1,0 +1,70 @@
+import * as z from "zod";
+import { LIMITS } from "./limits.ts";
+import { Bytes, Count } from "./topology.ts";
+
+const Word = z.string().min(1).max(128);
+
+/** What one member of a job needs. It lies within one host. */
+export const Resources = z.strictObject({
+  /** Zero shares the CPUs that no job holds. */
+  cpus: Count.max(65_536).default(1),
+  cpuUnit: z.enum(["thread", "core"]).default("thread"),
+  /** Null takes the host's default, for this and the next two. */
+  memoryBytes: Bytes.min(1).nullable().default(null),
+  swapBytes: Bytes.nullable().default(null),
+  hugepageBytes: Bytes.nullable().default(null),
+  /** Whole GPUs, or a share of one in steps of 0.001. */
+  gpus: z
+    .number()
+    .min(0)
+    .max(1024)
+    .refine((gpus) => Number.isInteger(gpus) || (gpus < 1 && Math.round(gpus * 1000) / 1000 === gpus), {
+      error: "must be a whole number, or a share of one GPU in steps of 0.001",
+    })
+    .default(0),
+  /** Allowed GPU models; empty allows any. */
+  gpuModels: z.array(Word).max(64).default([]),
+  mig: z
+    .strictObject({
+      count: Count.min(1).max(1024).default(1),
+      profile: Word.optional(),
+      minMemoryBytes: Bytes.optional(),
+    })
+    .nullable()
+    .default(null),
+  phis: Count.max(64).default(0),
+});
+export type Resources = z.infer<typeof Resources>;
+
+/** `count` members of one shape. */
+export const Chunk = z.strictObject({
+  count: Count.min(1).max(LIMITS.gangMembers).default(1),
+  resources: Resources.prefault({}),
+});
+export type Chunk = z.infer<typeof Chunk>;
+
+export const Constraints = z.strictObject({
+  /** Labels that a host must have, with these values. */
+  labels: z.record(Word, z.string().max(256)).default({}),
+  /** The only hosts allowed; empty allows any. */
+  hosts: z.array(Word).max(LIMITS.gangMembers).default([]),
+  excludeHosts: z.array(Word).max(LIMITS.gangMembers).default([]),
+  /** No other job shares a host with this one. */
+  wholeHost: z.boolean().default(false),
+  /** `strict` waits for one NUMA node per member; `preferred` spans the fewest when it must. */
+  numa: z.enum(["preferred", "strict"]).default("preferred"),
+  /** How to choose among hosts; null takes the pool's policy. */
+  policy: z.enum(["default", "pack", "spread"]).nullable().default(null),
+});
+export type Constraints = z.infer<typeof Constraints>;
+
+/** All that placement needs to know of a job. */
+export const PlacementRequest = z.object({
+  chunks: z.array(Chunk),
+  /** Each member on a host of its own (`--nodes`), or wherever it fits (`--select`). */
+  distinctHosts: z.boolean(),
+  constraints: Constraints,
+  drivers: z.array(z.string()),
+  timeLimitMs: Count.nullable(),
+});
+export type PlacementRequest = z.infer<typeof PlacementRequest>;

@@ -1,0 +1,68 @@
+// Control characters, and the marks that reorder or break a line of text.
+const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+const NAMED_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+function escapeCharacter(character: string): string {
+  const code = character.charCodeAt(0);
+  const hex = code.toString(16);
+  return (
+    NAMED_ESCAPES[character] ?? (code < 0x80 ? `\\x${hex.padStart(2, "0")}` : `\\u${hex.padStart(4, "0")}`)
+  );
+}
+
+/** Text that does nothing to a terminal and stays on one line. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, escapeCharacter);
+}
+
+export function shorten(text: string, most: number): string {
+  return text.length <= most ? text : `${text.slice(0, most - 1)}…`;
+}
+
+/** A user's value as an error message shows it. */
+export function quoted(text: string): string {
+  return `"${printable(shorten(text, 80))}"`;
+}
+
+function quoteArgument(argument: string, index: number): string {
+  // A first word with "=" in it would be read as an assignment.
+  if ((index === 0 ? /^[\w@%+:,./-]+$/ : /^[\w@%+=:,./-]+$/).test(argument)) return argument;
+  if (printable(argument) === argument) return `'${argument.replaceAll("'", "'\\''")}'`;
+  return `$'${printable(argument.replace(/[\\']/g, "\\$&"))}'`;
+}
+
+/** A command that can be pasted into bash and does nothing to a terminal. */
+export function quoteCommand(argv: readonly string[]): string {
+  return argv.map(quoteArgument).join(" ");
+}
+
+/** Hides the password of each URL in the text, and each of the given secret values. */
+export function redact(text: string, secrets: readonly string[] = []): string {
+  const longestFirst = secrets.filter(Boolean).sort((a, b) => b.length - a.length);
+  const hidden = longestFirst.reduce((result, secret) => result.replaceAll(secret, "***"), text);
+  return hidden.replace(/(:\/\/[^\s/:]{0,256}:)[^\s/]{1,4096}@/g, "$1***@");
+}
+
+export function plural(count: number, noun: string, many = `${noun}s`): string {
+  return `${count} ${count === 1 ? noun : many}`;
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      const replace = (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1);
+      next.push(Math.min(replace, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
+    }
+    row = next;
+  }
+  return row[b.length] ?? 0;
+}
+
+/** The choice closest in spelling to the word. */
+export function nearest(word: string, choices: readonly string[]): string | undefined {
+  const wanted = word.slice(0, 100).toLowerCase();
+  const ranked = choices.map((choice) => ({ choice, distance: editDistance(wanted, choice.toLowerCase()) }));
+  return ranked.sort((a, b) => a.distance - b.distance)[0]?.choice;
+}

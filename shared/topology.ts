@@ -1,0 +1,56 @@
+import * as z from "zod";
+
+export const Count = z.int().min(0);
+export const Bytes = z.int().min(0);
+
+/** One hardware thread. `core` is unique in the host; sibling threads share it. */
+export const Cpu = z.object({ id: Count, core: Count, socket: Count, node: Count });
+export type Cpu = z.infer<typeof Cpu>;
+
+export const NumaNode = z.object({
+  id: Count,
+  /** In an offer this leaves out hugepages and what is kept for the system. */
+  memoryBytes: Bytes,
+  hugepageBytes: Bytes.default(0),
+  /** The kernel's relative distance to each node, by node id. */
+  distances: z.record(z.string(), Count).default({}),
+});
+export type NumaNode = z.infer<typeof NumaNode>;
+
+export const MigDevice = z.object({
+  uuid: z.string(),
+  /** Such as `1g.10gb`; null where nvidia-smi does not say. */
+  profile: z.string().nullable(),
+  memoryBytes: Bytes.nullable(),
+  gpuInstance: Count,
+  computeInstance: Count,
+});
+export type MigDevice = z.infer<typeof MigDevice>;
+
+export const Gpu = z.object({
+  uuid: z.string(),
+  minor: Count.nullable(),
+  model: z.string(),
+  memoryBytes: Bytes.nullable(),
+  pciAddress: z.string().nullable().default(null),
+  node: Count.nullable().default(null),
+  /** A GPU that has MIG devices is handed out only as those devices. */
+  mig: z.array(MigDevice).default([]),
+  /** Why it must not be handed out now, such as a process outside Berth on it. */
+  unavailable: z.string().nullable().default(null),
+});
+export type Gpu = z.infer<typeof Gpu>;
+
+export const PhiCard = z.object({ index: Count, node: Count.nullable() });
+export type PhiCard = z.infer<typeof PhiCard>;
+
+export const Topology = z.object({
+  cpus: z.array(Cpu),
+  nodes: z.array(NumaNode),
+  gpus: z.array(Gpu).default([]),
+  phis: z.array(PhiCard).default([]),
+  swapBytes: Bytes.default(0),
+  /** The size of one page in each node's `hugepageBytes`. */
+  hugepageSizeBytes: Bytes.default(0),
+});
+export type Topology = z.infer<typeof Topology>;
