@@ -1,0 +1,87 @@
+import * as z from "zod";
+import { Allocation } from "../shared/allocation.ts";
+import { Count } from "../shared/topology.ts";
+import { JobSpec } from "./job-spec.ts";
+import { Argv, HostName, MemberRef, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
+import { Operation } from "./operations.ts";
+
+/** What the operator's record lets a tenant use. `*` allows any user; an empty prefix, any secret. */
+export const Grant = z.object({ users: z.array(z.string()), secretPrefixes: z.array(z.string()) });
+export type Grant = z.infer<typeof Grant>;
+
+export function grantsUser({ users }: Pick<Grant, "users">, user: string): boolean {
+  return users.includes(user) || users.includes("*");
+}
+
+export function grantsSecret({ secretPrefixes }: Pick<Grant, "secretPrefixes">, name: string): boolean {
+  return secretPrefixes.some((prefix) => name.startsWith(prefix));
+}
+
+export const Peer = z.object({ host: HostName, address: z.string().nullable(), cpus: Count });
+export type Peer = z.infer<typeof Peer>;
+
+/** A process that one member asked to have started in another, such as MPI's daemon. */
+export const Spawn = z.object({ id: RequestId, argv: Argv });
+export type Spawn = z.infer<typeof Spawn>;
+
+const memberCommand = z.object({
+  version: Version,
+  ref: MemberRef,
+  /** Of all commands for one member, the highest wins. */
+  seq: Count.min(1),
+  /** The journal that this member was placed on. An agent with another one answers that the member is lost. */
+  incarnation: z.string(),
+});
+
+/** The whole desired state of a member that should exist. */
+export const RunCommand = memberCommand.extend({
+  type: z.literal("run"),
+  spec: JobSpec,
+  grant: Grant,
+  allocation: Allocation,
+  suspended: z.boolean(),
+  /** An idle member holds its cgroup for spawns and attached sessions until it is stopped. */
+  idle: z.boolean(),
+  /** Every member of the attempt, in order. */
+  peers: z.array(Peer),
+  /** Each is delivered once, and only if its `seq` is above the last one applied. */
+  signals: z.array(z.object({ seq: Count, signal: Signal })),
+  /** Each is started once. */
+  spawns: z.array(Spawn),
+});
+export type RunCommand = z.infer<typeof RunCommand>;
+
+/** Final: no later `run` starts this member, whatever its `seq`. */
+export const StopCommand = memberCommand.extend({
+  type: z.literal("stop"),
+  /** Null takes the job's own grace period. */
+  graceMs: Count.nullable(),
+});
+export type StopCommand = z.infer<typeof StopCommand>;
+
+export const OperationRef = z.object({ tenant: TenantName.nullable(), requestId: RequestId });
+export type OperationRef = z.infer<typeof OperationRef>;
+
+export const OperateCommand = z.object({
+  version: Version,
+  type: z.literal("operate"),
+  ref: OperationRef,
+  /** False for a tenant's own request, which may touch only that tenant's jobs. */
+  byOperator: z.boolean(),
+  requestedAt: Time,
+  operation: Operation,
+});
+export type OperateCommand = z.infer<typeof OperateCommand>;
+
+/** What an agent reads from its queue. */
+export const Command = z.discriminatedUnion("type", [
+  RunCommand,
+  StopCommand,
+  /** A member's end is stored; the agent may stop repeating it. */
+  z.object({ version: Version, type: z.literal("receipt"), ref: MemberRef }),
+  /** Asks for a `hello`. */
+  z.object({ version: Version, type: z.literal("describe") }),
+  /** Sent again until a result comes; a repeat gets the journalled result, not a second run. */
+  OperateCommand,
+]);
+export type Command = z.infer<typeof Command>;

@@ -1,0 +1,61 @@
+import { createHash } from "node:crypto";
+import * as z from "zod";
+import type { MemberRef } from "./names.ts";
+
+/** Where a cluster is. Clients keep it in `$BERTH_HOME/cluster.json`; agents, beside their config. */
+export const Connection = z.object({
+  version: z.literal(1),
+  region: z.string().min(1),
+  /** One address for every service, and the key that opens it: a local cluster has both, AWS neither. */
+  endpoint: z.url().optional(),
+  credentials: z.object({ accessKeyId: z.string(), secretAccessKey: z.string() }).optional(),
+  bus: z.string().min(1),
+  table: z.string().min(1),
+  logBucket: z.string().min(1),
+  reportsQueueUrl: z.url(),
+  /** A host's queue URL is this followed by `hostQueueSuffix(host)`. Its last part has at most 30 characters. */
+  hostQueueUrlPrefix: z.url(),
+});
+export type Connection = z.infer<typeof Connection>;
+
+const LONGEST_SUFFIX = 50;
+
+/** SQS names hold 80 letters, digits, `-` and `_`. A host name that would not fit gets a hash to stay unique. */
+export function hostQueueSuffix(host: string): string {
+  if (host.length <= LONGEST_SUFFIX && /^[A-Za-z0-9-]+$/.test(host)) return host;
+  const hash = createHash("sha256").update(host).digest("hex").slice(0, 16);
+  return `${host.replace(/[^A-Za-z0-9-]/g, "-").slice(0, LONGEST_SUFFIX - hash.length - 1)}_${hash}`;
+}
+
+export function hostQueueUrl(connection: Pick<Connection, "hostQueueUrlPrefix">, host: string): string {
+  return `${connection.hostQueueUrlPrefix}${hostQueueSuffix(host)}`;
+}
+
+export type Stream = "stdout" | "stderr";
+const OFFSET_DIGITS = 16;
+
+export function logPrefix(host: string, ref: MemberRef, stream: Stream): string {
+  return `${ref.tenant}/host=${host}/${ref.jobId}/${ref.attempt}.${ref.member}/${stream}.`;
+}
+
+/** A chunk is named for its first byte's offset. After a restart, an agent may write the last one again, longer. */
+export function logChunkKey(prefix: string, offset: number): string {
+  return `${prefix}${String(offset).padStart(OFFSET_DIGITS, "0")}`;
+}
+
+/** Null for any other key under the prefix: IAM's wildcards would let another host write such a one. */
+export function logChunkOffset(prefix: string, key: string): number | null {
+  const digits = key.slice(prefix.length);
+  return key.startsWith(prefix) && digits.length === OFFSET_DIGITS && /^\d+$/.test(digits)
+    ? Number(digits)
+    : null;
+}
+
+/** What every AWS SDK client takes to reach the cluster. On AWS, credentials come from the SDK's own chain. */
+export function clientConfig({
+  region,
+  endpoint,
+  credentials,
+}: Pick<Connection, "region" | "endpoint" | "credentials">) {
+  return { region, ...(endpoint && { endpoint }), ...(credentials && { credentials: { ...credentials } }) };
+}

@@ -1,0 +1,24 @@
+import * as z from "zod";
+import { HostName, JobRef, PoolName, Version } from "./names.ts";
+
+/** A hint that something changed. The pass reads the table for the truth, so a fact may repeat or come late. */
+export const Fact = z.discriminatedUnion("type", [
+  JobRef.extend({ type: z.literal("job") }),
+  /** `due` is the row that the pass deletes once it has taken the change in. */
+  z.object({ type: z.literal("host"), host: HostName, due: z.string().nullable() }),
+  /** Time has passed. */
+  z.object({ type: z.literal("tick") }),
+  /** The last pass stopped at its limit with more to place. */
+  z.object({ type: z.literal("more") }),
+]);
+export type Fact = z.infer<typeof Fact>;
+
+export const FACTS_PER_BATCH = 200;
+
+/** The body of a message on the facts queue. Its message group is the pool. */
+export const FactBatch = z.object({
+  version: Version,
+  pool: PoolName,
+  facts: z.array(Fact).max(FACTS_PER_BATCH),
+});
+export type FactBatch = z.infer<typeof FactBatch>;

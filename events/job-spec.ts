@@ -1,0 +1,172 @@
+import * as z from "zod";
+import { JobArray } from "../shared/job-array.ts";
+import { LIMITS } from "../shared/limits.ts";
+import { Chunk, Constraints, type PlacementRequest, Resources } from "../shared/resources.ts";
+import { Count } from "../shared/topology.ts";
+import { Argv, JobId, PoolName, Text, UserName } from "./names.ts";
+
+export const DEFAULT_POOL = "default";
+
+const VariableName = z.string().regex(/^[^=\0]+$/, { error: "must be a variable's name, without =" });
+const Path = Text.min(1).max(4096);
+
+export const RlimitName = z.enum([
+  "as",
+  "core",
+  "cpu",
+  "data",
+  "fsize",
+  "locks",
+  "memlock",
+  "msgqueue",
+  "nice",
+  "nofile",
+  "nproc",
+  "rss",
+  "rtprio",
+  "rttime",
+  "sigpending",
+  "stack",
+]);
+export type RlimitName = z.infer<typeof RlimitName>;
+const RlimitValue = z.union([Count, z.literal("unlimited")]);
+export const Rlimits = z.partialRecord(RlimitName, z.strictObject({ soft: RlimitValue, hard: RlimitValue }));
+export type Rlimits = z.infer<typeof Rlimits>;
+
+/** Where a secret is kept. Only the host ever sees its value. */
+export const SecretRef = z.strictObject({
+  store: z.enum(["secretsmanager", "ssm"]),
+  name: Text.min(1).max(2048),
+});
+export type SecretRef = z.infer<typeof SecretRef>;
+
+export const Dependency = z.strictObject({
+  jobId: JobId,
+  /** How that job must end: COMPLETED, any other way, or either. */
+  outcome: z.enum(["ok", "not-ok", "any"]).default("ok"),
+});
+export type Dependency = z.infer<typeof Dependency>;
+
+export const Mpi = z.strictObject({
+  /** Ranks of `command`; null starts one for each CPU that the other programs leave. */
+  ranks: Count.min(1).nullable().default(null),
+  /** More programs in the same launch. */
+  programs: z
+    .array(z.strictObject({ command: Argv, ranks: Count.min(1) }))
+    .max(64)
+    .default([]),
+  /** Passed on to mpirun. */
+  options: z.array(Text).default([]),
+});
+export type Mpi = z.infer<typeof Mpi>;
+
+export const Container = z.strictObject({
+  image: z.string().regex(/^\w[\w.:/@+-]{0,511}$/, { error: "must be an image name, such as debian:12" }),
+  mounts: z
+    .array(z.strictObject({ source: Path, target: Path, readOnly: z.boolean().default(false) }))
+    .default([]),
+});
+export type Container = z.infer<typeof Container>;
+
+export const Priority = z.int().min(-1_000_000).max(1_000_000);
+export const JobName = Text.max(LIMITS.nameLength);
+
+const fields = z.strictObject({
+  name: JobName.optional(),
+  /** The Unix user to run as. The tenant's record and the host's config must both allow it. */
+  user: UserName,
+  /** A program and its arguments. No shell reads them. */
+  command: Argv.optional(),
+  /** Commands run in turn until one fails. */
+  steps: z.array(Argv).min(1).max(LIMITS.steps).optional(),
+  /** A batch script's text, run by its `#!` line or else by `/bin/sh`. */
+  script: z.strictObject({ text: Text, args: z.array(Text).default([]) }).optional(),
+  env: z.record(VariableName, Text).default({}),
+  /** Variables whose values the host fetches. */
+  secrets: z.record(VariableName, SecretRef).default({}),
+  /** The working directory; the user's home where there is none. */
+  chdir: Path.optional(),
+  /** File name patterns, relative to the working directory. With `output` alone, stderr goes there too. */
+  output: Path.optional(),
+  error: Path.optional(),
+  /** What each of `nodes` members needs. */
+  resources: Resources.prefault({}),
+  nodes: Count.min(1).max(LIMITS.gangMembers).default(1),
+  /** Members of mixed shapes, in place of `resources` and `nodes`. */
+  select: z.array(Chunk).min(1).max(LIMITS.gangMembers).optional(),
+  /** Keep `select` members on distinct hosts. */
+  scatter: z.boolean().default(false),
+  /** Which members run the job. Without it: the first for a script or MPI, else all. */
+  launch: z.enum(["all", "first"]).optional(),
+  constraints: Constraints.prefault({}),
+  rlimits: Rlimits.default({}),
+  /** The most processes and threads at once; null takes the host's default. */
+  pids: Count.min(1).nullable().default(null),
+  timeLimitMs: Count.min(1).nullable().default(null),
+  /** Between TERM and KILL; null takes the host's default. */
+  graceMs: Count.nullable().default(null),
+  /** In order of preference. */
+  pools: z.array(PoolName).min(1).max(LIMITS.pools).default([DEFAULT_POOL]),
+  /** Higher runs first. */
+  priority: Priority.default(0),
+  /** Run again elsewhere if a host is lost or taken away. */
+  requeue: z.boolean().default(false),
+  /** Start as HELD, until released. */
+  hold: z.boolean().default(false),
+  array: JobArray.optional(),
+  after: z.array(Dependency).max(LIMITS.dependencies).default([]),
+  mpi: Mpi.optional(),
+  container: Container.optional(),
+});
+export type JobSpec = z.infer<typeof fields>;
+
+function faultsOf(spec: JobSpec): [field: string, message: string][] {
+  const faults: [string, string][] = [];
+  const programs = [spec.command, spec.steps, spec.script].filter(Boolean).length;
+  if (programs > 1 || (programs === 0 && !spec.container)) {
+    faults.push(["command", "give exactly one of command, steps and script"]);
+  }
+  if (spec.select && spec.nodes !== 1) faults.push(["nodes", "give nodes or select, not both"]);
+  if (memberCount(spec) > LIMITS.gangMembers) {
+    faults.push(["select", `asks for ${memberCount(spec)} members; the limit is ${LIMITS.gangMembers}`]);
+  }
+  if (spec.mpi && (!spec.command || spec.container))
+    faults.push(["mpi", "needs a command, and cannot run in a container"]);
+  const bytes = new TextEncoder().encode(JSON.stringify(spec)).length;
+  if (bytes > LIMITS.jobBytes) {
+    faults.push([
+      "",
+      `the job is ${bytes} bytes as JSON and the limit is ${LIMITS.jobBytes}; keep large data in files`,
+    ]);
+  }
+  return faults;
+}
+
+/** A job as submitted. Parsing fills in every default, which gives the normalised job. */
+export const JobSpec = fields.superRefine((spec, context) => {
+  for (const [field, message] of faultsOf(spec))
+    context.addIssue({ code: "custom", path: field ? [field] : [], message });
+});
+export type JobSpecInput = z.input<typeof JobSpec>;
+
+export function chunksOf(spec: JobSpec): Chunk[] {
+  return spec.select ?? [{ count: spec.nodes, resources: spec.resources }];
+}
+
+export function memberCount(spec: JobSpec): number {
+  return chunksOf(spec).reduce((sum, chunk) => sum + chunk.count, 0);
+}
+
+export function launchOf(spec: JobSpec): "all" | "first" {
+  return spec.mpi ? "first" : (spec.launch ?? (spec.script ? "first" : "all"));
+}
+
+export function placementRequest(spec: JobSpec): PlacementRequest {
+  return {
+    chunks: chunksOf(spec),
+    distinctHosts: !spec.select || spec.scatter,
+    constraints: spec.constraints,
+    drivers: [...(spec.mpi ? ["mpi"] : []), ...(spec.container ? ["container"] : [])],
+    timeLimitMs: spec.timeLimitMs,
+  };
+}

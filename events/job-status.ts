@@ -1,0 +1,48 @@
+import * as z from "zod";
+import { FinalState, JobState } from "../shared/job-state.ts";
+import { Resources } from "../shared/resources.ts";
+import { Bytes, Count } from "../shared/topology.ts";
+import { HostName, JobId, PoolName, TenantName, Time } from "./names.ts";
+import { Usage } from "./usage.ts";
+
+export const MemberPlacement = z.object({
+  host: HostName,
+  cpus: z.array(Count),
+  mems: z.array(Count),
+  /** UUIDs of GPUs and MIG devices. */
+  gpus: z.array(z.string()),
+  memoryBytes: Bytes.nullable(),
+});
+export type MemberPlacement = z.infer<typeof MemberPlacement>;
+
+/** A job as `berth status --json` and job events show it. */
+export const JobStatus = z.object({
+  id: JobId,
+  tenant: TenantName,
+  name: z.string(),
+  user: z.string(),
+  state: JobState,
+  /** 128 plus the signal's number for a job that a signal ended; null if it never ran or cannot be known. */
+  exitCode: z.int().nullable(),
+  reason: z.string().nullable(),
+  /** Each limit or setting that the host could not enforce, with the cause. */
+  unenforced: z.array(z.string()),
+  placement: z.array(MemberPlacement),
+  usage: Usage,
+  /** What the first member asked for. */
+  resources: Resources,
+  members: Count,
+  timeLimitMs: Count.nullable(),
+  priority: z.int(),
+  pool: PoolName,
+  /** How many attempts have been placed. */
+  attempt: Count,
+  submittedAt: Time,
+  startedAt: Time.nullable(),
+  endedAt: Time.nullable(),
+  /** For an array as a whole: its tasks by stage. */
+  tasks: z
+    .object({ total: Count, waiting: Count, active: Count, ended: z.partialRecord(FinalState, Count) })
+    .nullable(),
+});
+export type JobStatus = z.infer<typeof JobStatus>;

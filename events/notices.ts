@@ -1,0 +1,50 @@
+import * as z from "zod";
+import { Count } from "../shared/topology.ts";
+import { JobStatus } from "./job-status.ts";
+import { HostName, PoolName, Reason, RequestId, TenantName, Time, Version } from "./names.ts";
+import { OperationResult } from "./operations.ts";
+
+export const HostState = z.enum(["ENROLLED", "READY", "DRAINED", "SILENT", "LOST", "REMOVED"]);
+export type HostState = z.infer<typeof HostState>;
+
+export const Rejection = z.object({
+  /** The request's `requestId`, or else its `jobId`; null if it had neither. */
+  requestId: z.string().nullable(),
+  requestType: z.string(),
+  /** The field at fault, such as `spec.resources.cpus`; empty if no one field is. */
+  field: z.string(),
+  reason: Reason,
+  at: Time,
+});
+export type Rejection = z.infer<typeof Rejection>;
+
+/** What Berth puts on the bus, by `detail-type`. Each comes at least once, in no order. */
+export const NOTICES = {
+  /** `sequence` rises by one with each change of a job's state; the highest is the latest. */
+  "Job State Changed": JobStatus.extend({
+    version: Version,
+    sequence: Count,
+    /** On the first RUNNING of a job: how long it waited. */
+    waitedMs: Count.nullable(),
+  }),
+  "Request Rejected": Rejection.extend({ version: Version, tenant: TenantName.nullable() }),
+  "Host State Changed": z.object({
+    version: Version,
+    host: HostName,
+    pool: PoolName,
+    state: HostState,
+    reason: z.string().nullable(),
+    at: Time,
+  }),
+  "Operation Finished": z.object({
+    version: Version,
+    tenant: TenantName.nullable(),
+    requestId: RequestId,
+    host: HostName,
+    kind: z.string(),
+    result: OperationResult,
+  }),
+} as const;
+
+export type NoticeType = keyof typeof NOTICES;
+export type Notice = { [T in NoticeType]: { type: T; detail: z.infer<(typeof NOTICES)[T]> } }[NoticeType];

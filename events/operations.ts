@@ -1,0 +1,70 @@
+import * as z from "zod";
+import { Count } from "../shared/topology.ts";
+import { JobId, Reason, Text } from "./names.ts";
+
+const Word = Text.min(1).max(4096);
+
+export const CondorWorker = z.strictObject({
+  id: Word,
+  /** `CLUSTER` or `CLUSTER.PROC`. A worker without one was never submitted. */
+  batchId: Word.optional(),
+  schedd: Word.optional(),
+  pool: Word.optional(),
+  /** Its staging directory, under the host's configured base. */
+  directory: Word.optional(),
+});
+export type CondorWorker = z.infer<typeof CondorWorker>;
+
+export const ContainerSelector = z.union([
+  z.strictObject({ jobId: JobId }),
+  z.strictObject({ label: Word }),
+  z.strictObject({ command: Word }),
+]);
+export type ContainerSelector = z.infer<typeof ContainerSelector>;
+
+/** Work on one host that is not a job. Only operators may ask, but a tenant may commit its own job's container. */
+export const Operation = z.discriminatedUnion("kind", [
+  z.strictObject({ kind: z.literal("retire-workers"), workers: z.array(CondorWorker).min(1).max(2000) }),
+  z.strictObject({
+    kind: z.literal("watch"),
+    markerDirectory: Word.optional(),
+    waitForAll: z.boolean().default(false),
+    pollMs: Count.min(1).default(1000),
+    timeoutMs: Count.min(1).nullable().default(null),
+  }),
+  z.strictObject({
+    kind: z.literal("terminate"),
+    /** `startTicks` is field 22 of `/proc/PID/stat`; it tells a process from a later one with its pid. */
+    processes: z
+      .array(z.strictObject({ pid: Count.min(1), startTicks: Count.optional() }))
+      .min(1)
+      .max(1000),
+    tree: z.boolean().default(false),
+    waitMs: Count.default(5000),
+  }),
+  z.strictObject({ kind: z.literal("find-containers"), container: ContainerSelector }),
+  z.strictObject({
+    kind: z.literal("stop-containers"),
+    container: ContainerSelector,
+    graceMs: Count.default(10_000),
+  }),
+  z.strictObject({
+    kind: z.literal("commit-container"),
+    container: ContainerSelector,
+    image: Word,
+    changes: z.array(Word).max(100).default([]),
+  }),
+]);
+export type Operation = z.infer<typeof Operation>;
+export type OperationInput = z.input<typeof Operation>;
+
+export const OperationResult = z.object({
+  ok: z.boolean(),
+  /** Why the operation as a whole failed. */
+  error: Reason.nullable(),
+  /** One for each worker, process or container. `outcome` is a word such as `removed`, `gone` or `refused`. */
+  items: z.array(
+    z.object({ id: z.string(), ok: z.boolean(), outcome: z.string(), detail: Reason.nullable() }),
+  ),
+});
+export type OperationResult = z.infer<typeof OperationResult>;

@@ -1,0 +1,55 @@
+import * as z from "zod";
+import { Bytes, Count } from "../shared/topology.ts";
+import { JobName, JobSpec, Priority } from "./job-spec.ts";
+import { HostName, JobId, NewJobId, Reason, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
+import { Operation } from "./operations.ts";
+
+const request = z.strictObject({
+  version: Version,
+  /** Names the request in its rejection. Without it, the job id does. */
+  requestId: RequestId.optional(),
+  /** The tenant that an operator acts for. A tenant's own name comes from the event's source. */
+  tenant: TenantName.optional(),
+});
+
+/** Requests that can undo one another carry the sender's clock, so that a late copy changes nothing. */
+const ordered = request.extend({ requestId: RequestId, requestedAt: Time });
+const jobControl = ordered.extend({ jobId: JobId });
+
+export const JobChange = z.strictObject({
+  cpus: Count.max(65_536).optional(),
+  memoryBytes: Bytes.min(1).optional(),
+  vmemBytes: Bytes.min(1).optional(),
+  swapBytes: Bytes.optional(),
+  gpus: z.number().min(0).optional(),
+  timeLimitMs: Count.min(1).nullable().optional(),
+  priority: Priority.optional(),
+  name: JobName.optional(),
+});
+export type JobChange = z.infer<typeof JobChange>;
+
+/** What clients put on the bus, by `detail-type`. */
+export const REQUESTS = {
+  "Submit Job": request.extend({ jobId: NewJobId, spec: JobSpec }),
+  "Cancel Job": request.extend({ jobId: JobId, graceMs: Count.optional() }),
+  "Suspend Job": jobControl,
+  "Resume Job": jobControl,
+  "Hold Job": jobControl,
+  "Release Job": jobControl,
+  "Signal Job": jobControl.extend({ signal: Signal }),
+  "Change Job": jobControl.extend({ change: JobChange }),
+  "Drain Host": ordered.extend({
+    host: HostName,
+    reason: Reason.default(""),
+    /** Jobs still there at this time are stopped, and requeued if they allow it. */
+    deadline: Time.nullable().default(null),
+  }),
+  "Undrain Host": ordered.extend({ host: HostName }),
+  /** Revokes a host. Its jobs end NODE_FAIL, or are requeued if they allow it. */
+  "Remove Host": ordered.extend({ host: HostName }),
+  "Run Operation": ordered.extend({ host: HostName, operation: Operation }),
+} as const;
+
+export type RequestType = keyof typeof REQUESTS;
+export type Request<T extends RequestType> = z.infer<(typeof REQUESTS)[T]>;
+export type RequestInput<T extends RequestType> = z.input<(typeof REQUESTS)[T]>;

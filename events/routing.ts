@@ -1,0 +1,47 @@
+import { TenantName } from "./names.ts";
+
+/** IAM binds each role to its `source`, so the source says who is asking. */
+export const TENANT_SOURCE_PREFIX = "berth.tenant.";
+export const OPERATOR_SOURCE = "berth.operator";
+export const SCHEDULER_SOURCE = "berth.scheduler";
+
+export function tenantSource(tenant: string): string {
+  return `${TENANT_SOURCE_PREFIX}${tenant}`;
+}
+
+export type Sender = { role: "operator" } | { role: "tenant"; tenant: string };
+
+export function senderOf(source: string): Sender | null {
+  if (source === OPERATOR_SOURCE) return { role: "operator" };
+  if (!source.startsWith(TENANT_SOURCE_PREFIX)) return null;
+  const tenant = TenantName.safeParse(source.slice(TENANT_SOURCE_PREFIX.length));
+  return tenant.success ? { role: "tenant", tenant: tenant.data } : null;
+}
+
+export type HandlerName = "intake" | "pass" | "reports" | "tick";
+
+/** The part of EventBridge's pattern language that Berth's rules use. */
+export type Matcher = string | { prefix: string };
+export interface EventPattern {
+  [field: string]: Matcher[] | EventPattern;
+}
+
+export type Route = { name: string; handler: HandlerName } & (
+  | { from: "bus"; pattern: EventPattern }
+  | { from: "queue"; queue: "facts" | "reports"; batchSize: number }
+  | { from: "schedule"; everyMinutes: number }
+);
+
+/** What invokes each handler. The CDK construct and the local cluster are both wired from this table. */
+export const ROUTES: readonly Route[] = [
+  // By source alone, so that a request of an unknown type is rejected rather than lost.
+  {
+    name: "Requests",
+    handler: "intake",
+    from: "bus",
+    pattern: { source: [{ prefix: TENANT_SOURCE_PREFIX }, OPERATOR_SOURCE] },
+  },
+  { name: "Facts", handler: "pass", from: "queue", queue: "facts", batchSize: 10 },
+  { name: "Reports", handler: "reports", from: "queue", queue: "reports", batchSize: 10 },
+  { name: "Tick", handler: "tick", from: "schedule", everyMinutes: 1 },
+];

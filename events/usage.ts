@@ -1,0 +1,25 @@
+import * as z from "zod";
+import { Bytes, Count } from "../shared/topology.ts";
+
+const figure = <T extends z.ZodType>(schema: T) => schema.nullable().default(null);
+
+/** What a job has used. A figure that the host cannot measure is null, never 0. */
+export const Usage = z.object({
+  cpuSeconds: figure(z.number().min(0)),
+  /** 100 is one busy CPU: over the latest interval while the job runs, over its whole run once it ends. */
+  cpuPercent: figure(z.number().min(0)),
+  memoryBytes: figure(Bytes),
+  peakMemoryBytes: figure(Bytes),
+  peakSwapBytes: figure(Bytes),
+  peakHugepageBytes: figure(Bytes),
+  peakGpuMemoryBytes: figure(Bytes),
+  gpuUtilisationPercent: figure(z.number().min(0)),
+  oomKills: figure(Count),
+  /** How often the job ran into each limit, by name: `memory`, `swap`, `hugepages`, `pids`, `cpu`. */
+  limitHits: z.record(z.string(), Count).default({}),
+});
+export type Usage = z.infer<typeof Usage>;
+
+/** How much of a member's output is in the log bucket, once all of it that will be shipped has been. */
+export const ShippedOutput = z.object({ stdoutBytes: Bytes, stderrBytes: Bytes, truncated: z.boolean() });
+export type ShippedOutput = z.infer<typeof ShippedOutput>;
