@@ -1,0 +1,44 @@
+import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
+import { SQSClient } from "@aws-sdk/client-sqs";
+import { type Connection, clientConfig } from "../../events/connection.ts";
+import { newId } from "../new-id.ts";
+import { DEFAULT_TIMING, type Log, type Services, type Timing } from "../ports.ts";
+import { DynamoTable } from "./dynamo-table.ts";
+import { EventBus } from "./event-bus.ts";
+import { SqsQueues } from "./sqs-queues.ts";
+
+export interface AwsSettings
+  extends Pick<Connection, "region" | "endpoint" | "credentials" | "bus" | "table" | "hostQueueUrlPrefix"> {
+  factsQueueUrl: string;
+  timing?: Partial<Timing>;
+}
+
+export interface AwsClients {
+  dynamo: DynamoDBClient;
+  sqs: SQSClient;
+  events: EventBridgeClient;
+}
+
+export function awsClients(settings: Parameters<typeof clientConfig>[0]): AwsClients {
+  const config = clientConfig(settings);
+  return {
+    dynamo: new DynamoDBClient(config),
+    sqs: new SQSClient({ ...config, useQueueUrlAsEndpoint: false }),
+    events: new EventBridgeClient(config),
+  };
+}
+
+export function awsServices(settings: AwsSettings, log: Log, clients = awsClients(settings)): Services {
+  return {
+    table: new DynamoTable(clients.dynamo, settings.table),
+    queues: new SqsQueues(clients.sqs),
+    bus: new EventBus(clients.events, settings.bus),
+    factsQueueUrl: settings.factsQueueUrl,
+    hostQueueUrlPrefix: settings.hostQueueUrlPrefix,
+    timing: { ...DEFAULT_TIMING, ...settings.timing },
+    log,
+    now: Date.now,
+    newId,
+  };
+}

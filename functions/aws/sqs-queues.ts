@@ -1,0 +1,35 @@
+import {
+  SendMessageBatchCommand,
+  type SendMessageBatchRequestEntry,
+  type SQSClient,
+} from "@aws-sdk/client-sqs";
+import { batches, mapLimited } from "../../shared/batches.ts";
+import { KiB } from "../../shared/units.ts";
+import type { OutgoingMessage, Queues } from "../ports.ts";
+import { untilProcessed } from "./retry.ts";
+
+export class SqsQueues implements Queues {
+  constructor(private readonly client: SQSClient) {}
+
+  async send(QueueUrl: string, messages: readonly OutgoingMessage[]): Promise<void> {
+    const entries = messages.map(({ body, fifo }, index) => ({
+      Id: String(index),
+      MessageBody: body,
+      MessageGroupId: fifo?.group,
+      MessageDeduplicationId: fifo?.deduplicationId,
+    }));
+    const send = async (Entries: SendMessageBatchRequestEntry[]) => {
+      const { Failed = [] } = await this.client.send(new SendMessageBatchCommand({ QueueUrl, Entries }));
+      const hopeless = Failed.find((failure) => failure.SenderFault);
+      if (hopeless)
+        throw new Error(`SQS refused a message for ${QueueUrl}: ${hopeless.Code}: ${hopeless.Message}`);
+      return Entries.filter(({ Id }) => Failed.some((failure) => failure.Id === Id));
+    };
+    const groups = batches(entries, {
+      count: 10,
+      bytes: 256 * KiB,
+      bytesOf: (entry) => Buffer.byteLength(entry.MessageBody),
+    });
+    await mapLimited(groups, (group) => untilProcessed("SendMessageBatch", group, send));
+  }
+}

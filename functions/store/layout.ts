@@ -1,0 +1,34 @@
+/** The table's shape, for whatever creates it. Every key attribute is a string. */
+export const TABLE_LAYOUT = {
+  partitionKey: "pk",
+  sortKey: "sk",
+  timeToLive: "expiresAt",
+  /** Keys only. */
+  listingIndex: { name: "listing", partitionKey: "listPk", sortKey: "listSk" },
+} as const;
+
+/** Every partition key that a tenant may read begins with this. */
+export function tenantPrefix(tenant: string): string {
+  return `tenant#${tenant}#`;
+}
+
+/** Partition keys that begin with these describe hosts and pools, and name no tenant's jobs. */
+export const PUBLIC_PREFIXES = ["hosts#", "profile#", "heartbeats#", "pools"] as const;
+
+/** Part of the stored format: rows are found by it. */
+const SHARDS = 8;
+
+export function shardOf(prefix: string, name: string): string {
+  let hash = 0;
+  for (let i = 0; i < name.length; i++) hash = (hash * 31 + name.charCodeAt(i)) % 1_000_003;
+  return `${prefix}#${hash % SHARDS}`;
+}
+
+export function shardsOf(prefix: string): string[] {
+  return Array.from({ length: SHARDS }, (_, shard) => `${prefix}#${shard}`);
+}
+
+/** A time that sorts as text. */
+export function sortableTime(ms: number): string {
+  return String(Math.max(0, Math.floor(ms))).padStart(14, "0");
+}
