@@ -1,0 +1,57 @@
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import * as z from "zod";
+import { Connection } from "../../events/connection.ts";
+import { explain } from "../../events/explain.ts";
+import { TenantName } from "../../events/names.ts";
+import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
+
+/** Where a cluster is, and who this client is to it. */
+export const ClientConfig = Connection.extend({
+  /** Whose jobs it submits and reads. */
+  tenant: TenantName,
+  /** It sends as the operator, which may also manage hosts and act for any tenant. */
+  operator: z.boolean().default(false),
+});
+export type ClientConfig = z.infer<typeof ClientConfig>;
+
+/** Where client and local state live. */
+export function berthHome(env: NodeJS.ProcessEnv = process.env): string {
+  return resolve(env.BERTH_HOME || join(homedir(), ".berth"));
+}
+
+export function configPath(home = berthHome()): string {
+  return join(home, "cluster.json");
+}
+
+/** Null if there is no such file. */
+export function readConfig(home = berthHome()): ClientConfig | null {
+  const path = configPath(home);
+  let value: unknown;
+  try {
+    value = JSON.parse(readFileSync(path, "utf8").replace(/^\ufeff/, ""));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return null;
+    throw new InputError(`cannot read ${path}: ${messageOf(error)}`);
+  }
+  const config = ClientConfig.safeParse(value);
+  if (!config.success) throw new InputError(`${path}: ${explain(config.error)}`);
+  return config.data;
+}
+
+export function requireConfig(home = berthHome()): ClientConfig {
+  const config = readConfig(home);
+  if (config) return config;
+  throw new InputError(
+    `no cluster: ${configPath(home)} does not exist; run "berth local up --detach", or put your operator's cluster.json there`,
+  );
+}
+
+/** Whole or not at all, and for its owner alone: a local cluster's holds its key. */
+export function writeConfig(config: ClientConfig, home = berthHome()): void {
+  mkdirSync(home, { recursive: true, mode: 0o700 });
+  const draft = `${configPath(home)}.${process.pid}`;
+  writeFileSync(draft, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600 });
+  renameSync(draft, configPath(home));
+}
