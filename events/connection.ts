@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
 import type { MemberRef } from "./names.ts";
+import { proxyAgents } from "./proxy.ts";
 
 /** Where a cluster is. Clients keep it in `$BERTH_HOME/cluster.json`; agents, beside their config. */
 export const Connection = z.object({
@@ -15,6 +16,8 @@ export const Connection = z.object({
   reportsQueueUrl: z.url(),
   /** A host's queue URL is this followed by `hostQueueSuffix(host)`. Its last part has at most 30 characters. */
   hostQueueUrlPrefix: z.url(),
+  /** The name it was deployed under. A local cluster has none. */
+  name: z.string().optional(),
 });
 export type Connection = z.infer<typeof Connection>;
 
@@ -57,5 +60,11 @@ export function clientConfig({
   endpoint,
   credentials,
 }: Pick<Connection, "region" | "endpoint" | "credentials">) {
-  return { region, ...(endpoint && { endpoint }), ...(credentials && { credentials: { ...credentials } }) };
+  const agents = endpoint?.startsWith("http:") ? {} : proxyAgents();
+  return {
+    region,
+    ...(endpoint && { endpoint }),
+    ...(credentials && { credentials: { ...credentials } }),
+    ...(agents.httpsAgent && { requestHandler: agents }),
+  };
 }
