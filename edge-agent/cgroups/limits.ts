@@ -1,0 +1,99 @@
+import { type Allocation, memoryLimitBytes, totalBytes } from "../../shared/allocation.ts";
+import type { Topology } from "../../shared/topology.ts";
+import type { DevicePolicy } from "../devices/rules.ts";
+import type { CgroupSettings } from "./settings.ts";
+import type { Limits } from "./types.ts";
+
+export interface LimitsInput {
+  allocation: Allocation;
+  /** The job's own limit on processes. */
+  pids: number | null;
+  /** The host's offer. */
+  topology: Topology;
+  settings: CgroupSettings;
+}
+
+export interface DeviceAccess {
+  policy: DevicePolicy | null;
+  waived: string[];
+}
+
+/** The kernel refuses a shorter quota. */
+const LEAST_QUOTA_US = 1000;
+
+function cpuLimits(cpus: number, settings: CgroupSettings["cpu"]): Limits["cpu"] {
+  const { periodUs } = settings;
+  const quotaCpus = (cpus || settings.zeroCpuQuota) * settings.quotaFactor;
+  return {
+    weightCpus: cpus || settings.zeroCpuWeight,
+    quotaUs: settings.quota ? Math.max(LEAST_QUOTA_US, Math.round(quotaCpus * periodUs)) : null,
+    periodUs,
+  };
+}
+
+function waivedBySettings({ allocation, pids, topology, settings }: LimitsInput): string[] {
+  const hasMemory = memoryLimitBytes(allocation) !== null;
+  const asked = [
+    ["cpuset", allocation.cpus.length > 0],
+    ["memory", hasMemory],
+    ["swap", allocation.swapBytes !== null && topology.swapBytes > 0],
+    ["hugepages", allocation.hugepages.length > 0],
+    ["pids", pids !== null],
+  ] as const;
+  const waived = asked
+    .filter(([name, isAsked]) => isAsked && !settings[name].enabled)
+    .map(([name]) => `${name}: turned off in this host's config`);
+  if (hasMemory && settings.memory.enabled && settings.memory.softLimit)
+    waived.push("memory: this host's config makes it a soft limit");
+  return waived;
+}
+
+export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits {
+  const { allocation, topology, settings } = input;
+  const { cpuset, cpu, memory, pids } = settings;
+  const memoryBytes = memory.enabled ? memoryLimitBytes(allocation) : null;
+  const defaultPids = pids.defaultPerCpu && pids.defaultPerCpu * Math.max(1, allocation.cpus.length);
+  return {
+    cpuset: cpuset.enabled
+      ? {
+          cpus: allocation.cpus,
+          mems: cpuset.memoryFences ? allocation.mems : [],
+          hardwall: cpuset.memoryHardwall,
+          spreadPages: cpuset.memorySpreadPage,
+        }
+      : null,
+    cpu: cpu.enabled ? cpuLimits(allocation.cpus.length, cpu) : null,
+    memoryBytes: memory.softLimit ? null : memoryBytes,
+    softMemoryBytes: memory.softLimit ? memoryBytes : null,
+    swapBytes: settings.swap.enabled ? allocation.swapBytes : null,
+    swappiness: memory.enabled ? memory.swappiness : null,
+    hugepages: settings.hugepages.enabled
+      ? { bytes: totalBytes(allocation.hugepages), pageBytes: topology.hugepageSizeBytes }
+      : null,
+    pids: pids.enabled ? (input.pids ?? defaultPids) : null,
+    devices: devices.policy,
+    waived: [...waivedBySettings(input), ...devices.waived],
+  };
+}
+
+/** The CPUs that no running member holds or, when all are held, every one: a cpuset cannot be empty. */
+export function sharedCpus(offered: readonly number[], held: Iterable<number>): number[] {
+  const taken = new Set(held);
+  const free = offered.filter((cpu) => !taken.has(cpu));
+  return free.length > 0 ? free : [...offered];
+}
+
+/** The `unenforced` list of a member that has no cgroup at all. */
+export function unconfined(limits: Limits, why: string): string[] {
+  const asked = {
+    cpuset: Boolean(limits.cpuset?.cpus.length),
+    "cpu quota": Boolean(limits.cpu?.quotaUs),
+    memory: (limits.memoryBytes ?? limits.softMemoryBytes) !== null,
+    swap: Boolean(limits.swapBytes),
+    hugepages: Boolean(limits.hugepages?.bytes),
+    pids: limits.pids !== null,
+    devices: limits.devices !== null,
+  };
+  const names = Object.entries(asked).flatMap(([name, isAsked]) => (isAsked ? [name] : []));
+  return [...limits.waived, ...names.map((name) => `${name}: ${why}`)];
+}

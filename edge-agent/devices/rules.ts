@@ -1,0 +1,60 @@
+import * as z from "zod";
+
+/** A null number matches any. `access` holds some of r (read), w (write) and m (mknod). */
+export interface DeviceRule {
+  type: "b" | "c";
+  major: number | null;
+  minor: number | null;
+  access: string;
+}
+
+/** Either the only devices that may be opened, or the only ones that may not. */
+export interface DevicePolicy {
+  mode: "allow" | "deny";
+  rules: DeviceRule[];
+}
+
+const RULE = /^\s*(?:a|([abc])\s+(\d{1,4}|\*):(\d{1,7}|\*)\s+([rwm]{1,3}))\s*$/;
+
+const Access = z.string().regex(/^[rwm]{1,3}$/, { error: "must be some of the letters r, w and m" });
+const DeviceName = z
+  .string()
+  .max(255)
+  .regex(/^(?!(.*\/)?\.\.(\/|$))[^\0\n]+$/, { error: "must name a file under /dev, such as nvidiactl" });
+
+/** A rule in the kernel's form, or a file under /dev with its access and, for any minor, `*`. */
+export const AllowEntry = z.union(
+  [
+    z.string().regex(RULE, { error: 'must be a rule such as "c 1:3 rwm"' }),
+    z.tuple([DeviceName, Access]),
+    z.tuple([DeviceName, Access, z.literal("*")]),
+  ],
+  { error: 'must be a rule such as "c 1:3 rwm", ["nvidiactl", "rwm"] or ["nvidia-uvm", "rwm", "*"]' },
+);
+export type AllowEntry = z.infer<typeof AllowEntry>;
+
+/** Type `a` becomes a rule for each type: v1 would read it as "everything", whatever followed. */
+export function parseRule(text: string): DeviceRule[] {
+  const match = RULE.exec(text);
+  if (!match) throw new Error(`not a device rule: ${text}`);
+  const [, type = "a", major = "*", minor = "*", access = "rwm"] = match;
+  const number = (field: string) => (field === "*" ? null : Number(field));
+  return (["b", "c"] as const)
+    .filter((each) => type === "a" || type === each)
+    .map((each) => ({ type: each, major: number(major), minor: number(minor), access }));
+}
+
+export function formatRule({ type, major, minor, access }: DeviceRule): string {
+  return `${type} ${major ?? "*"}:${minor ?? "*"} ${access}`;
+}
+
+/** Joins rules for the same devices as v1 does, so that `r` and `w` apart allow read-write on v2 too. */
+export function mergeRules(rules: readonly DeviceRule[]): DeviceRule[] {
+  const merged = new Map<string, DeviceRule>();
+  for (const rule of rules) {
+    const key = formatRule({ ...rule, access: "" });
+    const letters = rule.access + (merged.get(key)?.access ?? "");
+    merged.set(key, { ...rule, access: [..."rwm"].filter((letter) => letters.includes(letter)).join("") });
+  }
+  return [...merged.values()];
+}
