@@ -1,0 +1,57 @@
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { dirname, resolve } from "node:path";
+import { decodeText } from "../../shared/decode-text.ts";
+import { DOCUMENT_LIMITS, type Document } from "../../shared/document/document.ts";
+import { parseDocument } from "../../shared/document/parse.ts";
+import { validateDocument } from "../../shared/document/validate.ts";
+import { KiB } from "../../shared/units.ts";
+import { type HostIdentity, readFleet, settingsFor } from "./overrides.ts";
+import { readNamedFile } from "./read-file.ts";
+import { type AgentConfig, type AgentConfigInput, Settings } from "./schema.ts";
+
+export const DEFAULT_CONFIG_PATH = "/etc/berth/agent.yaml";
+
+/** A host with no such file has no type, as one file serves hosts of both kinds. */
+async function readType(path: string): Promise<string | null> {
+  if (!existsSync(path)) return null;
+  const text = decodeText(await readNamedFile(path, 4 * KiB), path);
+  return text.trim().split("\n")[0]?.trim() || null;
+}
+
+function named(settings: Settings, directory: string): AgentConfig {
+  return {
+    ...settings,
+    host: { ...settings.host, name: settings.host.name ?? hostname() },
+    connection: resolve(directory, settings.connection),
+    stateDir: resolve(directory, settings.stateDir),
+  };
+}
+
+/** The config in effect and the indexes of the overrides behind it, for this host or the one described. */
+export async function resolveConfig(
+  document: Document,
+  as: Partial<HostIdentity> = {},
+): Promise<{ config: AgentConfig; applied: number[] }> {
+  const directory = dirname(resolve(document.source));
+  const fleet = readFleet(document);
+  const { host } = Settings.parse(fleet.base);
+  const name = as.name ?? host.name ?? hostname();
+  const type = as.type ?? host.type ?? (host.typeFile && (await readType(resolve(directory, host.typeFile))));
+  const { value, applied } = settingsFor(fleet, { name, type });
+  return { config: named(validateDocument(Settings, document, value), directory), applied };
+}
+
+export async function readDocument(path: string): Promise<Document> {
+  return parseDocument(await readNamedFile(path, DOCUMENT_LIMITS.bytes), path);
+}
+
+/** The config in effect on this host. Any fault in the file is an `InputError` that names its line and key. */
+export async function loadConfig(path: string): Promise<AgentConfig> {
+  return (await resolveConfig(await readDocument(path))).config;
+}
+
+/** The config that these settings give, with no file behind them. */
+export function configFrom(settings: Omit<AgentConfigInput, "overrides"> = {}): AgentConfig {
+  return named(Settings.parse(settings), process.cwd());
+}

@@ -1,0 +1,89 @@
+import * as z from "zod";
+import { type Document, isMapping } from "../../shared/document/document.ts";
+import { documentError, examine, validateDocument } from "../../shared/document/validate.ts";
+import { matchesGlob } from "../../shared/glob.ts";
+import { Override, Settings } from "./schema.ts";
+
+const MOST_OVERRIDES = 1000;
+
+/** The keys of a file, so that a misspelt `overrides` is offered as the nearest. */
+const FleetFile = Settings.extend({ overrides: z.array(Override).max(MOST_OVERRIDES).default([]) });
+
+export interface Fleet {
+  base: Record<string, unknown>;
+  overrides: Override[];
+}
+
+export interface HostIdentity {
+  name: string;
+  type: string | null;
+}
+
+/** Mappings merge key by key; a list or any other value replaces what was there. */
+export function merge(base: unknown, change: unknown): unknown {
+  if (!isMapping(base) || !isMapping(change)) return change;
+  const changed = Object.entries(change).map(([key, value]) => [key, merge(base[key], value)]);
+  return { ...base, ...Object.fromEntries(changed) };
+}
+
+/** A section whose keys are all commented out reads as null in YAML; it means the same as no section. */
+function withoutEmptySections(value: unknown, schema: unknown): unknown {
+  const inner = schema instanceof z.ZodPrefault ? schema.unwrap() : schema;
+  if (!isMapping(value) || !(inner instanceof z.ZodObject)) return value;
+  const entries = Object.entries(value).flatMap(([key, entry]) => {
+    const field: unknown = inner.shape[key];
+    const holdsEntries =
+      field instanceof z.ZodPrefault ||
+      (field instanceof z.ZodDefault && JSON.stringify(field.def.defaultValue)?.match(/^(\{\}|\[\])$/));
+    return entry === null && holdsEntries ? [] : [[key, withoutEmptySections(entry, field)]];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
+export function readFleet(document: Document): Fleet {
+  const value = withoutEmptySections(document.value ?? {}, FleetFile);
+  const written = validateDocument(FleetFile, document, value).overrides;
+  const { overrides: _, ...base } = isMapping(value) ? value : {};
+  const overrides = written.map((override) => ({
+    ...override,
+    set: Override.shape.set.parse(withoutEmptySections(override.set, Settings)),
+  }));
+  const faults = overrides.flatMap(({ set }, index) => {
+    const result = examine(Settings, merge(base, set));
+    return result.ok
+      ? []
+      : result.faults.map(({ path, message }) => ({ path: ["overrides", index, "set", ...path], message }));
+  });
+  if (faults.length > 0) throw documentError(document, faults);
+  return { base, overrides };
+}
+
+/** Host globs ignore case, and match the full name or its first label. */
+export function applies(override: Omit<Override, "set">, { name, type }: HostIdentity): boolean {
+  const names = [name.toLowerCase(), name.toLowerCase().replace(/\..*/, "")];
+  const isHost = (glob: string) => names.some((each) => matchesGlob(glob.toLowerCase(), each));
+  const isType = (glob: string) => type !== null && matchesGlob(glob, type);
+  const { hosts, types, exceptHosts, exceptTypes } = override;
+  return (
+    (hosts?.some(isHost) ?? true) &&
+    (types?.some(isType) ?? true) &&
+    !exceptHosts?.some(isHost) &&
+    !exceptTypes?.some(isType)
+  );
+}
+
+/** One host's settings, and which overrides gave them. An override that sets the type steers those after it. */
+export function settingsFor(fleet: Fleet, identity: HostIdentity): { value: unknown; applied: number[] } {
+  let value = merge(fleet.base, { host: identity });
+  let { type } = identity;
+  const applied: number[] = [];
+  for (const [index, override] of fleet.overrides.entries()) {
+    if (!applies(override, { name: identity.name, type })) continue;
+    value = merge(value, override.set);
+    applied.push(index);
+    const { host } = override.set;
+    if (isMapping(host) && (typeof host.type === "string" || host.type === null)) type = host.type;
+  }
+  return { value, applied };
+}

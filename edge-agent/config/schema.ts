@@ -1,0 +1,139 @@
+import * as z from "zod";
+import { HostName, Text, UserName } from "../../events/names.ts";
+import { NumaPlacement } from "../../shared/host-offer.ts";
+import { Count } from "../../shared/topology.ts";
+import { DAY_MS, formatDuration, MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
+import { Duration, IdList, Size } from "../../shared/written-values.ts";
+import { CgroupSettings } from "../cgroups/settings.ts";
+import { Command, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
+
+export const CONFIG_VERSION = 1;
+
+const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.strictObject(shape);
+/** Node's timers overflow past 24 days. */
+const timer = (leastMs: number) =>
+  Duration.refine((ms) => ms >= leastMs && ms <= 24 * DAY_MS, {
+    error: `must be between ${formatDuration(leastMs)} and 24d`,
+  });
+const Interval = timer(10);
+const Delay = timer(0);
+const Hook = section({ command: Command, timeout: Interval.default(MINUTE_MS) });
+
+/** One host's settings. Once read, every duration is in milliseconds and every size in bytes. */
+export const Settings = section({
+  version: z.literal(CONFIG_VERSION).default(CONFIG_VERSION),
+  host: section({
+    /** Null takes the machine's. */
+    name: HostName.nullable().default(null),
+    /** What `overrides` match with `types`. */
+    type: z.string().min(1).max(128).nullable().default(null),
+    /** A file whose first line is the type, where `type` is not set. */
+    typeFile: Path.nullable().default(null),
+    /** Where other hosts of a gang reach this one. */
+    address: Text.min(1).max(255).nullable().default(null),
+    labels: Labels.default({}),
+  }).prefault({}),
+  /** The cluster's connection file. Like `stateDir`, it is relative to the config file. */
+  connection: Path.default("cluster.json"),
+  stateDir: Path.default("/var/lib/berth"),
+  /** Names or globs of the users that jobs may run as. No glob matches uid 0. */
+  users: z.array(Text.min(1).max(256)).default(["*"]),
+  heartbeatInterval: Interval.default(30 * SECOND_MS),
+  usage: section({
+    /** Report usage while jobs run, not only when they end. */
+    live: z.boolean().default(true),
+    interval: Interval.default(30 * SECOND_MS),
+  }).prefault({}),
+  jobs: section({
+    /** Between TERM and KILL, for a job that names none. */
+    grace: Delay.default(10 * SECOND_MS),
+    /** How long processes may outlast KILL before the host is drained. */
+    killTimeout: Interval.default(10 * SECOND_MS),
+    /** The most of each output stream that is shipped to the log bucket. */
+    outputCap: Size.default(64 * MiB),
+    /** How long an ended job's directory is kept. */
+    retention: Duration.default(7 * DAY_MS),
+    prologue: Hook.nullable().default(null),
+    epilogue: Hook.nullable().default(null),
+    /** The most jobs at once, zero-CPU ones included. */
+    max: Count.min(1).default(1024),
+  }).prefault({}),
+  health: section({
+    /** How long a cgroup that belongs to no job is safe from clean-up. */
+    orphanGrace: Delay.default(30 * SECOND_MS),
+    /** Come back once clean, after a drain of the agent's own. */
+    selfHeal: z.boolean().default(true),
+    selfHealDelay: Delay.default(30 * SECOND_MS),
+  }).prefault({}),
+  cpus: section({
+    /** Null offers all that the agent's cgroup allows. */
+    offer: IdList.nullable().default(null),
+    exclude: IdList.default([]),
+    /** False offers one thread of each core. */
+    hyperthreads: z.boolean().default(true),
+    /** Count a whole core as one CPU. */
+    countCores: z.boolean().default(false),
+    allowZero: z.boolean().default(true),
+    numaPlacement: NumaPlacement.default("load-balanced"),
+  }).prefault({}),
+  memory: section({
+    /** The most to offer, as when several agents share a machine. */
+    offer: Size.nullable().default(null),
+    reserve: Reserve,
+    /** Kept back on each NUMA node, beside the reserve. */
+    reservePerNode: Size.default(0),
+  }).prefault({}),
+  swap: section({ reserve: Reserve, schedule: z.boolean().default(false) }).prefault({}),
+  hugepages: section({ reserve: Reserve, reservePerNode: Size.default(0) }).prefault({}),
+  /** For a job that names none. Null is no limit. */
+  defaults: section({
+    memory: Limit.refine((bytes) => bytes !== 0, { error: "must be above 0, or unlimited" }).default(null),
+    swap: Limit.default(0),
+    hugepages: Size.default(0),
+    /** A whole-host job gets all there is, in place of the three above. */
+    wholeHostGetsAll: z.boolean().default(true),
+    rlimits: WrittenRlimits.default({}),
+  }).prefault({}),
+  cgroups: CgroupSettings.prefault({}),
+  gpus: section({
+    discover: z.boolean().default(true),
+    nvidiaSmi: Path.default("nvidia-smi"),
+    timeout: Interval.default(20 * SECOND_MS),
+    /** UUIDs or minor numbers of GPUs that are never offered. */
+    exclude: z.array(z.union([Count, z.string().min(1)])).default([]),
+    /** Programs, as globs, that may sit on a GPU without keeping jobs off it. */
+    ignoreProcesses: z.array(Text.min(1).max(256)).default([]),
+  }).prefault({}),
+  /** How often the hardware is looked at again. */
+  discoveryInterval: Interval.default(MINUTE_MS),
+  mpi: section({ mpirun: Path.default("mpirun"), options: z.array(Text).default([]) }).prefault({}),
+  container: section({ podman: Path.default("podman") }).prefault({}),
+  condor: section({
+    /** Null finds HTCondor's tools on the agent's PATH. */
+    binDir: Path.nullable().default(null),
+    /** Sweeps remove only what lies under this; null skips them. */
+    stagingBase: Path.startsWith("/", { error: "must be an absolute path" }).nullable().default(null),
+  }).prefault({}),
+  /** Users whose processes outside any job may be terminated. */
+  terminate: section({ users: z.array(UserName).default([]) }).prefault({}),
+});
+export type Settings = z.output<typeof Settings>;
+export type SettingsInput = z.input<typeof Settings>;
+
+const Globs = z.array(Text.min(1).max(256)).min(1).max(10_000);
+
+/** `set` applies to a host that meets every condition given. Later overrides win. */
+export const Override = z.strictObject({
+  hosts: Globs.optional(),
+  types: Globs.optional(),
+  exceptHosts: Globs.optional(),
+  exceptTypes: Globs.optional(),
+  set: z.record(z.string(), z.unknown()),
+});
+export type Override = z.infer<typeof Override>;
+
+/** A config file as it is written. */
+export type AgentConfigInput = SettingsInput & { overrides?: Override[] };
+
+/** The settings in effect on this host, with its name known and its paths absolute. */
+export type AgentConfig = Settings & { host: { name: string } };

@@ -1,0 +1,7 @@
+import { matchesGlob } from "../../shared/glob.ts";
+import type { Settings } from "./schema.ts";
+
+/** Whether jobs may run as this user. An account with uid 0, whatever its name, must be named in full. */
+export function allowsUser({ users }: Pick<Settings, "users">, user: { name: string; uid: number }): boolean {
+  return users.some((entry) => entry === user.name || (user.uid !== 0 && matchesGlob(entry, user.name)));
+}

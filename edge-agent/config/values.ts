@@ -1,0 +1,93 @@
+import * as z from "zod";
+import { RlimitName, Rlimits } from "../../events/job-spec.ts";
+import { Text } from "../../events/names.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { quoted } from "../../shared/text.ts";
+import { parseSize } from "../../shared/units.ts";
+import { Size } from "../../shared/written-values.ts";
+
+export const Path = Text.min(1, { error: "may not be empty" }).max(4096);
+
+/** A program alone, or a list of it and its arguments. No shell reads it. */
+export const Command = z.codec(
+  z.union([Path, z.array(Text).min(1)], {
+    error: "must be a program's path, or a list of it and its arguments",
+  }),
+  z.array(z.string()),
+  { decode: (command) => [command].flat(), encode: (command) => command },
+);
+
+export const Labels = z.record(
+  z.string().min(1).max(128),
+  z.codec(
+    z.union([z.string(), z.int(), z.boolean()], { error: "must be text; put quotes around it" }),
+    z.string().max(256),
+    {
+      decode: String,
+      encode: String,
+    },
+  ),
+);
+
+/** A size, or null for `unlimited`. */
+export const Limit = z.codec(Size.in.nullable(), Size.nullable(), {
+  decode: (value) => (value === "unlimited" ? null : value),
+  encode: (value) => value ?? "unlimited",
+});
+
+/** Kept for the system: the percentage of the total, plus the amount. */
+export const Reserve = z
+  .strictObject({ percent: z.number().min(0).max(100).default(0), amount: Size.default(0) })
+  .prefault({});
+export type Reserve = z.output<typeof Reserve>;
+
+const BYTE_RLIMITS: RlimitName[] = ["as", "core", "data", "fsize", "memlock", "msgqueue", "rss", "stack"];
+
+function readRlimit(name: RlimitName, text: string): number | "unlimited" {
+  if (/^(unlimited|infinity)$/i.test(text)) return "unlimited";
+  if (BYTE_RLIMITS.includes(name)) return parseSize(text);
+  if (/^\d{1,15}$/.test(text)) return Number(text);
+  throw new InputError(`${quoted(text)} is not a limit; write a whole number, unlimited, or SOFT:HARD`);
+}
+
+function readRlimitPair(name: RlimitName, text: string) {
+  const [first = "", second = first, ...rest] = text.split(":").map((part) => part.trim());
+  if (rest.length > 0) throw new InputError(`${quoted(text)} has too many parts; write LIMIT or SOFT:HARD`);
+  const [soft, hard] = [readRlimit(name, first), readRlimit(name, second)];
+  if (hard !== "unlimited" && (soft === "unlimited" || soft > hard)) {
+    throw new InputError(`${quoted(text)} has a soft limit above its hard limit`);
+  }
+  return { soft, hard };
+}
+
+/** `nofile: 1024:4096`, `memlock: unlimited`, `stack: 8M`. */
+export const WrittenRlimits = z.codec(
+  z.partialRecord(RlimitName, z.union([z.string(), z.number()], { error: "must be LIMIT or SOFT:HARD" })),
+  Rlimits,
+  {
+    decode(written, context) {
+      const limits: Rlimits = {};
+      for (const name of RlimitName.options.filter((name) => name in written)) {
+        try {
+          limits[name] = readRlimitPair(name, String(written[name]));
+        } catch (error) {
+          if (!(error instanceof InputError)) throw error;
+          context.issues.push({ code: "custom", input: written[name], path: [name], message: error.message });
+        }
+      }
+      return limits;
+    },
+    encode(limits) {
+      const entries = RlimitName.options.flatMap((name) => {
+        const pair = limits[name];
+        const write = (value: number | "unlimited") =>
+          value !== "unlimited" && BYTE_RLIMITS.includes(name) ? Size.encode(value) : value;
+        if (!pair) return [];
+        return [
+          [name, pair.soft === pair.hard ? write(pair.soft) : `${write(pair.soft)}:${write(pair.hard)}`],
+        ];
+      });
+      return Object.fromEntries(entries);
+    },
+  },
+);

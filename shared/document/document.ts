@@ -1,0 +1,47 @@
+import { InputError } from "../input-error.ts";
+import { printable } from "../text.ts";
+import { MiB } from "../units.ts";
+
+export const DOCUMENT_LIMITS = {
+  bytes: MiB,
+  depth: 32,
+  /** Values in a YAML document, counting each alias as all that it stands for. */
+  values: 200_000,
+} as const;
+
+export type Path = readonly PropertyKey[];
+
+/** A JSON or YAML file, parsed but not yet checked against a schema. */
+export interface Document {
+  source: string;
+  value: unknown;
+  /** The line of each key and list item, by `pathKey`. */
+  lines: ReadonlyMap<string, number>;
+}
+
+export function pathKey(path: Path): string {
+  return JSON.stringify(path.map(String));
+}
+
+/** The line of the value at that path, or of the nearest one around it that the file has. */
+export function lineOf({ lines }: Pick<Document, "lines">, path: Path): number | undefined {
+  for (let length = path.length; length > 0; length--) {
+    const line = lines.get(pathKey(path.slice(0, length)));
+    if (line !== undefined) return line;
+  }
+  return undefined;
+}
+
+export function placeIn(source: string, line: number | undefined): string {
+  return line === undefined ? printable(source) : `${printable(source)}, line ${line}`;
+}
+
+export function faultAt(source: string, line: number | undefined, message: string): InputError {
+  return new InputError(`${placeIn(source, line)}: ${message}`);
+}
+
+export const TOO_DEEP = `is nested more than ${DOCUMENT_LIMITS.depth} levels deep`;
+
+export function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
