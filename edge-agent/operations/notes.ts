@@ -1,0 +1,43 @@
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import * as z from "zod";
+import type { OperationRef } from "../../events/commands.ts";
+import { DAY_MS } from "../../shared/units.ts";
+
+/** What an operation has found out, for the run that repeats it after the agent restarts. */
+export interface Notes {
+  read<T>(shape: z.ZodType<T>): T | null;
+  write(value: unknown): void;
+}
+
+export const NO_NOTES: Notes = { read: () => null, write: () => {} };
+
+const KEPT_MS = 30 * DAY_MS;
+const Stored = z.object({ version: z.literal(1), value: z.unknown() });
+
+function forgetOld(directory: string): void {
+  for (const name of readdirSync(directory)) {
+    const path = join(directory, name);
+    if (statSync(path).mtimeMs < Date.now() - KEPT_MS) rmSync(path);
+  }
+}
+
+/** Not synced to disk: they name processes, and no process outlives a loss of power. */
+export function notesOf(stateDirectory: string, ref: OperationRef): Notes {
+  const path = join(stateDirectory, "operation-notes", `${ref.tenant ?? ""}.${ref.requestId}.json`);
+  return {
+    read(shape) {
+      try {
+        return shape.parse(Stored.parse(JSON.parse(readFileSync(path, "utf8"))).value);
+      } catch {
+        return null;
+      }
+    },
+    write(value) {
+      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+      forgetOld(dirname(path));
+      writeFileSync(`${path}.new`, JSON.stringify({ version: 1, value }));
+      renameSync(`${path}.new`, path);
+    },
+  };
+}
