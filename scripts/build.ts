@@ -31,6 +31,13 @@ function program(name: string, entry: string): BuildOptions {
 const targets: BuildOptions[] = [
   program("berth", "infra/cli/main.ts"),
   program("berth-agent", "edge-agent/main.ts"),
+  {
+    ...common,
+    entryPoints: { cdk: "infra/cdk/index.ts", "cdk-app": "infra/cdk/app.ts" },
+    outdir: "dist",
+    splitting: true,
+    chunkNames: "cdk/[name]-[hash]",
+  },
 ];
 
 rmSync("dist", { recursive: true, force: true });

@@ -1,0 +1,24 @@
+import * as z from "zod";
+import { explain } from "../events/explain.ts";
+import type { AwsSettings } from "./aws/services.ts";
+
+/** What the CDK construct tells each function. */
+export const FunctionEnvironment = z.object({
+  BERTH_BUS: z.string().min(1),
+  BERTH_TABLE: z.string().min(1),
+  BERTH_FACTS_QUEUE_URL: z.url(),
+  BERTH_HOST_QUEUE_URL_PREFIX: z.url(),
+});
+export type FunctionEnvironment = z.infer<typeof FunctionEnvironment>;
+
+export function settingsFrom(env: Record<string, string | undefined>): AwsSettings {
+  const { data, error } = FunctionEnvironment.extend({ AWS_REGION: z.string().min(1) }).safeParse(env);
+  if (error) throw new Error(`the function's environment is incomplete: ${explain(error)}`);
+  return {
+    region: data.AWS_REGION,
+    bus: data.BERTH_BUS,
+    table: data.BERTH_TABLE,
+    factsQueueUrl: data.BERTH_FACTS_QUEUE_URL,
+    hostQueueUrlPrefix: data.BERTH_HOST_QUEUE_URL_PREFIX,
+  };
+}

@@ -1,0 +1,45 @@
+import * as z from "zod";
+import { Connection } from "../../events/connection.ts";
+import { ClusterName } from "./names.ts";
+
+/** IAM would read `*`, `?` and `$` as patterns. */
+export const SecretPrefix = z
+  .string()
+  .regex(/^[\w/+=.@-]{1,200}$/, { error: "must be 1 to 200 letters, digits and / _ + = . @ -" });
+
+/** What `berth deploy` lets an operator choose. A later deploy keeps each one that it is not given. */
+export const DeploySettings = z.object({
+  name: ClusterName,
+  /** The name of an existing bus. */
+  bus: z
+    .string()
+    .regex(/^[\w./-]{1,256}$/, { error: "must be the name of an event bus, not its ARN" })
+    .optional(),
+  secretPrefixes: z.array(SecretPrefix).optional(),
+  alarmTopic: z
+    .string()
+    .regex(/^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]+$/, { error: "must be the ARN of an SNS topic" })
+    .optional(),
+});
+export type DeploySettings = z.infer<typeof DeploySettings>;
+
+export const DeadLetterKind = z.enum(["requests", "facts", "reports", "commands", "subscribers"]);
+export type DeadLetterKind = z.infer<typeof DeadLetterKind>;
+
+/** What a stack says of itself, in an SSM parameter. It holds no secret. */
+export const Deployment = z.object({
+  version: z.literal(1),
+  name: ClusterName,
+  connection: Connection,
+  factsQueueUrl: z.url(),
+  /** Queue URLs. */
+  deadLetters: z.record(DeadLetterKind, z.url()),
+  commandDeadLettersArn: z.string(),
+  /** Function names. */
+  functions: z.object({ intake: z.string(), reports: z.string() }),
+  /** ARNs of managed policies. */
+  policies: z.object({ host: z.string(), tenant: z.string(), operator: z.string() }),
+  /** Null for a cluster in its owner's own CDK app, which `berth deploy` must leave alone. */
+  settings: DeploySettings.nullable(),
+});
+export type Deployment = z.infer<typeof Deployment>;

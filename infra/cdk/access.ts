@@ -1,0 +1,146 @@
+import { PolicyStatement } from "aws-cdk-lib/aws-iam";
+import { OPERATOR_SOURCE, SCHEDULER_SOURCE, tenantSource } from "../../events/routing.ts";
+import { PUBLIC_PREFIXES, TABLE_LAYOUT, tenantPrefix } from "../../functions/store/layout.ts";
+import { TAGS } from "../admin/names.ts";
+
+/** The ARNs that policies name. One that ends in `Prefix` is the start of many. */
+export interface Arns {
+  bus: string;
+  table: string;
+  logBucket: string;
+  facts: string;
+  reports: string;
+  deadLetters: string[];
+  deployment: string;
+  hostQueuePrefix: string;
+  hostRolePrefix: string;
+  hostProfilePrefix: string;
+  secretPrefixes: string[];
+  parameterPrefixes: string[];
+}
+
+/** The partitions that hold the operator's own records. */
+const OPERATOR_WRITES = ["tenants", "pools", "hosts#*"];
+const READ_ITEMS = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"];
+const WRITE_ITEMS = ["dynamodb:PutItem", "dynamodb:BatchWriteItem"];
+const CONSUME = [
+  "sqs:ReceiveMessage",
+  "sqs:DeleteMessage",
+  "sqs:ChangeMessageVisibility",
+  "sqs:GetQueueAttributes",
+];
+
+export function allow(actions: string[], resources: string[], conditions?: Record<string, unknown>) {
+  return new PolicyStatement({ actions, resources, conditions });
+}
+
+/** Stands for the value of one of the caller's tags. For a caller without that tag it matches nothing. */
+export function callerTag(key: string): string {
+  return `\${aws:PrincipalTag/${key}}`;
+}
+
+/** `ForAllValues` alone is true of a request that lacks the key. */
+function allAmong(key: string, patterns: string[]) {
+  return { "ForAllValues:StringLike": { [key]: patterns }, Null: { [key]: "false" } };
+}
+
+export function speakAs(arns: Pick<Arns, "bus">, source: string): PolicyStatement {
+  return allow(["events:PutEvents"], [arns.bus], allAmong("events:source", [source]));
+}
+
+const tableAndIndex = (arns: Arns) => [arns.table, `${arns.table}/index/${TABLE_LAYOUT.listingIndex.name}`];
+
+function findCluster(arns: Arns): PolicyStatement[] {
+  return [allow(["ssm:GetParameter"], [arns.deployment]), allow(["events:DescribeEventBus"], [arns.bus])];
+}
+
+export function schedulerAccess(arns: Arns): PolicyStatement[] {
+  return [
+    allow([...READ_ITEMS, ...WRITE_ITEMS], [arns.table]),
+    allow(["sqs:SendMessage"], [arns.facts, `${arns.hostQueuePrefix}*`]),
+    speakAs(arns, SCHEDULER_SOURCE),
+  ];
+}
+
+export function tenantAccess(arns: Arns, tenant: string): PolicyStatement[] {
+  const partitions = [tenantPrefix(tenant), ...PUBLIC_PREFIXES].map((prefix) => `${prefix}*`);
+  return [
+    ...findCluster(arns),
+    speakAs(arns, tenantSource(tenant)),
+    allow(READ_ITEMS, tableAndIndex(arns), allAmong("dynamodb:LeadingKeys", partitions)),
+    allow(["s3:ListBucket"], [arns.logBucket], { StringLike: { "s3:prefix": `${tenant}/*` } }),
+    allow(["s3:GetObject"], [`${arns.logBucket}/${tenant}/*`]),
+  ];
+}
+
+/** Which host is asking comes from tags on its role, which the role itself cannot change. */
+export function hostAccess(arns: Arns): PolicyStatement[] {
+  return [
+    allow(CONSUME, [`${arns.hostQueuePrefix}${callerTag(TAGS.queue)}`]),
+    allow(["sqs:SendMessage"], [arns.reports]),
+    allow(["s3:PutObject"], [`${arns.logBucket}/*/host=${callerTag(TAGS.host)}/*`]),
+    ...secretAccess(arns),
+    // Systems Manager's agent calls this to stay registered; it reaches only the caller's own node.
+    allow(["ssm:UpdateInstanceInformation"], ["*"]),
+  ];
+}
+
+export function secretAccess({ secretPrefixes, parameterPrefixes }: Arns): PolicyStatement[] {
+  if (secretPrefixes.length === 0) return [];
+  const under = (prefixes: string[]) => prefixes.map((prefix) => `${prefix}*`);
+  return [
+    allow(["secretsmanager:GetSecretValue"], under(secretPrefixes)),
+    allow(["ssm:GetParameter"], under(parameterPrefixes)),
+  ];
+}
+
+/** The boundary caps every role that an operator makes at what a host may do. */
+function enrolmentAccess(arns: Arns, hostPolicy: string): PolicyStatement[] {
+  const roles = [`${arns.hostRolePrefix}*`];
+  return [
+    allow(
+      ["sqs:CreateQueue", "sqs:DeleteQueue", "sqs:GetQueueUrl", "sqs:GetQueueAttributes"],
+      [`${arns.hostQueuePrefix}*`],
+    ),
+    allow(["iam:CreateRole", "iam:UpdateAssumeRolePolicy"], roles, {
+      StringEquals: { "iam:PermissionsBoundary": hostPolicy },
+    }),
+    allow(["iam:AttachRolePolicy", "iam:DetachRolePolicy"], roles, {
+      ArnEquals: { "iam:PolicyARN": hostPolicy },
+    }),
+    allow(["iam:GetRole", "iam:TagRole", "iam:DeleteRole"], roles),
+    allow(["iam:PassRole"], roles, {
+      StringEquals: { "iam:PassedToService": ["ec2.amazonaws.com", "ssm.amazonaws.com"] },
+    }),
+    allow(
+      [
+        "iam:CreateInstanceProfile",
+        "iam:GetInstanceProfile",
+        "iam:DeleteInstanceProfile",
+        "iam:AddRoleToInstanceProfile",
+        "iam:RemoveRoleFromInstanceProfile",
+      ],
+      [`${arns.hostProfilePrefix}*`],
+    ),
+    allow(["ssm:CreateActivation"], ["*"]),
+  ];
+}
+
+export function operatorAccess(
+  arns: Arns,
+  own: { hostPolicy: string; replayedBy: string[] },
+): PolicyStatement[] {
+  return [
+    ...findCluster(arns),
+    speakAs(arns, OPERATOR_SOURCE),
+    allow([...READ_ITEMS, "dynamodb:DescribeTable"], tableAndIndex(arns)),
+    allow(WRITE_ITEMS, [arns.table], allAmong("dynamodb:LeadingKeys", OPERATOR_WRITES)),
+    allow(["s3:ListBucket"], [arns.logBucket]),
+    allow(["s3:GetObject"], [`${arns.logBucket}/*`]),
+    allow(["sqs:GetQueueAttributes"], [arns.facts, arns.reports]),
+    allow(CONSUME, arns.deadLetters),
+    allow(["sqs:SendMessage"], [arns.facts]),
+    allow(["lambda:InvokeFunction"], own.replayedBy),
+    ...enrolmentAccess(arns, own.hostPolicy),
+  ];
+}

@@ -1,0 +1,66 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { Duration, RemovalPolicy, Validations } from "aws-cdk-lib";
+import { type PolicyStatement, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
+import { Architecture, Code, Function as Lambda, RecursiveLoop, Runtime } from "aws-cdk-lib/aws-lambda";
+import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
+import { Construct } from "constructs";
+import type { HandlerName } from "../../events/routing.ts";
+import type { FunctionEnvironment } from "../../functions/environment.ts";
+import { packageRoot } from "../package-root.ts";
+
+/** Lambda gives one whole vCPU at 1,769 MiB; the pass also keeps its pools in memory. */
+export const SIZES = {
+  intake: { memoryMiB: 1024, timeoutSeconds: 60 },
+  pass: { memoryMiB: 2048, timeoutSeconds: 60 },
+  reports: { memoryMiB: 1024, timeoutSeconds: 30 },
+  tick: { memoryMiB: 1024, timeoutSeconds: 55 },
+} satisfies Record<HandlerName, object>;
+
+/** The bundle that Berth's own build made, so that synthesis needs no bundler. */
+function bundle(): Code {
+  const folder = join(packageRoot(), "dist/functions");
+  if (!existsSync(folder))
+    throw new Error(`${folder} does not exist; run "npm run build" in ${packageRoot()}`);
+  return Code.fromAsset(folder);
+}
+
+export interface HandlerProps {
+  environment: FunctionEnvironment;
+  statements: PolicyStatement[];
+}
+
+export function createHandler(parent: Construct, name: HandlerName, props: HandlerProps): Lambda {
+  const scope = new Construct(parent, name);
+  const logGroup = new LogGroup(scope, "Log", {
+    retention: RetentionDays.ONE_MONTH,
+    removalPolicy: RemovalPolicy.DESTROY,
+  });
+  // Lambda's default role may write to every log group in the account.
+  const role = new Role(scope, "Role", { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
+  logGroup.grantWrite(role);
+  for (const statement of props.statements) role.addToPolicy(statement);
+  Validations.of(role).acknowledge({
+    id: "AwsSolutions-IAM5",
+    reason: "Hosts' queues are made after deployment; the wildcard covers only this cluster's prefix.",
+  });
+  const handler = new Lambda(scope, "Function", {
+    description: `Berth ${name}`,
+    runtime: Runtime.NODEJS_24_X,
+    architecture: Architecture.ARM_64,
+    code: bundle(),
+    handler: `index.${name}`,
+    memorySize: SIZES[name].memoryMiB,
+    timeout: Duration.seconds(SIZES[name].timeoutSeconds),
+    environment: props.environment,
+    role,
+    logGroup,
+    // A pass with more to place sends itself a fact, and Lambda would cut that chain at 16 hops.
+    ...(name === "pass" && { recursiveLoop: RecursiveLoop.ALLOW }),
+  });
+  Validations.of(handler).acknowledge({
+    id: "AwsSolutions-L1",
+    reason: "The runtime is the one that the bundle is tested on; it rises with Berth's releases.",
+  });
+  return handler;
+}

@@ -1,0 +1,3 @@
+export { BerthCluster, type BerthClusterProps } from "./berth-cluster.ts";
+export type { JobEventFilter } from "./job-events.ts";
+export type { AlarmSettings } from "./monitoring.ts";

@@ -1,0 +1,26 @@
+import { CfnOutput, Stack } from "aws-cdk-lib";
+import { EventBus } from "aws-cdk-lib/aws-events";
+import { Topic } from "aws-cdk-lib/aws-sns";
+import type { Construct } from "constructs";
+import type { DeploySettings } from "../admin/deployment-record.ts";
+import { stackName } from "../admin/names.ts";
+import { BerthCluster } from "./berth-cluster.ts";
+
+/** The stack that `berth deploy` makes. It names no account or region, so it synthesises offline. */
+export class BerthStack extends Stack {
+  readonly cluster: BerthCluster;
+
+  constructor(scope: Construct, settings: DeploySettings) {
+    super(scope, stackName(settings.name), { description: "Berth, a batch scheduler with no server to run" });
+    const { name, bus, secretPrefixes, alarmTopic } = settings;
+    this.cluster = new BerthCluster(this, "Cluster", {
+      clusterName: name,
+      bus: bus ? EventBus.fromEventBusName(this, "Bus", bus) : undefined,
+      secretPrefixes,
+      alarms: { topic: alarmTopic ? Topic.fromTopicArn(this, "AlarmTopic", alarmTopic) : undefined },
+      deploySettings: settings,
+    });
+    new CfnOutput(this, "TenantPolicy", { value: this.cluster.policies.tenant.managedPolicyArn });
+    new CfnOutput(this, "OperatorPolicy", { value: this.cluster.policies.operator.managedPolicyArn });
+  }
+}
