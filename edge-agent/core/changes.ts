@@ -1,0 +1,73 @@
+import type { RunCommand } from "../../events/commands.ts";
+import { spanning } from "../../shared/allocation.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import type { MemberRecord } from "./member-record.ts";
+import { asReason } from "./member-state.ts";
+
+async function suspend(record: MemberRecord): Promise<string | null> {
+  const { machine, clock } = record.host;
+  try {
+    await machine.freeze(record.key, true);
+  } catch (error) {
+    await machine.freeze(record.key, false);
+    return `cannot be suspended: ${messageOf(error)}`;
+  }
+  record.update({ suspendedAt: clock.now() });
+  return null;
+}
+
+/** Moves to the command's allocation, and thaws the member if it is to run. Returns why not, or null. */
+async function reallocate(record: MemberRecord, { allocation, suspended }: RunCommand): Promise<string | null> {
+  const { machine, holdings, clock } = record.host;
+  const { key, state } = record;
+  const resuming = state.suspendedAt !== null && !suspended;
+  if (!resuming && JSON.stringify(allocation) === JSON.stringify(state.allocation)) return null;
+  const conflict = holdings.conflict(key, suspended ? { ...allocation, cpus: [] } : allocation);
+  if (conflict) return conflict;
+  // Both are held meanwhile, so that no start slips in between.
+  const before = state.suspendedAt === null ? state.allocation : null;
+  holdings.set(key, spanning(before ?? allocation, allocation), suspended);
+  try {
+    const refusal = await machine.reshape(key, allocation);
+    if (refusal) return refusal;
+    if (resuming) await machine.freeze(key, false);
+    const suspendedMs = state.suspendedMs + Math.max(0, clock.now() - (state.suspendedAt ?? 0));
+    record.update({ allocation, ...(resuming && { suspendedAt: null, suspendedMs }) });
+    return null;
+  } finally {
+    record.hold();
+  }
+}
+
+/** Signals and spawns are journalled first: a crash may lose one, and never repeats one. */
+async function deliver(record: MemberRecord, command: RunCommand): Promise<boolean> {
+  const { machine, journal, log } = record.host;
+  const { signalSeq, spawned } = record.state;
+  const signals = command.signals.filter(({ seq }) => seq > signalSeq).sort((a, b) => a.seq - b.seq);
+  const spawns = command.spawns.filter(({ id }) => !spawned.includes(id));
+  if (signals.length + spawns.length === 0) return true;
+  record.update({
+    signalSeq: signals.at(-1)?.seq ?? signalSeq,
+    spawned: [...spawned, ...spawns.map(({ id }) => id)],
+  });
+  if (!(await journal.flush())) {
+    record.update({ signalSeq, spawned });
+    return false;
+  }
+  const warn = (error: unknown) =>
+    log.warn({ member: record.key, error: messageOf(error) }, "a signal or spawn failed");
+  for (const { signal } of signals) await machine.signal(record.key, signal).catch(warn);
+  for (const spawn of spawns) await machine.spawn(record.key, spawn).catch(warn);
+  return true;
+}
+
+/** Brings a started member to the state that a command asks for. False if it must be tried again. */
+export async function applyChanges(record: MemberRecord, command: RunCommand): Promise<boolean> {
+  const suspending = command.suspended && record.state.suspendedAt === null;
+  const refusal = (suspending ? await suspend(record) : null) ?? (await reallocate(record, command));
+  if (!(await deliver(record, command))) return false;
+  record.update({ ack: Math.max(record.state.ack, command.seq), refusal: refusal && asReason(refusal) });
+  await record.host.journal.flush();
+  record.report();
+  return true;
+}

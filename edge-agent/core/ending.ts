@@ -1,0 +1,60 @@
+import { messageOf } from "../../shared/input-error.ts";
+import type { MemberRecord } from "./member-record.ts";
+import { runMs, type Stop } from "./member-state.ts";
+import { outcomeOf } from "./outcome.ts";
+import type { NotStarted } from "./ports.ts";
+import { cpuPercent, withReading } from "./usage.ts";
+
+/** Sends a stop's one TERM. A full disk does not hold it back. */
+export async function terminate(record: MemberRecord, stop: Stop): Promise<void> {
+  const { machine, journal, log } = record.host;
+  const { key } = record;
+  const mark = (term: Stop["term"]) => record.update({ stop: { ...(record.state.stop ?? stop), term } });
+  mark("sending");
+  await journal.flush();
+  const { allocation, suspendedAt } = record.state;
+  try {
+    // Its own CPUs may have been lent out, so it spends its grace period on the shared ones.
+    if (suspendedAt !== null && allocation) await machine.reshape(key, { ...allocation, cpus: [] });
+    await machine.freeze(key, false);
+    await machine.terminate(key, stop.term === "sending");
+  } catch (error) {
+    log.warn({ member: key, error: messageOf(error) }, "could not send TERM; KILL will follow");
+  }
+  mark("sent");
+  void journal.flush();
+}
+
+/** Kills what is left, then records the result. False if something will not die; all stays held then. */
+export async function conclude(record: MemberRecord, notStarted: NotStarted | null): Promise<boolean> {
+  const { machine, journal, health, clock, log } = record.host;
+  const { key } = record;
+  const survivors = await machine.kill(key);
+  health.setTrouble(key, survivors && `job ${record.state.ref.jobId} cannot be killed: ${survivors}`);
+  if (survivors) return false;
+
+  const exit = machine.exitOf(key);
+  if (record.state.startedAt !== null) {
+    const usage = withReading(record.state.usage, machine.usage(key), 0);
+    const ranMs = runMs(record.state, exit?.at ?? clock.now());
+    record.update({ usage: { ...usage, memoryBytes: null, cpuPercent: cpuPercent(usage.cpuSeconds, ranMs) } });
+  }
+  const spec = record.command?.spec ?? null;
+  const { result, note } = outcomeOf({ state: record.state, spec, exit, notStarted, now: clock.now() });
+  const output = await machine.finish(key, result, note);
+  const ack = Math.max(record.state.ack, record.command?.seq ?? 0);
+  record.update({ result: { ...result, output }, allocation: null, ack });
+  record.setCommand(null);
+  log.info({ member: key, cause: result.cause, exitCode: result.exitCode, reason: result.reason }, "ended");
+
+  if (!(await journal.flush())) {
+    // The launcher's record keeps a started member from starting again, so its result need not wait for the
+    // disk. The cgroup does wait: after a crash it is the only evidence of an OOM kill.
+    if (record.state.startedAt !== null) record.report();
+    await journal.durable();
+  }
+  await machine.remove(key).catch((error: unknown) => {
+    log.warn({ member: key, error: messageOf(error) }, "cannot remove the cgroup yet");
+  });
+  return true;
+}

@@ -1,0 +1,87 @@
+import * as z from "zod";
+import { MemberRef, memberKey, Time, VERSION } from "../../events/names.ts";
+import { type MemberReport, MemberResult } from "../../events/reports.ts";
+import { Usage } from "../../events/usage.ts";
+import { Allocation } from "../../shared/allocation.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { redact, shorten } from "../../shared/text.ts";
+import { Count } from "../../shared/topology.ts";
+
+const Stop = z.object({
+  /** `lost` is for a member of another journal, or one that a reboot ended. */
+  cause: z.enum(["stopped", "timeout", "lost"]),
+  killAt: Time,
+  /** `sending` is journalled before the TERM goes, so that an agent knows when it may be the second. */
+  term: z.enum(["unsent", "sending", "sent"]),
+});
+export type Stop = z.infer<typeof Stop>;
+
+/** All that the journal keeps of a member, beside its latest `run` command. */
+export const MemberState = z.object({
+  ref: MemberRef,
+  /** The boot in which it was accepted. In any other, no sign of a start does not prove that there was none. */
+  bootId: z.string(),
+  ack: Count.default(0),
+  refusal: z.string().nullable().default(null),
+  /** What it holds now. */
+  allocation: Allocation.nullable().default(null),
+  startedAt: Time.nullable().default(null),
+  suspendedAt: Time.nullable().default(null),
+  /** Time in earlier suspensions. */
+  suspendedMs: Count.default(0),
+  signalSeq: Count.default(0),
+  spawned: z.array(z.string()).default([]),
+  stop: Stop.nullable().default(null),
+  unenforced: z.array(z.string()).default([]),
+  usage: Usage.prefault({}),
+  result: MemberResult.nullable().default(null),
+});
+export type MemberState = z.infer<typeof MemberState>;
+
+export const STATE_PREFIX = "member/";
+export const stateEntry = (ref: MemberRef) => `${STATE_PREFIX}${memberKey(ref)}`;
+export const commandEntry = (ref: MemberRef) => `run/${memberKey(ref)}`;
+
+/** Enough to answer a late command with the true result. */
+export function tombstoneOf({ ack, startedAt, result }: MemberState): object {
+  return { ack, startedAt, result };
+}
+
+export function fromTombstone(ref: MemberRef, tombstone: unknown): MemberState {
+  return MemberState.parse(Object.assign({ ref, bootId: "" }, tombstone));
+}
+
+/** Text fit for a report. */
+export function asReason(text: string): string {
+  return shorten(redact(text), LIMITS.reasonLength);
+}
+
+/** How long it has run, leaving out suspensions. */
+export function runMs({ startedAt, suspendedAt, suspendedMs }: MemberState, now: number): number {
+  return startedAt === null ? 0 : Math.max(0, (suspendedAt ?? now) - startedAt - suspendedMs);
+}
+
+function phaseOf(state: MemberState): MemberReport["phase"] {
+  if (state.result) return "ended";
+  if (state.stop) return "stopping";
+  if (state.startedAt === null) return "starting";
+  return state.suspendedAt === null ? "running" : "suspended";
+}
+
+export function reportOf(state: MemberState, host: string, now: number): MemberReport {
+  const { ref, ack, refusal, startedAt, unenforced, usage, result } = state;
+  return {
+    version: VERSION,
+    host,
+    type: "member",
+    ref,
+    ack,
+    phase: phaseOf(state),
+    refusal,
+    startedAt,
+    observedAt: now,
+    unenforced: unenforced.slice(0, 100).map(asReason),
+    usage,
+    result,
+  };
+}

@@ -1,0 +1,240 @@
+import type { RunCommand, StopCommand } from "../../events/commands.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
+import { applyChanges } from "./changes.ts";
+import { conclude, terminate } from "./ending.ts";
+import type { MemberRecord } from "./member-record.ts";
+import { runMs, type Stop, stateEntry, tombstoneOf } from "./member-state.ts";
+import type { Cancel, NotStarted, Started } from "./ports.ts";
+import { withReading } from "./usage.ts";
+
+const SLOW_START_MS = 500;
+const RETRY_MS = SECOND_MS;
+const FIRST_USAGE_MS = SECOND_MS;
+const FIRST_REPEAT_MS = 3 * SECOND_MS;
+/** What a program leaves behind gets this long, so that a `tee` at the end of a pipe can finish. */
+const LINGER_MS = 250;
+
+/** One member's life. Commands and events only note what is wanted; one loop at a time acts on it. */
+export class Member {
+  private readonly stopped = new AbortController();
+  private notStarted: NotStarted | null = null;
+  /** The result is durable, so it may be told. */
+  private settled = false;
+  private busy = false;
+  private again = false;
+  private cancelTimer: Cancel | null = null;
+  private sampledAt: number | null = null;
+  private repeatMs = FIRST_REPEAT_MS;
+  private repeatAt = 0;
+  private pollMs = 5;
+  private lingerUntil: number | null = null;
+  private forgotten = false;
+
+  constructor(readonly record: MemberRecord) {}
+
+  get needsCgroup(): boolean {
+    return !this.settled;
+  }
+
+  /** Finds out what became of a journalled member while no agent ran. */
+  async recover(): Promise<void> {
+    const { record } = this;
+    const { state, command, host } = record;
+    if (state.result) return;
+    const allocation = state.allocation ?? command?.allocation;
+    const found = command && allocation ? await host.machine.adopt(command, allocation) : null;
+    if (found) {
+      record.update({ allocation });
+      if (state.startedAt === null) this.noteStart(found);
+    }
+    const sameBoot = state.bootId === host.machine.bootId;
+    const unstarted = sameBoot && state.startedAt === null && (command !== null || state.stop !== null);
+    const known = found ? sameBoot || host.machine.exitOf(record.key) !== null : unstarted;
+    if (!known) record.update({ stop: { cause: "lost", killAt: 0, term: "sent" } });
+  }
+
+  /** Starts acting on a recovered member. */
+  async resume(): Promise<void> {
+    const { state, command } = this.record;
+    this.wake();
+    await this.acknowledge(Math.max(state.ack, command?.seq ?? 0), true);
+  }
+
+  /** Takes a command, and returns once it is durable. */
+  async receive(command: RunCommand | StopCommand): Promise<void> {
+    const { record } = this;
+    const { state, host } = record;
+    const foreign = command.incarnation !== host.journal.incarnation;
+    if (foreign && !record.command && !state.result) this.requestStop("lost", 0);
+    else if (command.type === "stop" && !state.result) this.requestStop("stopped", command.graceMs);
+
+    if (record.state.stop || state.result) {
+      if (command.seq > state.ack) record.update({ ack: command.seq });
+    } else if (command.type === "run" && command.seq > (record.command?.seq ?? 0)) {
+      record.setCommand(command);
+      record.update({});
+      return this.acknowledge(command.seq, false);
+    }
+    this.wake();
+    return this.acknowledge(command.seq, true);
+  }
+
+  /** The result is stored elsewhere, so a tombstone is enough. False if there is no result yet. */
+  forget(): boolean {
+    const { state, host } = this.record;
+    if (!state.result) return false;
+    this.forgotten = true;
+    this.cancelTimer?.();
+    host.journal.bury(stateEntry(state.ref), tombstoneOf(state));
+    return true;
+  }
+
+  wake(): void {
+    this.again = true;
+    if (!this.busy) void this.loop();
+  }
+
+  private async acknowledge(seq: number, answer: boolean): Promise<void> {
+    const { record } = this;
+    await record.host.journal.durable();
+    record.durableSeq = Math.max(record.durableSeq, seq);
+    // A result that is not settled yet is about to be reported anyway.
+    const endsAtOnce = record.state.stop !== null && record.command === null;
+    if (answer && (record.state.result ? this.settled : !endsAtOnce)) record.report();
+    this.wake();
+  }
+
+  private requestStop(cause: Stop["cause"], graceMs: number | null): void {
+    const { state, command, host } = this.record;
+    const killAt = host.clock.now() + (graceMs ?? command?.spec.graceMs ?? host.settings.graceMs);
+    const stop = state.stop ?? { cause, killAt, term: "unsent" };
+    this.record.update({ stop: { ...stop, killAt: Math.min(killAt, stop.killAt) } });
+    this.stopped.abort();
+  }
+
+  private async loop(): Promise<void> {
+    const { clock, log } = this.record.host;
+    this.busy = true;
+    while (this.again && !this.forgotten) {
+      this.again = false;
+      this.cancelTimer?.();
+      const waitMs = await this.step().catch((error: unknown) => {
+        log.warn({ member: this.record.key, error: messageOf(error) }, "a step failed; trying again");
+        return RETRY_MS;
+      });
+      if (waitMs <= 0) this.again = true;
+      else if (waitMs < Infinity && !this.forgotten) this.cancelTimer = clock.after(waitMs, () => this.wake());
+    }
+    this.busy = false;
+  }
+
+  /** Does the next thing that is due, and returns how long until another is. */
+  private async step(): Promise<number> {
+    const { record } = this;
+    const { state, command, key } = record;
+    const { machine, clock } = record.host;
+    if (state.result) return this.repeatResult();
+    if (state.startedAt === null) {
+      if (state.stop || this.notStarted || !command) return this.end();
+      return record.durableSeq < command.seq ? Infinity : this.start(command);
+    }
+    const exit = machine.exitOf(key);
+    if (exit && (state.stop?.term ?? "unsent") === "unsent") {
+      this.lingerUntil ??= clock.now() + LINGER_MS;
+      return this.endOnceEmpty(this.lingerUntil);
+    }
+    if (state.stop) {
+      if (state.stop.term === "sent") return this.endOnceEmpty(state.stop.killAt);
+      await terminate(record, state.stop);
+      return 0;
+    }
+    return command ? this.supervise(command) : this.end();
+  }
+
+  private async start(command: RunCommand): Promise<number> {
+    const { record } = this;
+    const { machine, holdings, clock } = record.host;
+    const conflict = holdings.conflict(record.key, command.allocation);
+    if (conflict) {
+      this.notStarted = { failure: "host", reason: conflict };
+      return 0;
+    }
+    const onlyStarts = !command.suspended && command.signals.length + command.spawns.length === 0;
+    record.update({ allocation: command.allocation, ack: onlyStarts ? command.seq : 0 });
+    const cancelNotice = clock.after(SLOW_START_MS, () => record.report());
+    const outcome = await machine.start(command, this.stopped.signal).finally(cancelNotice);
+    if ("failure" in outcome) this.notStarted = outcome;
+    else {
+      this.noteStart(outcome);
+      record.report();
+    }
+    return 0;
+  }
+
+  private noteStart({ startedAt, unenforced }: Started): void {
+    this.record.update({ startedAt, unenforced });
+    this.record.host.log.info({ member: this.record.key }, "started");
+  }
+
+  private async supervise(command: RunCommand): Promise<number> {
+    const { record } = this;
+    const { state } = record;
+    const ranMs = runMs(state, record.host.clock.now());
+    const leftMs = state.suspendedAt === null ? (command.spec.timeLimitMs ?? Infinity) - ranMs : Infinity;
+    if (leftMs <= 0) {
+      this.requestStop("timeout", null);
+      record.report();
+      return 0;
+    }
+    if (state.ack < command.seq && command.seq <= record.durableSeq) {
+      return (await applyChanges(record, command)) ? 0 : Math.min(leftMs, RETRY_MS);
+    }
+    return Math.min(leftMs, this.sample());
+  }
+
+  /** Reports usage at doubling ages, then at the host's interval. Returns the time until the next. */
+  private sample(): number {
+    const { record } = this;
+    const { machine, clock, settings } = record.host;
+    if (settings.usageMs === null) return Infinity;
+    const startedAt = record.state.startedAt ?? 0;
+    const last = this.sampledAt ?? startedAt;
+    const dueInMs = last + Math.min(settings.usageMs, Math.max(FIRST_USAGE_MS, last - startedAt)) - clock.now();
+    if (dueInMs > 0) return dueInMs;
+    // With no reading by this agent yet, the only known interval is the whole run.
+    const known = { ...record.state.usage, ...(this.sampledAt === null && { cpuSeconds: null }) };
+    const usage = withReading(known, machine.usage(record.key), clock.now() - last);
+    // Not worth an fsync: the kernel keeps the counters.
+    record.state = { ...record.state, usage };
+    record.report("sendSoon");
+    this.sampledAt = clock.now();
+    return 0;
+  }
+
+  private async endOnceEmpty(killAt: number): Promise<number> {
+    const { machine, clock } = this.record.host;
+    if (clock.now() >= killAt || !machine.hasProcesses(this.record.key)) return this.end();
+    this.pollMs = Math.min(2 * this.pollMs, 250);
+    return Math.max(1, Math.min(this.pollMs, killAt - clock.now()));
+  }
+
+  private async end(): Promise<number> {
+    if (await conclude(this.record, this.notStarted)) return 0;
+    this.record.report();
+    return RETRY_MS;
+  }
+
+  private async repeatResult(): Promise<number> {
+    const { journal, clock } = this.record.host;
+    // A result read back from the journal may have been appended and never synced.
+    if (!this.settled && this.record.durableSeq === 0) await journal.durable();
+    this.settled = true;
+    if (clock.now() >= this.repeatAt) {
+      this.record.report(this.repeatAt === 0 ? "send" : "sendSoon");
+      this.repeatAt = clock.now() + this.repeatMs;
+      this.repeatMs = Math.min(2 * this.repeatMs, MINUTE_MS);
+    }
+    return Math.max(1, this.repeatAt - clock.now());
+  }
+}

@@ -1,0 +1,63 @@
+import { OperateCommand, type OperationRef } from "../../events/commands.ts";
+import { VERSION } from "../../events/names.ts";
+import { OperationResult } from "../../events/operations.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { shorten } from "../../shared/text.ts";
+import type { Host } from "./member-record.ts";
+import { asReason } from "./member-state.ts";
+import { jsonBytes, MOST_MESSAGE_BYTES } from "./outbox.ts";
+
+const PREFIX = "operation/";
+const entryOf = ({ tenant, requestId }: OperationRef) => `${PREFIX}${tenant ?? ""}.${requestId}`;
+
+/** Shortens details until the result fits one message; failing that, it keeps the failures first. */
+function fitted(result: OperationResult): OperationResult {
+  let { items } = result;
+  const fits = () => jsonBytes(items) < MOST_MESSAGE_BYTES - 8192;
+  for (const most of [200, 40, 0]) {
+    if (fits()) break;
+    items = items.map((item) => ({ ...item, detail: most > 0 && item.detail ? shorten(item.detail, most) : null }));
+  }
+  if (fits()) return { ...result, items };
+  items = items.toSorted((a, b) => Number(a.ok) - Number(b.ok));
+  while (!fits()) items = items.slice(0, items.length >> 1);
+  const cut = `only ${items.length} of ${result.items.length} results fit in a message; ask in smaller batches`;
+  return { ...result, items, error: result.error ?? cut };
+}
+
+/** Runs each `operate` command to its end once. One that a crash cut short is run again. */
+export class Operations {
+  constructor(private readonly host: Host) {}
+
+  resume(): void {
+    for (const value of this.host.journal.valuesUnder(PREFIX)) void this.run(OperateCommand.parse(value));
+  }
+
+  async receive(command: OperateCommand): Promise<void> {
+    const { journal } = this.host;
+    const entry = entryOf(command.ref);
+    const done = journal.tombstone(entry);
+    if (done !== undefined) return this.answer(command.ref, OperationResult.parse(done));
+    if (journal.get(entry) === undefined) {
+      journal.put(entry, command);
+      void this.run(command);
+    }
+    await journal.durable();
+  }
+
+  private async run(command: OperateCommand): Promise<void> {
+    const { journal, machine } = this.host;
+    await journal.durable();
+    const result = await machine
+      .operate(command)
+      .then(fitted, (error: unknown) => ({ ok: false, error: asReason(messageOf(error)), items: [] }));
+    journal.bury(entryOf(command.ref), result);
+    await journal.flush();
+    this.answer(command.ref, result);
+  }
+
+  private answer(ref: OperationRef, result: OperationResult): void {
+    const { outbox, settings } = this.host;
+    outbox.send(entryOf(ref), { version: VERSION, host: settings.host, type: "operated", ref, result });
+  }
+}

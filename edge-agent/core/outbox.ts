@@ -1,0 +1,78 @@
+import type { Report } from "../../events/reports.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { KiB, SECOND_MS } from "../../shared/units.ts";
+import { type Cancel, type Ports, sleep } from "./ports.ts";
+
+const MOST_REPORTS = 100;
+export const MOST_MESSAGE_BYTES = 240 * KiB;
+const LAZY_MS = SECOND_MS;
+
+export function retryDelayMs(failures: number): number {
+  return Math.min(50 * 2 ** failures, 5 * SECOND_MS);
+}
+
+export function jsonBytes(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** Reports on their way out. Only the newest on each subject is kept, so a cut link costs bounded memory. */
+export class Outbox {
+  private readonly waiting = new Map<string, Report>();
+  private sending = false;
+  private urgent = false;
+  private timer: Cancel | null = null;
+
+  constructor(private readonly ports: Pick<Ports, "link" | "clock" | "log">) {}
+
+  send(subject: string, report: Report): void {
+    this.waiting.set(subject, report);
+    this.hurry();
+  }
+
+  /** For what can wait a moment to share a message. */
+  sendSoon(subject: string, report: Report): void {
+    this.waiting.set(subject, report);
+    this.timer ??= this.ports.clock.after(LAZY_MS, () => {
+      this.timer = null;
+      this.hurry();
+    });
+  }
+
+  private hurry(): void {
+    this.urgent = true;
+    if (this.sending) return;
+    this.sending = true;
+    queueMicrotask(() => void this.drain());
+  }
+
+  private nextBatch(): [string, Report][] {
+    const batch: [string, Report][] = [];
+    let bytes = 0;
+    for (const entry of this.waiting) {
+      bytes += jsonBytes(entry[1]) + 1;
+      if (batch.length === MOST_REPORTS || (batch.length > 0 && bytes > MOST_MESSAGE_BYTES)) break;
+      batch.push(entry);
+    }
+    this.urgent = batch.length < this.waiting.size;
+    return batch;
+  }
+
+  private async drain(): Promise<void> {
+    const { link, clock, log } = this.ports;
+    for (let failures = 0; this.urgent && this.waiting.size > 0; ) {
+      const batch = this.nextBatch();
+      try {
+        await link.send(JSON.stringify(batch.map(([, report]) => report)));
+        for (const [subject, report] of batch) {
+          if (this.waiting.get(subject) === report) this.waiting.delete(subject);
+        }
+        failures = 0;
+      } catch (error) {
+        if (failures === 0) log.warn({ error: messageOf(error) }, "cannot send reports; trying again");
+        this.urgent = true;
+        await sleep(clock, retryDelayMs(failures++));
+      }
+    }
+    this.sending = false;
+  }
+}

@@ -1,0 +1,81 @@
+import type { JobSpec } from "../../events/job-spec.ts";
+import type { MemberResult } from "../../events/reports.ts";
+import { memoryLimitBytes, totalBytes } from "../../shared/allocation.ts";
+import { plural } from "../../shared/text.ts";
+import { formatDuration, formatSize } from "../../shared/units.ts";
+import { asReason, type MemberState, runMs } from "./member-state.ts";
+import type { Exit, NotStarted } from "./ports.ts";
+
+export interface Ending {
+  state: MemberState;
+  spec: JobSpec | null;
+  exit: Exit | null;
+  notStarted: NotStarted | null;
+  now: number;
+}
+
+function figures(limit: number | null | undefined, peak: number | null): string {
+  const parts = [
+    ...(typeof limit === "number" ? [`limit ${formatSize(limit)}`] : []),
+    ...(peak === null ? [] : [`peak ${formatSize(peak)}`]),
+  ];
+  return parts.length === 0 ? "" : ` (${parts.join(", ")})`;
+}
+
+/** The limits that did the job harm. Page cache at the memory limit and a CPU quota only slow it down. */
+function limitsHit({ state, spec, now }: Ending): string[] {
+  const { usage, allocation, stop } = state;
+  const hits: string[] = [];
+  if (stop?.cause === "timeout" && stop.term !== "unsent") {
+    const limit = spec?.timeLimitMs ?? 0;
+    hits.push(`hit its time limit of ${formatDuration(limit)} (ran ${formatDuration(runMs(state, now))})`);
+  }
+  if (usage.oomKills) {
+    const memory = figures(allocation && memoryLimitBytes(allocation), usage.peakMemoryBytes);
+    const swap = allocation?.swapBytes ? ` and swap${figures(allocation.swapBytes, usage.peakSwapBytes)}` : "";
+    const killed = plural(usage.oomKills, "process", "processes");
+    hits.push(`ran out of memory${memory}${swap}: the kernel killed ${killed}`);
+  }
+  const { hugepages, pids } = usage.limitHits;
+  if (hugepages) {
+    const shown = figures(allocation && totalBytes(allocation.hugepages), usage.peakHugepageBytes);
+    hits.push(`hit its hugepage limit ${plural(hugepages, "time")}${shown}`);
+  }
+  if (pids) {
+    hits.push(`hit its process limit${spec?.pids ? ` of ${spec.pids}` : ""}: ${plural(pids, "fork")} refused`);
+  }
+  return hits;
+}
+
+function causeOf({ state, exit, notStarted }: Ending): MemberResult["cause"] {
+  const { stop, startedAt, usage } = state;
+  if (startedAt === null) return stop?.cause ?? (notStarted ? "not-started" : "lost");
+  // A program that had ended before any TERM went out ended by itself.
+  if (stop && (stop.term !== "unsent" || !exit)) return stop.cause;
+  if (!exit || exit.code === null) return "lost";
+  return exit.code !== 0 && usage.oomKills ? "out-of-memory" : "exited";
+}
+
+const NO_STATUS = "its exit status is unknown: the host restarted, or lost its journal or the job's launcher";
+
+/** How a member with an empty cgroup ended, and the line that its stderr gets if it hit a limit. */
+export function outcomeOf(ending: Ending): { result: MemberResult; note: string | null } {
+  const { exit, notStarted, now } = ending;
+  const cause = causeOf(ending);
+  const hits = limitsHit(ending).join("; ");
+  const failed = cause === "not-started" ? notStarted : null;
+  const reason = [failed?.reason, cause === "lost" && NO_STATUS, cause !== "stopped" && exit?.detail, hits]
+    .filter(Boolean)
+    .join("; ");
+  return {
+    result: {
+      cause,
+      failure: failed?.failure ?? null,
+      exitCode: cause === "lost" ? null : (exit?.code ?? null),
+      reason: reason === "" ? null : asReason(reason),
+      endedAt: exit?.at ?? now,
+      output: null,
+    },
+    note: hits === "" ? null : `berth: job ${ending.state.ref.jobId} ${hits}`,
+  };
+}
