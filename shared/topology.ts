@@ -12,6 +12,10 @@ export const NumaNode = z.object({
   /** In an offer this leaves out hugepages and what is kept for the system. */
   memoryBytes: Bytes,
   hugepageBytes: Bytes.default(0),
+  /** Memory held in hugepages of sizes other than the one offered. */
+  otherHugepageBytes: Bytes.optional(),
+  /** This is a GPU's own memory. An offer has none of it, but CUDA needs the node in `cpuset.mems`. */
+  gpuMemory: z.boolean().optional(),
   /** The kernel's relative distance to each node, by node id. */
   distances: z.record(z.string(), Count).default({}),
 });
@@ -49,6 +53,8 @@ export const Topology = z.object({
   nodes: z.array(NumaNode),
   gpus: z.array(Gpu).default([]),
   phis: z.array(PhiCard).default([]),
+  /** As found, the kernel's total. On old kernels it is less than the sum of the nodes. */
+  memoryBytes: Bytes.optional(),
   swapBytes: Bytes.default(0),
   /** The size of one page in each node's `hugepageBytes`. */
   hugepageSizeBytes: Bytes.default(0),

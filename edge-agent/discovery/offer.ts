@@ -1,0 +1,144 @@
+import type { HostOffer, HostPolicy } from "../../shared/host-offer.ts";
+import { formatIdList } from "../../shared/id-list.ts";
+import type { Cpu, Gpu, NumaNode, Topology } from "../../shared/topology.ts";
+import { KiB } from "../../shared/units.ts";
+import type { Allowance } from "../cgroups/types.ts";
+import type { Settings } from "../config/schema.ts";
+import type { Reserve } from "../config/values.ts";
+
+const PAGE_BYTES = 4 * KiB;
+
+const sum = (figures: readonly number[]) => figures.reduce((total, figure) => total + figure, 0);
+
+function afterReserve(bytes: number, { percent, amount }: Reserve): number {
+  return Math.max(0, bytes - Math.ceil((bytes * percent) / 100) - amount);
+}
+
+/** Cuts the parts in proportion, to whole units that add up to at most the total. */
+function shrinkTo(parts: readonly number[], total: number, unit: number): number[] {
+  const whole = sum(parts);
+  const exact = parts.map((part) => (total >= whole ? part : part * (total / whole)) / unit);
+  const units = exact.map(Math.floor);
+  const spare = Math.floor(Math.min(total, whole) / unit) - sum(units);
+  const byLoss = exact
+    .map((figure, index) => ({ index, loss: figure % 1 }))
+    .filter(({ index, loss }) => loss > 0 && ((units[index] ?? 0) + 1) * unit <= (parts[index] ?? 0))
+    .sort((a, b) => b.loss - a.loss);
+  const raised = new Set(byLoss.slice(0, Math.max(0, spare)).map(({ index }) => index));
+  return units.map((count, index) => (count + (raised.has(index) ? 1 : 0)) * unit);
+}
+
+function offeredCpus(
+  found: readonly Cpu[],
+  { offer, exclude, hyperthreads }: Settings["cpus"],
+  allowance: Allowance,
+): Cpu[] {
+  const required = [offer, allowance.cpus].filter((ids) => ids !== null).map((ids) => new Set(ids));
+  const excluded = new Set(exclude);
+  const cpus = found.filter(({ id }) => required.every((ids) => ids.has(id)) && !excluded.has(id));
+  const firstThreads = new Map(cpus.toReversed().map((cpu) => [cpu.core, cpu]));
+  return hyperthreads ? cpus : cpus.filter((cpu) => firstThreads.get(cpu.core) === cpu);
+}
+
+function offeredNodes(topology: Topology, { memory, hugepages }: Settings, allowance: Allowance): NumaNode[] {
+  const { nodes } = topology;
+  const isAllowed = (node: NumaNode) => allowance.mems?.includes(node.id) ?? true;
+  const isUsable = (node: NumaNode) => isAllowed(node) && !node.gpuMemory;
+  const found = nodes.map((node) => node.memoryBytes);
+  // Old kernels count in each node the pages that they keep for themselves.
+  const real = shrinkTo(found, topology.memoryBytes ?? sum(found), 1);
+  const plain = nodes.map((node, index) => {
+    const kept = node.hugepageBytes + (node.otherHugepageBytes ?? 0) + memory.reservePerNode;
+    return isUsable(node) ? Math.max(0, (real[index] ?? 0) - kept) : 0;
+  });
+  const within = afterReserve(Math.min(sum(plain), allowance.memoryBytes ?? Infinity), memory.reserve);
+  const memoryBytes = shrinkTo(plain, Math.min(within, memory.offer ?? Infinity), PAGE_BYTES);
+  const huge = nodes.map((node) =>
+    isUsable(node) ? Math.max(0, node.hugepageBytes - hugepages.reservePerNode) : 0,
+  );
+  const hugepageBytes = shrinkTo(
+    huge,
+    afterReserve(sum(huge), hugepages.reserve),
+    topology.hugepageSizeBytes || 1,
+  );
+  return nodes.map((node, index) => ({
+    id: node.id,
+    memoryBytes: memoryBytes[index] ?? 0,
+    hugepageBytes: hugepageBytes[index] ?? 0,
+    ...(node.gpuMemory && node.memoryBytes > 0 && isAllowed(node) && { gpuMemory: true }),
+    distances: node.distances,
+  }));
+}
+
+/** An excluded GPU stays listed, so that jobs are still kept out of its device. */
+function offeredGpu(gpu: Gpu, exclude: Settings["gpus"]["exclude"]): Gpu {
+  const excluded = exclude.some((entry) => names(entry, gpu));
+  return excluded ? { ...gpu, unavailable: "excluded by the host's config" } : gpu;
+}
+
+function names(entry: string | number, gpu: Gpu): boolean {
+  return entry === gpu.uuid || String(entry) === String(gpu.minor);
+}
+
+export function hostPolicy({ cpus, jobs, swap, defaults }: Settings): HostPolicy {
+  return {
+    numaPlacement: cpus.numaPlacement,
+    cpusAreCores: cpus.countCores,
+    allowZeroCpus: cpus.allowZero,
+    maxJobs: jobs.max,
+    scheduleSwap: swap.schedule,
+    defaultMemoryBytes: defaults.memory,
+    defaultSwapBytes: defaults.swap,
+    defaultHugepageBytes: defaults.hugepages,
+    wholeHostIgnoresDefaults: defaults.wholeHostGetsAll,
+  };
+}
+
+function warningsOf(found: Topology, offered: Topology, config: Settings, allowance: Allowance): string[] {
+  const usable = new Set(found.cpus.map(({ id }) => id).filter((id) => allowance.cpus?.includes(id) ?? true));
+  const absent = config.cpus.offer?.filter((id) => !usable.has(id)) ?? [];
+  const strangers = config.gpus.exclude.filter((entry) => !found.gpus.some((gpu) => names(entry, gpu)));
+  return [
+    absent.length > 0 &&
+      `cpus.offer names CPUs ${formatIdList(absent)}, which are offline, absent or outside the agent's cgroup`,
+    offered.cpus.length === 0 && "no CPU is offered; see cpus.offer, cpus.exclude and the agent's cpuset",
+    offered.nodes.every((node) => node.memoryBytes === 0) &&
+      "no memory is offered; see memory.reserve and memory.offer",
+    found.gpus.length > 0 &&
+      strangers.length > 0 &&
+      `gpus.exclude names no GPU of this host: ${strangers.join(", ")}`,
+  ].filter((warning) => warning !== false);
+}
+
+/** What the host gives to jobs: its hardware, less what the agent's cgroup forbids and the config keeps back. */
+export function hostOffer(
+  found: Topology,
+  config: Settings,
+  allowance: Allowance,
+  drivers: readonly string[] = [],
+): { offer: HostOffer; warnings: string[] } {
+  const cpus = offeredCpus(found.cpus, config.cpus, allowance);
+  const isNeeded = (node: NumaNode) =>
+    node.memoryBytes + node.hugepageBytes > 0 || node.gpuMemory || cpus.some((cpu) => cpu.node === node.id);
+  const nodes = offeredNodes(found, config, allowance).filter(isNeeded);
+  const nearby = <Device extends { node: number | null }>(device: Device): Device =>
+    nodes.some(({ id }) => id === device.node) ? device : { ...device, node: null };
+  const topology: Topology = {
+    cpus,
+    nodes,
+    gpus: found.gpus.map((gpu) => nearby(offeredGpu(gpu, config.gpus.exclude))),
+    phis: found.phis.map(nearby),
+    swapBytes: afterReserve(found.swapBytes, config.swap.reserve),
+    hugepageSizeBytes: found.hugepageSizeBytes,
+  };
+  const { type, labels } = config.host;
+  return {
+    offer: {
+      topology,
+      policy: hostPolicy(config),
+      labels: { ...(type !== null && { type }), ...labels },
+      drivers: [...drivers],
+    },
+    warnings: warningsOf(found, topology, config, allowance),
+  };
+}
