@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
+import { renewingCredentials } from "./credentials.ts";
 import type { MemberRef } from "./names.ts";
 import { proxyAgents } from "./proxy.ts";
 
@@ -54,17 +55,19 @@ export function logChunkOffset(prefix: string, key: string): number | null {
     : null;
 }
 
-/** What every AWS SDK client takes to reach the cluster. On AWS, credentials come from the SDK's own chain. */
-export function clientConfig({
-  region,
-  endpoint,
-  credentials,
-}: Pick<Connection, "region" | "endpoint" | "credentials">) {
-  const agents = endpoint?.startsWith("http:") ? {} : proxyAgents();
+/**
+ * What every AWS SDK client takes to reach the cluster. On AWS, credentials come from the SDK's own chain.
+ * Time limits go in `http`: a `requestHandler` of the caller's own would drop the proxy.
+ */
+export function clientConfig(
+  { region, endpoint, credentials }: Pick<Connection, "region" | "endpoint" | "credentials">,
+  http: { connectionTimeout?: number; requestTimeout?: number; throwOnRequestTimeout?: boolean } = {},
+) {
+  const requestHandler = { ...http, ...(!endpoint?.startsWith("http:") && proxyAgents()) };
   return {
     region,
     ...(endpoint && { endpoint }),
-    ...(credentials && { credentials: { ...credentials } }),
-    ...(agents.httpsAgent && { requestHandler: agents }),
+    credentials: credentials ? { ...credentials } : renewingCredentials({ region, requestHandler }),
+    requestHandler,
   };
 }

@@ -1,0 +1,73 @@
+import {
+  ChangeMessageVisibilityCommand,
+  DeleteMessageCommand,
+  GetQueueAttributesCommand,
+  type Message,
+  ReceiveMessageCommand,
+  SQSClient,
+} from "@aws-sdk/client-sqs";
+import { clientConfig } from "../../events/connection.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import type { Whereabouts } from "./deployment.ts";
+import { DeadLetterKind, type Deployment } from "./deployment-record.ts";
+
+/** Hidden for this long, a message that is left is not met again in the same run. */
+const HOLD_SECONDS = 900;
+
+export function openSqs(where: Whereabouts): SQSClient {
+  return new SQSClient({ ...clientConfig(where), useQueueUrlAsEndpoint: false });
+}
+
+/** SQS's counts are approximate, and lag by up to a minute. */
+export async function countDeadLetters(
+  where: Whereabouts,
+  deployment: Deployment,
+): Promise<{ kind: DeadLetterKind; count: number }[]> {
+  const sqs = openSqs(where);
+  return mapLimited(DeadLetterKind.options, async (kind) => {
+    const { Attributes = {} } = await sqs.send(
+      new GetQueueAttributesCommand({
+        QueueUrl: deployment.deadLetters[kind],
+        AttributeNames: ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"],
+      }),
+    );
+    return { kind, count: Object.values(Attributes).reduce((sum, count) => sum + Number(count), 0) };
+  });
+}
+
+/** Shows up to `most` messages to `settle`, once each, and deletes those for which it returns true. */
+export async function drainQueue(
+  sqs: SQSClient,
+  { QueueUrl, most }: { QueueUrl: string; most: number },
+  settle: (message: Message) => Promise<boolean>,
+): Promise<void> {
+  const seen = new Set<string | undefined>();
+  const held = new Map<string | undefined, Message>();
+  try {
+    while (seen.size < most) {
+      const { Messages = [] } = await sqs.send(
+        new ReceiveMessageCommand({
+          QueueUrl,
+          MaxNumberOfMessages: Math.min(10, most - seen.size),
+          VisibilityTimeout: HOLD_SECONDS,
+          // A short poll asks only some of SQS's servers, and may miss messages.
+          WaitTimeSeconds: 1,
+          MessageSystemAttributeNames: ["All"],
+        }),
+      );
+      for (const message of Messages) held.set(message.MessageId, message);
+      const fresh = Messages.filter(({ MessageId }) => !seen.has(MessageId));
+      if (fresh.length === 0) return;
+      for (const message of fresh) {
+        seen.add(message.MessageId);
+        if (!(await settle(message))) continue;
+        await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle: message.ReceiptHandle }));
+        held.delete(message.MessageId);
+      }
+    }
+  } finally {
+    await mapLimited(held.values(), ({ ReceiptHandle }) =>
+      sqs.send(new ChangeMessageVisibilityCommand({ QueueUrl, ReceiptHandle, VisibilityTimeout: 0 })),
+    );
+  }
+}

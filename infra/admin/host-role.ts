@@ -1,0 +1,115 @@
+import {
+  AddRoleToInstanceProfileCommand,
+  AttachRolePolicyCommand,
+  CreateInstanceProfileCommand,
+  CreateRoleCommand,
+  DeleteInstanceProfileCommand,
+  DeleteRoleCommand,
+  DetachRolePolicyCommand,
+  GetInstanceProfileCommand,
+  GetRoleCommand,
+  type IAMClient,
+  RemoveRoleFromInstanceProfileCommand,
+  UpdateAssumeRolePolicyCommand,
+} from "@aws-sdk/client-iam";
+import { hostQueueSuffix } from "../../events/connection.ts";
+import { isError, unlessError } from "./aws-errors.ts";
+import type { Deployment } from "./deployment-record.ts";
+import { hostRoleName, TAGS } from "./names.ts";
+
+/** How a host comes by its role's short-lived credentials. */
+export type Identity =
+  { kind: "ssm" } | { kind: "ec2" } | { kind: "roles-anywhere"; trustAnchor: string; profile: string };
+
+export interface HostRole {
+  name: string;
+  arn: string;
+  /** The part of `SenderId` that AWS chooses. */
+  id: string;
+}
+
+const MISSING = "NoSuchEntityException";
+
+function trustStatement(identity: Identity, host: string, account: string): object {
+  switch (identity.kind) {
+    case "ec2":
+      return { Principal: { Service: "ec2.amazonaws.com" }, Action: "sts:AssumeRole" };
+    case "ssm":
+      return {
+        Principal: { Service: "ssm.amazonaws.com" },
+        Action: "sts:AssumeRole",
+        Condition: { StringEquals: { "aws:SourceAccount": account } },
+      };
+    case "roles-anywhere":
+      return {
+        Principal: { Service: "rolesanywhere.amazonaws.com" },
+        Action: ["sts:AssumeRole", "sts:TagSession", "sts:SetSourceIdentity"],
+        // Without the name, any certificate from this authority could be any host.
+        Condition: {
+          ArnEquals: { "aws:SourceArn": identity.trustAnchor },
+          StringEquals: { "aws:PrincipalTag/x509Subject/CN": host },
+        },
+      };
+  }
+}
+
+function roleNameOf({ name, connection }: Deployment, host: string): string {
+  return hostRoleName(name, connection.region, host);
+}
+
+async function ensureInstanceProfile(iam: IAMClient, RoleName: string): Promise<void> {
+  const profile = { InstanceProfileName: RoleName };
+  await unlessError("EntityAlreadyExistsException", iam.send(new CreateInstanceProfileCommand(profile)));
+  const { InstanceProfile } = await iam.send(new GetInstanceProfileCommand(profile));
+  if (!InstanceProfile?.Roles?.length)
+    await iam.send(new AddRoleToInstanceProfileCommand({ ...profile, RoleName }));
+}
+
+/** A role for this host alone, so that no choice of session name lets it pass for another. Safe to repeat. */
+export async function createHostRole(
+  iam: IAMClient,
+  deployment: Deployment,
+  { host, identity }: { host: string; identity: Identity },
+): Promise<HostRole> {
+  const RoleName = roleNameOf(deployment, host);
+  const PolicyArn = deployment.policies.host;
+  const trust = JSON.stringify({
+    Version: "2012-10-17",
+    Statement: [{ Effect: "Allow", ...trustStatement(identity, host, PolicyArn.split(":")[4] ?? "") }],
+  });
+  const create = new CreateRoleCommand({
+    RoleName,
+    Description: `Berth host ${host}`,
+    AssumeRolePolicyDocument: trust,
+    PermissionsBoundary: PolicyArn,
+    Tags: [
+      { Key: TAGS.host, Value: host },
+      { Key: TAGS.queue, Value: hostQueueSuffix(host) },
+    ],
+  });
+  const { Role } = await iam.send(create).catch(async (error: unknown) => {
+    if (!isError(error, "EntityAlreadyExistsException")) throw error;
+    await iam.send(new UpdateAssumeRolePolicyCommand({ RoleName, PolicyDocument: trust }));
+    return iam.send(new GetRoleCommand({ RoleName }));
+  });
+  if (!Role?.RoleId || !Role.Arn) throw new Error(`IAM did not describe role ${RoleName}`);
+  await iam.send(new AttachRolePolicyCommand({ RoleName, PolicyArn }));
+  if (identity.kind === "ec2") await ensureInstanceProfile(iam, RoleName);
+  return { name: RoleName, arn: Role.Arn, id: Role.RoleId };
+}
+
+/** The policy goes first: that ends the rights of credentials already issued. False if there was no role. */
+export async function deleteHostRole(iam: IAMClient, deployment: Deployment, host: string): Promise<boolean> {
+  const RoleName = roleNameOf(deployment, host);
+  const profile = { InstanceProfileName: RoleName };
+  await unlessError(
+    MISSING,
+    iam.send(new DetachRolePolicyCommand({ RoleName, PolicyArn: deployment.policies.host })),
+  );
+  const found = await unlessError(MISSING, iam.send(new GetInstanceProfileCommand(profile)));
+  if (found?.InstanceProfile?.Roles?.length) {
+    await iam.send(new RemoveRoleFromInstanceProfileCommand({ ...profile, RoleName }));
+  }
+  if (found) await iam.send(new DeleteInstanceProfileCommand(profile));
+  return (await unlessError(MISSING, iam.send(new DeleteRoleCommand({ RoleName })))) !== undefined;
+}

@@ -1,0 +1,93 @@
+import { DEFAULT_POOL } from "../../events/job-spec.ts";
+import { shardsOf } from "../../functions/store/layout.ts";
+import { PoolRecord, TenantRecord } from "../../functions/store/pool-records.ts";
+import { listingPrefix, type Store } from "../../functions/store/store.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { nearest, plural, quoted } from "../../shared/text.ts";
+
+export async function listTenants(store: Store): Promise<TenantRecord[]> {
+  return (await store.tenants.within(["tenants"])).map(({ value }) => value);
+}
+
+export async function listPools(store: Store): Promise<PoolRecord[]> {
+  return (await store.pools.within(["pools"])).map(({ value }) => value);
+}
+
+function requireAmong(kind: "tenant" | "pool", name: string, known: string[]): void {
+  if (known.includes(name)) return;
+  const near = nearest(name, known);
+  throw new InputError(
+    `there is no ${kind} ${quoted(name)}${near ? `; the nearest is ${near}` : ""}. "berth ${kind}s set" makes one`,
+  );
+}
+
+export async function requirePools(store: Store, pools: readonly string[]): Promise<void> {
+  const known = (await listPools(store)).map(({ pool }) => pool);
+  for (const pool of pools) requireAmong("pool", pool, known);
+}
+
+function given<T extends object>(change: T): Partial<T> {
+  return Object.fromEntries(Object.entries(change).filter(([, value]) => value !== undefined)) as Partial<T>;
+}
+
+/** Makes the tenant, or changes the fields that are given and keeps the rest. */
+export async function setTenant(store: Store, tenant: string, change: Partial<TenantRecord>): Promise<void> {
+  await requirePools(store, change.pools?.filter((pool) => pool !== "*") ?? []);
+  await store.tenants.update(tenant, (before) => {
+    if (!before && !change.users) {
+      throw new InputError(
+        `${tenant} is a new tenant, so say with --users which Unix users its jobs may run as`,
+      );
+    }
+    const defaults = { pools: ["*"], secretPrefixes: [`berth/${tenant}/`, `/berth/${tenant}/`] };
+    return TenantRecord.parse({ ...defaults, ...before, ...given(change), tenant });
+  });
+}
+
+export async function setPool(store: Store, pool: string, change: Partial<PoolRecord>): Promise<void> {
+  await store.pools.update(pool, (before) => PoolRecord.parse({ ...before, ...given(change), pool }));
+}
+
+export async function removeTenant(store: Store, tenant: string): Promise<void> {
+  const known = (await listTenants(store)).map((record) => record.tenant);
+  requireAmong("tenant", tenant, known);
+  const shards = shardsOf(listingPrefix(tenant, "active"));
+  const jobs = await Promise.all(shards.map((shard) => store.table.list(shard, { limit: 1 })));
+  if (jobs.flat().length > 0) {
+    throw new InputError(
+      `tenant ${tenant} has jobs that have not ended; cancel them, or stop new ones with "berth tenants set ${tenant} --users ''"`,
+    );
+  }
+  await store.tenants.delete(tenant);
+}
+
+export async function removePool(store: Store, pool: string): Promise<void> {
+  await requirePools(store, [pool]);
+  const hosts = (await store.hosts.within(shardsOf("hosts"))).filter(
+    ({ value }) => value.pool === pool && value.removedAt === null,
+  );
+  if (hosts[0]) {
+    throw new InputError(
+      `pool ${pool} has ${plural(hosts.length, "host")}, such as ${hosts[0].value.host}; "berth hosts remove" comes first`,
+    );
+  }
+  const waiting = await store.pending.within(shardsOf(`pending#${pool}`), { limit: 1 });
+  if (waiting[0]) {
+    const { tenant, jobId } = waiting[0].value;
+    throw new InputError(
+      `jobs wait in pool ${pool}, such as ${jobId} of tenant ${tenant}; cancel them first`,
+    );
+  }
+  await store.pools.delete(pool);
+}
+
+/** A new cluster's first pool and tenant. An upgrade brings back nothing that an operator has removed. */
+export async function seedRecords(
+  store: Store,
+  first: { tenant: string; users: string[] },
+): Promise<boolean> {
+  if ((await listPools(store)).length === 0) await setPool(store, DEFAULT_POOL, {});
+  if ((await listTenants(store)).length > 0) return false;
+  await setTenant(store, first.tenant, { users: first.users });
+  return true;
+}
