@@ -23,6 +23,11 @@ function named(settings: Settings, directory: string): AgentConfig {
   return {
     ...settings,
     host: { ...settings.host, name: settings.host.name ?? hostname() },
+    // The packages set this, so that a config written for a fleet needs to know nothing of their units.
+    cgroups: {
+      ...settings.cgroups,
+      parent: settings.cgroups.parent ?? (process.env.BERTH_AGENT_CGROUP || null),
+    },
     connection: resolve(directory, settings.connection),
     stateDir: resolve(directory, settings.stateDir),
   };
@@ -36,7 +41,7 @@ export async function resolveConfig(
   const directory = dirname(resolve(document.source));
   const fleet = readFleet(document);
   const { host } = Settings.parse(fleet.base);
-  const name = as.name ?? host.name ?? hostname();
+  const name = as.name ?? host.name ?? (process.env.BERTH_AGENT_HOST || hostname());
   const type = as.type ?? host.type ?? (host.typeFile && (await readType(resolve(directory, host.typeFile))));
   const { value, applied } = settingsFor(fleet, { name, type });
   return { config: named(validateDocument(Settings, document, value), directory), applied };
