@@ -1,0 +1,60 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Connection } from "../../events/connection.ts";
+import { hostStanding } from "../../functions/store/host-records.ts";
+import { PoolRecord } from "../../functions/store/pool-records.ts";
+import type { Store } from "../../functions/store/store.ts";
+import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
+import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
+import { hostConnection, hostPaths, type LocalHost, localHosts } from "./hosts.ts";
+import { keyIdOf } from "./keys.ts";
+import type { LocalState } from "./state.ts";
+
+const REPORT_WITHIN_MS = 2 * MINUTE_MS;
+
+/** Records a host, and its pool if that is new. Gives the connection that its agent needs. */
+export async function enrol(
+  store: Store,
+  state: LocalState,
+  host: string,
+  pool: string,
+): Promise<Connection> {
+  await store.pools.update(pool, (known) => (known ? undefined : PoolRecord.parse({ pool })));
+  const sender = keyIdOf({ role: "host", name: host });
+  const unheard = { enrolledAt: Date.now(), agent: null, drain: null, drainRequestedAt: 0, silence: null };
+  await store.hosts.update(host, (known) => ({ ...(known ?? unheard), host, pool, sender, removedAt: null }));
+  return hostConnection(state, host);
+}
+
+/** The table may still say READY from before a restart, so only a report sent since `since` counts. */
+async function hasReported(store: Store, host: string, since: number): Promise<boolean> {
+  const [record, profile, heartbeat] = await Promise.all([
+    store.hosts.get(host),
+    store.profiles.get(host),
+    store.heartbeats.get(host),
+  ]);
+  const heardAt = Math.max(profile?.value.sentAt ?? 0, heartbeat?.value.at ?? 0);
+  return !!record && heardAt >= since && ["READY", "DRAINED"].includes(hostStanding(record.value).state);
+}
+
+/** Starts the host's agent unless it runs already, and returns once the cluster has heard from it. */
+export async function ensureAgent(home: string, store: Store, { name }: LocalHost): Promise<void> {
+  const { agent, config } = hostPaths(home, name);
+  const since = Date.now();
+  const started = runningProcess(agent)
+    ? null
+    : startDaemon(agent, [programPath("berth-agent"), "run", "--config", config]);
+  const failure = (what: string) =>
+    new Error(`the agent of ${name} ${what}; see ${agent.log}\n${started?.lastWords() ?? ""}`.trim());
+  const deadline = performance.now() + REPORT_WITHIN_MS;
+  while (!(await hasReported(store, name, started ? since : 0))) {
+    if (!runningProcess(agent)) throw failure("stopped as it started");
+    if (performance.now() > deadline)
+      throw failure(`did not report within ${formatDuration(REPORT_WITHIN_MS)}`);
+    await sleep(25);
+  }
+}
+
+/** Their jobs go on. */
+export async function stopAgents(home: string): Promise<void> {
+  await Promise.all(localHosts(home).map(({ name }) => stopDaemon(hostPaths(home, name).agent)));
+}

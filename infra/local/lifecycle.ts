@@ -1,0 +1,169 @@
+import { randomBytes } from "node:crypto";
+import { accessSync, constants } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import type { Connection } from "../../events/connection.ts";
+import { DEFAULT_POOL } from "../../events/job-spec.ts";
+import type { Store } from "../../functions/store/store.ts";
+import { InputError, messageOf } from "../../shared/input-error.ts";
+import { configPath, readConfig, writeConfig } from "../client/config.ts";
+import { enrol, ensureAgent, stopAgents } from "./agents.ts";
+import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
+import { hostPaths, type LocalHost, localHosts, machineName, writeHost } from "./hosts.ts";
+import { withLock } from "./locks.ts";
+import { LOCAL_TENANT } from "./names.ts";
+import { randomPort } from "./ports.ts";
+import { makePrivateDirectory } from "./private-files.ts";
+import { type LocalState, LocalTiming, pathsIn, readState, writeState } from "./state.ts";
+import { jobsOn, operatorConnection, withStore } from "./table-access.ts";
+
+export interface StartOptions {
+  transient?: boolean;
+  timing?: Partial<LocalTiming>;
+  /** Agent settings for this machine's host, in place of those it had. False adds no such host. */
+  primary?: LocalHost["settings"] | false;
+}
+
+/** Runs `work` while nothing else starts or stops any part of the cluster. */
+export function changeCluster<T>(home: string, work: () => Promise<T>): Promise<T> {
+  if (process.platform !== "linux") throw new InputError("a local cluster runs only on Linux");
+  try {
+    makePrivateDirectory(home);
+    accessSync(home, constants.W_OK);
+  } catch (error) {
+    throw new InputError(
+      `cannot keep a cluster in ${home}: ${messageOf(error)}; set BERTH_HOME to a folder of yours`,
+    );
+  }
+  return withLock(pathsIn(home).locks.change, work);
+}
+
+/** The cluster's state if its control plane runs. */
+export function runningState(home: string): LocalState | undefined {
+  const state = readState(home);
+  return state && runningProcess(pathsIn(home).controlPlane) ? state : undefined;
+}
+
+export function requireRunning(home: string): LocalState {
+  const state = runningState(home);
+  if (!state) throw new InputError(`no local cluster is running in ${home}; run "berth local up --detach"`);
+  return state;
+}
+
+/** Whether `cluster.json` names some cluster other than the one kept in this home. */
+export function namesAnotherCluster(home: string): boolean {
+  const config = readConfig(home);
+  return !!config && !(readState(home) && config.endpoint?.startsWith("http://127.0.0.1:"));
+}
+
+async function startControlPlane(
+  home: string,
+  { transient = false, timing }: StartOptions,
+): Promise<LocalState> {
+  const fresh = {
+    version: 1 as const,
+    id: randomBytes(4).toString("hex"),
+    secret: randomBytes(32).toString("hex"),
+  };
+  const before = {
+    ...(readState(home) ?? { ...fresh, port: randomPort() }),
+    transient,
+    timing: LocalTiming.parse(timing ?? {}),
+  };
+  writeState(home, before);
+  const { controlPlane } = pathsIn(home);
+  const args = [programPath("berth"), "local", "serve"];
+  const { child, lastWords } = startDaemon(controlPlane, args, { ipc: true, env: { BERTH_HOME: home } });
+  await new Promise((resolve, reject) => {
+    child.once("message", resolve);
+    child.once("error", reject);
+    child.once("disconnect", () =>
+      reject(new Error(`the local cluster did not start; see ${controlPlane.log}\n${lastWords()}`)),
+    );
+  });
+  child.disconnect();
+  const state = requireRunning(home);
+  // Something else took the old port, and the agents are still calling it.
+  if (state.port !== before.port) await stopAgents(home);
+  return state;
+}
+
+/** Adds a host or changes it, restarting its agent if it must. The caller holds the lock. */
+export async function placeHost(
+  home: string,
+  state: LocalState,
+  store: Store,
+  host: LocalHost,
+): Promise<void> {
+  await enrol(store, state, host.name, host.pool);
+  const before = localHosts(home).find(({ name }) => name === host.name);
+  if (!isDeepStrictEqual(before, host)) await stopDaemon(hostPaths(home, host.name).agent);
+  writeHost(home, state, host);
+  if (host.managed) await ensureAgent(home, store, host);
+}
+
+async function startHosts(home: string, state: LocalState, store: Store, settings: StartOptions["primary"]) {
+  const known = localHosts(home);
+  const primary = known.find((host) => host.primary);
+  if (settings || (!primary && settings !== false)) {
+    const machine = {
+      version: 1,
+      name: machineName(),
+      pool: DEFAULT_POOL,
+      primary: true,
+      managed: true,
+    } as const;
+    await placeHost(home, state, store, { ...(primary ?? machine), settings: settings || {} });
+  }
+  await Promise.all(
+    localHosts(home).map(async (host) => {
+      const record = await store.hosts.get(host.name);
+      if (record && record.value.removedAt !== null) return stopDaemon(hostPaths(home, host.name).agent);
+      if (!record) await enrol(store, state, host.name, host.pool);
+      writeHost(home, state, host);
+      if (host.managed) await ensureAgent(home, store, host);
+    }),
+  );
+}
+
+/** Starts whatever part is not running. The caller holds the lock. */
+export async function start(
+  home: string,
+  options: StartOptions,
+): Promise<{ state: LocalState; started: boolean }> {
+  if (namesAnotherCluster(home))
+    throw new InputError(
+      `${configPath(home)} names another cluster; set BERTH_HOME to a new folder for a local one`,
+    );
+  const running = runningState(home);
+  const state = running ?? (await startControlPlane(home, options));
+  try {
+    if (state.transient && !options.transient) writeState(home, { ...state, transient: false });
+    const connection = operatorConnection(state);
+    if (readConfig(home)?.endpoint !== connection.endpoint)
+      writeConfig({ ...connection, tenant: LOCAL_TENANT, operator: true }, home);
+    await withStore(state, (store) => startHosts(home, state, store, options.primary));
+  } catch (error) {
+    if (!running) await stop(home);
+    throw error;
+  }
+  return { state, started: !running };
+}
+
+/** Stops the agents, then the control plane. The caller holds the lock. `jobsLeft` is null if it cannot be known. */
+export async function stop(home: string): Promise<{ jobsLeft: number | null }> {
+  await stopAgents(home);
+  const state = runningState(home);
+  const names = localHosts(home).map(({ name }) => name);
+  const jobsLeft = state ? await withStore(state, (store) => jobsOn(store, names)).catch(() => null) : null;
+  await stopDaemon(pathsIn(home).controlPlane);
+  return { jobsLeft };
+}
+
+/** Enrols a host whose agent someone else will run. */
+export function enrolLocalHost(
+  home: string,
+  { host, pool }: { host: string; pool: string },
+): Promise<Connection> {
+  const state = requireRunning(home);
+  return withStore(state, (store) => enrol(store, state, host, pool));
+}

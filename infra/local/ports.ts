@@ -1,0 +1,29 @@
+import { randomInt } from "node:crypto";
+import { once } from "node:events";
+import type { Server } from "node:http";
+import { codeOf } from "../../shared/input-error.ts";
+
+const MOST_TRIES = 50;
+const unprivilegedPort = () => randomInt(20_000, 32_000);
+
+/**
+ * Below the range that the kernel lends to outgoing connections. Root takes a port that no other user can, so that
+ * none can stand in for a dead control plane and command its agents.
+ */
+export function randomPort(): number {
+  return process.getuid?.() === 0 ? randomInt(700, 990) : unprivilegedPort();
+}
+
+/** On loopback, at the wanted port or else a free one. */
+export async function listen(server: Server, wanted: number): Promise<number> {
+  for (let port = wanted, tries = 1; ; tries++) {
+    try {
+      await once(server.listen(port, "127.0.0.1"), "listening");
+      return port;
+    } catch (error) {
+      const code = codeOf(error);
+      if (tries === MOST_TRIES || (code !== "EADDRINUSE" && code !== "EACCES")) throw error;
+      port = code === "EACCES" ? unprivilegedPort() : randomPort();
+    }
+  }
+}

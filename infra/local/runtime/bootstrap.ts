@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  CreateTableCommand,
+  DescribeTableCommand,
+  type DynamoDBClient,
+  ResourceInUseException,
+} from "@aws-sdk/client-dynamodb";
+import { DEFAULT_POOL, Priority } from "../../../events/job-spec.ts";
+import { DynamoTable, tableDefinition } from "../../../functions/aws/dynamo-table.ts";
+import { newId } from "../../../functions/new-id.ts";
+import { PoolRecord, TenantRecord } from "../../../functions/store/pool-records.ts";
+import { openStore, type Store } from "../../../functions/store/store.ts";
+import { LOCAL_TENANT, TABLE } from "../names.ts";
+
+const MOST_LOOKS = 2000;
+
+async function createTable(dynamo: DynamoDBClient): Promise<void> {
+  try {
+    await dynamo.send(new CreateTableCommand(tableDefinition(TABLE)));
+  } catch (error) {
+    if (!(error instanceof ResourceInUseException)) throw error;
+  }
+  for (let looks = 0; looks < MOST_LOOKS; looks++) {
+    const { Table } = await dynamo.send(new DescribeTableCommand({ TableName: TABLE }));
+    if (Table?.TableStatus === "ACTIVE") return;
+    await sleep(2);
+  }
+  throw new Error("the table was left half made; remove it and start again");
+}
+
+/** Makes the table, the default pool and the local tenant. What an operator has changed since stays. */
+export async function bootstrap(dynamo: DynamoDBClient): Promise<Store> {
+  await createTable(dynamo);
+  const store = openStore(new DynamoTable(dynamo, TABLE), newId);
+  const tenant = TenantRecord.parse({
+    tenant: LOCAL_TENANT,
+    users: ["*"],
+    pools: ["*"],
+    secretPrefixes: [""],
+    maxPriority: Priority.maxValue,
+  });
+  await store.pools.update(DEFAULT_POOL, (known) =>
+    known ? undefined : PoolRecord.parse({ pool: DEFAULT_POOL }),
+  );
+  await store.tenants.update(LOCAL_TENANT, (known) => (known ? undefined : tenant));
+  return store;
+}

@@ -1,0 +1,174 @@
+import { randomUUID } from "node:crypto";
+import { appendFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Context, SQSBatchResponse, SQSRecord } from "aws-lambda";
+import { type HandlerName, ROUTES, type Route } from "../../../events/routing.ts";
+import type { Log } from "../../../functions/ports.ts";
+import { MINUTE_MS, SECOND_MS } from "../../../shared/units.ts";
+import { QUEUES, queueArn, REGION } from "../names.ts";
+import type { BusEvent } from "../services/bus.ts";
+import { matches } from "../services/event-pattern.ts";
+import type { Queues } from "../services/queues.ts";
+import { Dispatcher, type DispatchRules } from "./dispatcher.ts";
+import type { Inbox, KeptEvent } from "./inbox.ts";
+
+/** Each handler checks the event that it is given. */
+export type Handlers = Record<HandlerName, (event: never, context: Context) => Promise<unknown>>;
+
+export interface WiringParts {
+  handlers: Handlers;
+  queues: Queues;
+  inbox: Inbox;
+  deadLetterFile: string;
+  tickMs: number;
+  retryAfterMs?: readonly number[];
+  log: Log;
+}
+
+type From<Source> = Extract<Route, { from: Source }>;
+type Message = Awaited<ReturnType<Queues["receive"]>>[number];
+
+const RETRY_AFTER_MS = [50, 250, SECOND_MS, 5 * SECOND_MS];
+const EVENTS_AT_ONCE = 16;
+const BATCHES_AT_ONCE = 2;
+const TIME_LIMIT_MS = MINUTE_MS;
+
+function lambdaContext(functionName: string): Context {
+  const endsAt = Date.now() + TIME_LIMIT_MS;
+  const context = {
+    functionName,
+    awsRequestId: randomUUID(),
+    getRemainingTimeInMillis: () => endsAt - Date.now(),
+  };
+  return context as Context;
+}
+
+function recordOf(queue: string, message: Message, tries: number): SQSRecord {
+  return {
+    messageId: message.MessageId ?? "",
+    receiptHandle: message.ReceiptHandle ?? "",
+    body: message.Body,
+    md5OfBody: message.MD5OfBody,
+    attributes: {
+      SentTimestamp: "",
+      ApproximateFirstReceiveTimestamp: "",
+      ...message.Attributes,
+      ApproximateReceiveCount: String(tries),
+    },
+    messageAttributes: {},
+    eventSource: "aws:sqs",
+    eventSourceARN: queueArn(queue),
+    awsRegion: REGION,
+  };
+}
+
+/** Invokes the handlers as the routing table says: what EventBridge and Lambda do on AWS. */
+export class Wiring {
+  private readonly busRoutes: { route: From<"bus">; dispatcher: Dispatcher<KeptEvent> }[] = [];
+  private readonly dispatchers: { idle: boolean }[] = [];
+  private readonly stopped = new AbortController();
+
+  constructor(private readonly parts: WiringParts) {}
+
+  start(): void {
+    for (const route of ROUTES) {
+      if (route.from === "bus") this.takeEvents(route);
+      else if (route.from === "queue") void this.poll(route);
+      else void this.schedule(route);
+    }
+    for (const kept of this.parts.inbox.leftOver()) this.route(kept.event, kept);
+  }
+
+  /** Once this returns, the event outlives the process. */
+  route(event: BusEvent, kept?: KeptEvent): void {
+    for (const { route, dispatcher } of this.busRoutes) {
+      if (matches(route.pattern, event)) dispatcher.add(kept ?? this.parts.inbox.keep(event));
+    }
+  }
+
+  get idle(): boolean {
+    return this.dispatchers.every(({ idle }) => idle);
+  }
+
+  /** Gives work in hand a while to finish. The tick repairs whatever does not. */
+  async stop(withinMs: number): Promise<void> {
+    const deadline = performance.now() + withinMs;
+    do await sleep(10);
+    while (!this.idle && performance.now() < deadline);
+    this.stopped.abort();
+  }
+
+  private async invoke(route: Route, event: object): Promise<unknown> {
+    try {
+      return await this.parts.handlers[route.handler](event as never, lambdaContext(route.handler));
+    } catch (error) {
+      this.parts.log.error({ err: error, handler: route.handler }, "a handler failed");
+      throw error;
+    }
+  }
+
+  private dispatcher<T>(rules: Omit<DispatchRules<T>, "retryAfterMs">): Dispatcher<T> {
+    const dispatcher = new Dispatcher({ ...rules, retryAfterMs: this.parts.retryAfterMs ?? RETRY_AFTER_MS });
+    this.dispatchers.push(dispatcher);
+    return dispatcher;
+  }
+
+  private deadLetter(route: Route, message: unknown): void {
+    const { deadLetterFile, log } = this.parts;
+    log.error({ route: route.name, file: deadLetterFile }, "gave up on a message");
+    const letter = { version: 1, at: Date.now(), route: route.name, message };
+    appendFileSync(deadLetterFile, `${JSON.stringify(letter)}\n`, { mode: 0o600 });
+  }
+
+  private takeEvents(route: From<"bus">): void {
+    const dispatcher = this.dispatcher<KeptEvent>({
+      batchSize: 1,
+      atOnce: EVENTS_AT_ONCE,
+      handle: async (batch) => {
+        for (const { item } of batch) {
+          await this.invoke(route, item.event);
+          this.parts.inbox.drop(item);
+        }
+        return [];
+      },
+      giveUp: (kept) => {
+        this.deadLetter(route, kept.event);
+        this.parts.inbox.drop(kept);
+      },
+    });
+    this.busRoutes.push({ route, dispatcher });
+  }
+
+  /** fauxqs gives out one message of a FIFO group at a time, so messages leave it at once and are batched here. */
+  private async poll(route: From<"queue">): Promise<void> {
+    const { queues } = this.parts;
+    const name = QUEUES[route.queue];
+    const dispatcher = this.dispatcher<Message>({
+      batchSize: route.batchSize,
+      atOnce: name.endsWith(".fifo") ? 1 : BATCHES_AT_ONCE,
+      handle: async (batch) => {
+        const Records = batch.map(({ item, tries }) => recordOf(name, item, tries));
+        const answer = (await this.invoke(route, { Records })) as SQSBatchResponse | undefined;
+        const failed = new Set(answer?.batchItemFailures.map(({ itemIdentifier }) => itemIdentifier));
+        return batch.map(({ item }) => item).filter(({ MessageId = "" }) => failed.has(MessageId));
+      },
+      giveUp: ({ Body, Attributes }) => this.deadLetter(route, { Body, Attributes }),
+    });
+    const { signal } = this.stopped;
+    while (!signal.aborted) {
+      for (const message of await queues.receive(name, { MaxNumberOfMessages: 10 }, MINUTE_MS, signal)) {
+        queues.acknowledge(name, message.ReceiptHandle ?? "");
+        dispatcher.add(message, message.Attributes.MessageGroupId);
+      }
+    }
+  }
+
+  private async schedule(route: From<"schedule">): Promise<void> {
+    while (!this.stopped.signal.aborted) {
+      const event = { source: "aws.events", "detail-type": "Scheduled Event", detail: {} };
+      // `invoke` has logged the failure, and the next tick is the retry.
+      await this.invoke(route, event).catch(() => {});
+      await sleep(this.parts.tickMs);
+    }
+  }
+}

@@ -1,0 +1,71 @@
+import type { Log } from "../../../functions/ports.ts";
+import type { Store } from "../../../functions/store/store.ts";
+import { endpointAt } from "../names.ts";
+import { listen } from "../ports.ts";
+import { bootstrap } from "../runtime/bootstrap.ts";
+import { directClients } from "../runtime/direct-clients.ts";
+import { pathsIn } from "../state.ts";
+import type { Service } from "./api.ts";
+import { type BusEvent, busService } from "./bus.ts";
+import { combineServices, createEndpoint } from "./endpoint.ts";
+import { Objects } from "./objects.ts";
+import { Queues } from "./queues.ts";
+import { recording } from "./recording.ts";
+import { Rules } from "./rules.ts";
+import { s3Service } from "./s3.ts";
+import { secretsService } from "./secrets.ts";
+import { sqsService } from "./sqs.ts";
+import { openTable } from "./table.ts";
+
+export interface ServiceSettings {
+  home: string;
+  secret: string;
+  /** Taken if it is free. */
+  port: number;
+  log: Log;
+  /** Is given each event on the bus before it is acknowledged. */
+  route(event: BusEvent): void;
+  /** A file that gets a line for each call. */
+  recordTo?: string;
+}
+
+export interface EmbeddedServices {
+  port: number;
+  /** All of them, for callers in this process. */
+  service: Service;
+  queues: Queues;
+  store: Store;
+  /** The table stays open until the process ends. */
+  close(): void;
+}
+
+/** The AWS services that Berth uses, in this process, behind one endpoint. */
+export async function startServices(settings: ServiceSettings): Promise<EmbeddedServices> {
+  const { log, route } = settings;
+  const paths = pathsIn(settings.home);
+  const table = openTable(paths.table);
+  const store = await bootstrap(directClients(table, endpointAt(settings.port)).dynamo);
+
+  // Queue URLs hold the port, so it is taken first. Nothing below waits, so no request comes before `service` is set.
+  const endpoint = createEndpoint(
+    settings.secret,
+    recording((request) => service(request), settings.recordTo),
+  );
+  const port = await listen(endpoint, settings.port);
+  const queues = new Queues(port, paths.queues);
+  const secrets = secretsService(paths.secrets);
+  const byTarget = {
+    DynamoDB_20120810: table,
+    AmazonSQS: sqsService(queues),
+    AWSEvents: busService({ rules: new Rules(paths.rules), queues, log, route }),
+    secretsmanager: secrets,
+    AmazonSSM: secrets,
+  };
+  const service: Service = combineServices(byTarget, s3Service(new Objects(paths.logs)), log);
+
+  const close = () => {
+    endpoint.close();
+    endpoint.closeAllConnections();
+  };
+  return { port, service, queues, store, close };
+}

@@ -1,0 +1,34 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import * as z from "zod";
+import { ApiError, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
+
+/** Secrets Manager and Parameter Store, for reading: a secret is the file of its name, less a final newline. */
+export function secretsService(directory: string): Service {
+  const read = async (name: string, errorIfMissing: string) => {
+    const path = join(directory, name);
+    const climbs = name.split("/").includes("..");
+    const text = climbs ? undefined : await readFile(path, "utf8").catch(() => undefined);
+    if (text === undefined)
+      throw new ApiError(errorIfMissing, `no file ${name} can be read under ${directory}`);
+    return text.replace(/^\uFEFF|\r?\n$/g, "");
+  };
+
+  return async (request) => {
+    if (request.caller.role === "tenant") throw denied(request.caller, "read secrets");
+    switch (actionOf(request)) {
+      case "GetSecretValue": {
+        const { SecretId } = inputOf(request, z.object({ SecretId: z.string() }));
+        return json({ Name: SecretId, SecretString: await read(SecretId, "ResourceNotFoundException") });
+      }
+      case "GetParameter": {
+        const { Name } = inputOf(request, z.object({ Name: z.string() }));
+        return json({
+          Parameter: { Name, Type: "SecureString", Value: await read(Name, "ParameterNotFound") },
+        });
+      }
+      default:
+        throw unsupported(actionOf(request));
+    }
+  };
+}

@@ -1,0 +1,40 @@
+import { existsSync, readFileSync } from "node:fs";
+import { hostStanding } from "../../functions/store/host-records.ts";
+import { runningProcess } from "./daemons.ts";
+import { cgroupPrefix, hostPaths, localHosts } from "./hosts.ts";
+import { endpointAt } from "./names.ts";
+import { pathsIn, readState } from "./state.ts";
+import { jobsOn, withStore } from "./table-access.ts";
+
+/** The cluster's processes, as `berth local status --json` shows them. Null where the home holds no cluster. */
+export async function localStatus(home: string) {
+  const state = readState(home);
+  if (!state) return null;
+  const paths = pathsIn(home);
+  const pid = runningProcess(paths.controlPlane)?.pid ?? null;
+  const standingOf = (name: string) =>
+    withStore(state, async (store) => {
+      const record = await store.hosts.get(name);
+      return { state: record ? hostStanding(record.value).state : null, jobs: await jobsOn(store, [name]) };
+    });
+  const hosts = localHosts(home).map(async ({ name, pool, primary }) => {
+    const { agent, config } = hostPaths(home, name);
+    const standing = pid === null ? { state: null, jobs: null } : await standingOf(name);
+    const files = { config, log: agent.log, cgroupPrefix: cgroupPrefix(state, name) };
+    return { name, pool, primary, pid: runningProcess(agent)?.pid ?? null, ...standing, ...files };
+  });
+  const letters = existsSync(paths.deadLetters)
+    ? readFileSync(paths.deadLetters, "utf8").split("\n").length - 1
+    : 0;
+  return {
+    running: pid !== null,
+    pid,
+    endpoint: endpointAt(state.port),
+    transient: state.transient,
+    timing: state.timing,
+    log: paths.controlPlane.log,
+    deadLetters: letters,
+    hosts: await Promise.all(hosts),
+  };
+}
+export type LocalStatus = NonNullable<Awaited<ReturnType<typeof localStatus>>>;

@@ -1,0 +1,39 @@
+import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { clientConfig } from "../../events/connection.ts";
+import { jobKey, parseJobKey } from "../../events/names.ts";
+import { DynamoTable } from "../../functions/aws/dynamo-table.ts";
+import { newId } from "../../functions/new-id.ts";
+import { shardsOf } from "../../functions/store/layout.ts";
+import { listingPrefix, openStore, type Store } from "../../functions/store/store.ts";
+import { credentialsOf } from "./keys.ts";
+import { connectionAt, TABLE } from "./names.ts";
+import type { LocalState } from "./state.ts";
+
+export function operatorConnection({ port, secret }: LocalState) {
+  return connectionAt(port, credentialsOf(secret, { role: "operator" }));
+}
+
+/** The table of a running cluster, as its operator. */
+export async function withStore<T>(state: LocalState, work: (store: Store) => Promise<T>): Promise<T> {
+  const requestHandler = { requestTimeout: 30_000, throwOnRequestTimeout: true };
+  const client = new DynamoDBClient({ ...clientConfig(operatorConnection(state)), requestHandler });
+  try {
+    return await work(openStore(new DynamoTable(client, TABLE), newId));
+  } finally {
+    client.destroy();
+  }
+}
+
+/** Whether any tenant has a job that has not ended. */
+export async function hasActiveJobs(store: Store): Promise<boolean> {
+  const tenants = await store.tenants.within(["tenants"]);
+  const shards = tenants.flatMap(({ value }) => shardsOf(listingPrefix(value.tenant, "active")));
+  const pages = await Promise.all(shards.map((shard) => store.table.list(shard, { limit: 1 })));
+  return pages.some((page) => page.length > 0);
+}
+
+/** How many jobs hold resources on these hosts. */
+export async function jobsOn(store: Store, hosts: readonly string[]): Promise<number> {
+  const holds = (await store.ledgers.getMany(hosts)).flatMap((ledger) => ledger?.value.holds ?? []);
+  return new Set(holds.map(({ id }) => jobKey(parseJobKey(id)))).size;
+}
