@@ -31,6 +31,8 @@ export const CgroupLocation = z.object({
   name: z.string(),
   /** The directory for each controller. On v2 they are all the same, and `unified` names it too. */
   paths: z.record(z.string(), z.string()),
+  /** Devices are restricted once, at creation, so what that left unenforced must be remembered. */
+  deviceGaps: z.array(z.string()).optional(),
 });
 export type CgroupLocation = z.infer<typeof CgroupLocation>;
 

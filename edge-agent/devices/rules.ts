@@ -58,3 +58,10 @@ export function mergeRules(rules: readonly DeviceRule[]): DeviceRule[] {
   }
   return [...merged.values()];
 }
+
+/** Whether some device can be read or written under both rules. Making a node opens nothing. */
+export function overlaps(a: DeviceRule, b: DeviceRule): boolean {
+  const meet = (x: number | null, y: number | null) => x === null || y === null || x === y;
+  const opens = [..."rw"].some((letter) => a.access.includes(letter) && b.access.includes(letter));
+  return opens && a.type === b.type && meet(a.major, b.major) && meet(a.minor, b.minor);
+}

@@ -1,0 +1,64 @@
+import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { codeOf, messageOf } from "../../shared/input-error.ts";
+import { attachFilter } from "../devices/bpf-attach.ts";
+import { compileFilter } from "../devices/bpf-program.ts";
+import { type DevicePolicy, type DeviceRule, formatRule, overlaps, parseRule } from "../devices/rules.ts";
+import { readText, writeText } from "./files.ts";
+import type { CgroupVersion } from "./types.ts";
+import type { Target } from "./writer.ts";
+
+/** The kernel takes one rule in each write. */
+function writeRules(path: string, rules: readonly DeviceRule[], passOver?: string): void {
+  const fd = openSync(path, constants.O_WRONLY);
+  try {
+    for (const rule of rules) {
+      try {
+        writeSync(fd, formatRule(rule));
+      } catch (error) {
+        if (passOver === undefined || codeOf(error) !== passOver) throw error;
+      }
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function restrictV1(directory: string, { mode, rules }: DevicePolicy): string[] {
+  if (mode === "allow") {
+    writeText(`${directory}/devices.deny`, "a");
+    // EPERM here is a device that the agent itself may not open.
+    writeRules(`${directory}/devices.allow`, rules, "EPERM");
+    return [];
+  }
+  writeRules(`${directory}/devices.deny`, rules);
+  // Beneath a cgroup that has an allow list, a denial removes only an entry for exactly that device.
+  const inherited = (readText(`${directory}/devices.list`) ?? "")
+    .split("\n")
+    .filter((line) => /^[bc]/.test(line));
+  const wider = inherited
+    .flatMap(parseRule)
+    .find((allowed) => rules.some((denied) => overlaps(allowed, denied)));
+  return wider
+    ? [`devices: the agent's cgroup allows "${formatRule(wider)}", which v1 cannot narrow; set devices.allow`]
+    : [];
+}
+
+/** Returns what is left unenforced. */
+export async function restrictDevices(
+  version: CgroupVersion,
+  { paths, missing }: Target,
+  policy: DevicePolicy | null,
+): Promise<string[]> {
+  if (policy === null) return [];
+  const directory = version === "v1" ? paths.devices : paths.unified;
+  if (directory === undefined) return [`devices: ${missing.devices ?? "this job has no devices cgroup"}`];
+  try {
+    if (version === "v1") return restrictV1(directory, policy);
+    const why = await attachFilter(directory, compileFilter(policy));
+    return why === null ? [] : [`devices: ${why}`];
+  } catch (error) {
+    if (codeOf(error) === "EPERM" || codeOf(error) === "EACCES")
+      return ["devices: only root may restrict devices"];
+    throw new Error(`could not restrict devices: ${messageOf(error)}`, { cause: error });
+  }
+}

@@ -1,0 +1,126 @@
+import {
+  closeSync,
+  constants,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readSync,
+  statSync,
+  writeSync,
+} from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../../shared/input-error.ts";
+
+/** ENODEV is what an open control file gives once its cgroup has been removed. */
+export function isGone(error: unknown): boolean {
+  return codeOf(error) === "ENOENT" || codeOf(error) === "ENODEV";
+}
+
+// Control files give their size as 0, for which readFileSync allocates 64 KiB each time.
+const chunk = Buffer.allocUnsafe(16_384);
+
+/** Null where the kernel has no such file. */
+export function readText(path: string): string | null {
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, "r");
+    let text = "";
+    for (let size = readSync(fd, chunk); size > 0; size = readSync(fd, chunk))
+      text += chunk.toString("latin1", 0, size);
+    return text.trim();
+  } catch (error) {
+    if (isGone(error) || codeOf(error) === "EOPNOTSUPP") return null;
+    throw error;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+/** Never creates the file: a missing one must fail with ENOENT, not EACCES. */
+export function writeText(path: string, value: string): void {
+  const fd = openSync(path, constants.O_WRONLY);
+  try {
+    writeSync(fd, `${value}\n`);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function writeIfPresent(path: string, value: string): boolean {
+  try {
+    writeText(path, value);
+    return true;
+  } catch (error) {
+    if (isGone(error)) return false;
+    throw error;
+  }
+}
+
+/** Null for a missing file, for v2's `max`, and for the huge number that means the same on v1. */
+export function numberIn(text: string | null): number | null {
+  return text !== null && /^\d+$/.test(text) && Number.isSafeInteger(Number(text)) ? Number(text) : null;
+}
+
+/** One figure from a file of `key value` lines. */
+export function fieldIn(text: string | null, key: string): number | null {
+  const line = text?.split("\n").find((each) => each.startsWith(`${key} `));
+  return numberIn(line?.slice(key.length + 1) ?? null);
+}
+
+/** False if it was there already. */
+export function makeDirectory(path: string): boolean {
+  try {
+    mkdirSync(path, 0o755);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === "EEXIST") return false;
+    throw error;
+  }
+}
+
+export function childNames(directory: string): string[] {
+  try {
+    const entries = readdirSync(directory, { withFileTypes: true });
+    return entries.filter((entry) => entry.isDirectory()).map((entry) => entry.name);
+  } catch (error) {
+    if (isGone(error)) return [];
+    throw error;
+  }
+}
+
+/** A cgroup and all beneath it, deepest first. */
+export function subtree(directory: string): string[] {
+  // A directory's link count is two plus its subdirectories, which spares listing a leaf's many files.
+  if ((statSync(directory, { throwIfNoEntry: false })?.nlink ?? 2) === 2) return [directory];
+  return [...childNames(directory).flatMap((name) => subtree(join(directory, name))), directory];
+}
+
+/** A process in another pid namespace is listed as 0, which `kill` would take for our own group. */
+export function pidsIn(directory: string): number[] {
+  const lines = readText(join(directory, "cgroup.procs"))?.split("\n") ?? [];
+  return lines.map(Number).filter((pid) => pid > 0);
+}
+
+/** The directory for each controller. */
+export type Paths = Readonly<Record<string, string>>;
+
+/** Co-mounted controllers share a directory. */
+export function directoriesOf(paths: Paths): string[] {
+  return [...new Set(Object.values(paths))];
+}
+
+export function beneath(paths: Paths, name: string): Paths {
+  return Object.fromEntries(
+    Object.entries(paths).map(([controller, path]) => [controller, join(path, name)]),
+  );
+}
+
+/** Reads a control file of one cgroup. Null where the controller or the file is missing. */
+export type Read = (controller: string, file: string) => string | null;
+
+export function readerOf(paths: Paths): Read {
+  return (controller, file) => {
+    const directory = paths[controller];
+    return directory === undefined ? null : readText(`${directory}/${file}`);
+  };
+}

@@ -1,0 +1,39 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { fieldIn, type Paths, readText, subtree, writeIfPresent } from "./files.ts";
+import type { CgroupVersion } from "./types.ts";
+
+/** Asks often at first, since the kernel is nearly always done at once. False if time ran out. */
+export async function pollUntil(done: () => boolean, timeoutMs: number): Promise<boolean> {
+  const deadline = performance.now() + timeoutMs;
+  for (let pauseMs = 1; !done(); pauseMs = Math.min(pauseMs * 2, 100)) {
+    if (performance.now() >= deadline) return false;
+    await sleep(pauseMs);
+  }
+  return true;
+}
+
+export interface Freezer {
+  /** Asks the kernel to stop every process. False if there is no freezer. */
+  begin(): boolean;
+  isFrozen(): boolean;
+  thaw(): void;
+  /** Also the cgroups beneath, which may have been frozen in their own right. */
+  thawAll(): void;
+}
+
+export function freezerOf(version: CgroupVersion, paths: Paths): Freezer {
+  const directory = version === "v1" ? paths.freezer : paths.unified;
+  if (directory === undefined) return { begin: () => false, isFrozen: () => false, thaw() {}, thawAll() {} };
+  const [file, frozen, thawed] =
+    version === "v1" ? ["freezer.state", "FROZEN", "THAWED"] : ["cgroup.freeze", "1", "0"];
+  const thaw = (each: string) => writeIfPresent(`${each}/${file}`, thawed);
+  return {
+    begin: () => writeIfPresent(`${directory}/${file}`, frozen),
+    isFrozen: () =>
+      version === "v1"
+        ? readText(`${directory}/${file}`) === frozen
+        : fieldIn(readText(`${directory}/cgroup.events`), "frozen") === 1,
+    thaw: () => void thaw(directory),
+    thawAll: () => subtree(directory).forEach(thaw),
+  };
+}

@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { codeOf } from "../../shared/input-error.ts";
+import {
+  directoriesOf,
+  fieldIn,
+  makeDirectory,
+  numberIn,
+  type Paths,
+  pidsIn,
+  readText,
+  writeIfPresent,
+  writeText,
+} from "./files.ts";
+import type { Layout } from "./layout.ts";
+import { LEAF, lineage } from "./mounts.ts";
+
+/** A new v1 cpuset is empty and takes no process, and a CPU that comes back online is not returned to one. */
+export function inheritCpuset(directory: string): void {
+  for (const kind of ["cpus", "mems"]) {
+    const above = readText(join(dirname(directory), `cpuset.effective_${kind}`));
+    const file = join(directory, `cpuset.${kind}`);
+    if (above && above !== readText(file)) writeText(file, above);
+  }
+}
+
+export function makeCgroup(paths: Paths): void {
+  for (const directory of directoriesOf(paths)) makeDirectory(directory);
+}
+
+function prepareV1(layout: Layout, tree: Paths): void {
+  // systemd makes a unit's cgroup only in the hierarchies that it manages, which leaves out cpuset and freezer.
+  for (const hierarchy of layout.hierarchies.filter(({ base }) =>
+    Object.values(layout.bases).includes(base),
+  )) {
+    for (const directory of lineage(hierarchy).filter((each) => !existsSync(each))) {
+      makeDirectory(directory);
+      inheritCpuset(directory);
+    }
+  }
+  makeCgroup(tree);
+  directoriesOf(tree).forEach(inheritCpuset);
+  if (tree.memory === undefined) return;
+  // Members inherit both. Without the OOM killer, a job at its limit would hang for ever.
+  if (readText(join(tree.memory, "memory.use_hierarchy")) === "0")
+    writeText(join(tree.memory, "memory.use_hierarchy"), "1");
+  const oomControl = join(tree.memory, "memory.oom_control");
+  if (fieldIn(readText(oomControl), "oom_kill_disable") === 1) writeText(oomControl, "0");
+}
+
+/** Except at the root, which has no `cgroup.type`, a v2 cgroup holds processes or controls children, not both. */
+function moveProcessesToLeaf(base: string): void {
+  if (!existsSync(join(base, "cgroup.type"))) return;
+  // A process may fork before its turn comes.
+  for (let round = 0, pids = pidsIn(base); pids.length > 0 && round < 100; round++, pids = pidsIn(base)) {
+    makeDirectory(join(base, LEAF));
+    for (const pid of pids) {
+      try {
+        writeText(join(base, LEAF, "cgroup.procs"), String(pid));
+      } catch (error) {
+        if (codeOf(error) !== "ESRCH") throw error;
+      }
+    }
+  }
+}
+
+function enableControllers(directory: string, controllers: readonly string[]): void {
+  const file = join(directory, "cgroup.subtree_control");
+  const enabled = readText(file)?.split(" ") ?? [];
+  const lacking = controllers.filter((name) => !enabled.includes(name));
+  if (lacking.length > 0) writeText(file, lacking.map((name) => `+${name}`).join(" "));
+}
+
+function prepareV2(directory: string, controllers: readonly string[]): void {
+  if (controllers.length > 0) moveProcessesToLeaf(dirname(directory));
+  enableControllers(dirname(directory), controllers);
+  makeDirectory(directory);
+  enableControllers(directory, controllers);
+  // A member's protection can be no more than its parent's.
+  writeIfPresent(join(directory, "memory.low"), "max");
+}
+
+/** However many jobs fork without end, a quarter of the host's pids stay free for the agent and for logins. */
+function reservePids(directory: string): void {
+  const bounds = ["pid_max", "threads-max"].map(
+    (name) => numberIn(readText(`/proc/sys/kernel/${name}`)) ?? Infinity,
+  );
+  const most = Math.min(...bounds);
+  if (Number.isFinite(most)) writeIfPresent(join(directory, "pids.max"), String(Math.floor(most * 0.75)));
+}
+
+/** Makes the tree's own cgroup ready for members. Safe to repeat. */
+export function prepareTree(layout: Layout, tree: Paths): void {
+  if (layout.version === "v2" && tree.unified)
+    prepareV2(
+      tree.unified,
+      Object.keys(tree).filter((name) => name !== "unified"),
+    );
+  else prepareV1(layout, tree);
+  if (tree.pids) reservePids(tree.pids);
+}

@@ -1,0 +1,117 @@
+import { constants } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { formatIdList, parseIdList } from "../../shared/id-list.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { formatSize } from "../../shared/units.ts";
+import type { HostFacts, Step } from "./controllers/controller.ts";
+import { hugepagesInUse } from "./controllers/hugetlb.ts";
+import { stepsFor } from "./controllers/index.ts";
+import { memoryInUse, V1_MEMORY_AND_SWAP } from "./controllers/memory.ts";
+import { numberIn, type Read, readerOf, readText } from "./files.ts";
+import type { CgroupVersion, Limits, UpdateResult } from "./types.ts";
+import { applySteps, type Target } from "./writer.ts";
+
+export interface InUse {
+  memoryBytes: number;
+  swapBytes: number;
+  hugepageBytes: number;
+}
+
+export function whyBelowUse(version: CgroupVersion, limits: Limits, used: InUse): string | null {
+  const { memoryBytes, swapBytes } = limits;
+  // v1 limits only the sum, so there a job may rightly have more in swap than its swap figure.
+  const swap: [string, number | null, number] =
+    version === "v2"
+      ? ["swap", swapBytes, used.swapBytes]
+      : [
+          "memory and swap",
+          memoryBytes === null || swapBytes === null ? null : memoryBytes + swapBytes,
+          used.memoryBytes + used.swapBytes,
+        ];
+  const checks: (typeof swap)[] = [
+    ["memory", memoryBytes, used.memoryBytes],
+    swap,
+    ["hugepages", limits.hugepages?.bytes ?? null, used.hugepageBytes],
+  ];
+  for (const [name, limit, inUse] of checks) {
+    if (limit !== null && inUse > limit)
+      return `the job is using ${formatSize(inUse)} of ${name}, more than the ${formatSize(limit)} asked for`;
+  }
+  return null;
+}
+
+/** v1 keeps memory at or below memory plus swap at every moment, so a growing sum is raised first. */
+export function inSafeOrder(steps: readonly Step[], presentSumBytes: number | null): Step[] {
+  const sum = steps.find((step) => "file" in step && step.file === V1_MEMORY_AND_SWAP);
+  if (!sum || "why" in sum) return [...steps];
+  const grows = (numberIn(sum.value) ?? Infinity) > (presentSumBytes ?? Infinity);
+  return grows ? [sum, ...steps.filter((step) => step !== sum)] : [...steps];
+}
+
+/** v2 accepts CPUs that the cgroups above do not have, and quietly gives the job others. */
+export function checkCpus(version: CgroupVersion, limits: Limits, read: Read): void {
+  const effective = version === "v2" ? read("cpuset", "cpuset.cpus.effective") : null;
+  if (effective === null) return;
+  const given = parseIdList(effective);
+  const lacking = limits.cpuset?.cpus.filter((cpu) => !given.includes(cpu)) ?? [];
+  if (lacking.length > 0)
+    throw new Error(`CPUs ${formatIdList(lacking)} are offline or outside the agent's cgroup`);
+}
+
+/** Off the event loop, since the kernel reclaims or migrates the job's pages before it returns. */
+function writeSlowly(path: string, value: string): Promise<void> {
+  return writeFile(path, `${value}\n`, { flag: constants.O_WRONLY });
+}
+
+/** Lowering `memory.max` kills what does not fit. `memory.high` only reclaims, so it is tried first. */
+async function lowerMemoryMax(path: string, bytes: number): Promise<void> {
+  const beside = (file: string) => path.replace(/max$/, file);
+  const fits = () => (numberIn(readText(beside("current"))) ?? 0) <= bytes;
+  await writeSlowly(beside("high"), String(bytes));
+  try {
+    // A job that is busy writing files refills its cache between the reclaim and the check.
+    for (let tries = 0; !fits(); tries++) {
+      if (tries === 5) throw Object.assign(new Error("memory is in use"), { code: "EBUSY" });
+      await writeSlowly(beside("high"), String(bytes));
+    }
+    await writeSlowly(path, String(bytes));
+  } finally {
+    await writeSlowly(beside("high"), "max");
+  }
+}
+
+/** Changes a live cgroup's limits: all of them, or none. */
+export async function resize(
+  version: CgroupVersion,
+  target: Target,
+  limits: Limits,
+  host: HostFacts,
+): Promise<UpdateResult> {
+  const read = readerOf(target.paths);
+  const used = { ...memoryInUse(version, read), hugepageBytes: hugepagesInUse(version, read, host) };
+  const refusal = whyBelowUse(version, limits, used);
+  if (refusal) return { applied: false, refusal };
+
+  const undo: [path: string, value: string][] = [];
+  const change = async (path: string, value: string) => {
+    const before = readText(path);
+    if (before === value) return;
+    const lowersMax =
+      path.endsWith("/memory.max") && (numberIn(value) ?? Infinity) < (numberIn(before) ?? Infinity);
+    await (lowersMax ? lowerMemoryMax(path, Number(value)) : writeSlowly(path, value));
+    if (before !== null) undo.unshift([path, before]);
+  };
+  try {
+    const steps = inSafeOrder(stepsFor(version, limits, host), numberIn(read("memory", V1_MEMORY_AND_SWAP)));
+    const unenforced = await applySteps(steps, target, change);
+    checkCpus(version, limits, read);
+    return { applied: true, unenforced };
+  } catch (error) {
+    const faults = [messageOf(error)];
+    for (const [path, value] of undo)
+      await writeSlowly(path, value).catch((fault) =>
+        faults.push(`could not undo ${path}: ${messageOf(fault)}`),
+      );
+    return { applied: false, refusal: faults.join("; ") };
+  }
+}
