@@ -36,8 +36,10 @@ export const LedgerHold = z.object({
   allocation: Allocation,
   endsAt: Time.nullable(),
   incarnation: z.string(),
-  /** The job item's `rev` that commits this. Null once the commit is known to have happened. */
-  commitRev: Count.nullable(),
+  /** The job item's `rev` that commits this. From that `rev` on, the job item says what is held. */
+  commitRev: Count,
+  /** The commit is known to have happened. */
+  confirmed: z.boolean(),
 });
 export type LedgerHold = z.infer<typeof LedgerHold>;
 

@@ -20,6 +20,8 @@ export const Member = z.object({
   host: z.string(),
   pool: z.string(),
   incarnation: z.string(),
+  /** The latest of its host's journals that has been asked about it. */
+  askedOf: z.string(),
   address: z.string().nullable(),
   idle: z.boolean(),
   allocation: Allocation,
@@ -39,6 +41,8 @@ export const Member = z.object({
   unenforced: z.array(z.string()),
   usage: Usage.nullable(),
   result: MemberResult.nullable(),
+  /** Its host is lost, and the job does not wait for its result. */
+  abandoned: z.boolean(),
   /** Its allocation is off the ledger. */
   released: z.boolean(),
 });
@@ -48,7 +52,7 @@ export type Member = z.infer<typeof Member>;
 export const Verdict = z.object({
   next: z.union([FinalState, z.enum(["PENDING", "HELD"])]),
   reason: z.string().nullable(),
-  /** The member whose exit status is the job's; null for whichever failed first. */
+  /** The member whose end decided it; null if the job was stopped from outside. */
   member: Count.nullable(),
 });
 export type Verdict = z.infer<typeof Verdict>;
@@ -117,16 +121,8 @@ export const JobRecord = JobRef.extend({
   /** `ticket` rises with each change that its pool must see; `seen` is the last that it did. */
   ticket: Count,
   seen: Count,
-  /** Its pending row. */
-  queued: z
-    .object({
-      pool: z.string(),
-      resourceClass: z.string(),
-      priority: z.int(),
-      timeLimitMs: Count.nullable(),
-      ticket: Count,
-    })
-    .nullable(),
+  /** Its pending row, which is valid only while the tickets match. */
+  queued: z.object({ pool: z.string(), resourceClass: z.string(), ticket: Count }).nullable(),
   /** Changes of state so far, and those not yet on the bus. */
   sequence: Count,
   outbox: z.array(

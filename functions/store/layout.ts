@@ -32,3 +32,8 @@ export function shardsOf(prefix: string): string[] {
 export function sortableTime(ms: number): string {
   return String(Math.max(0, Math.floor(ms))).padStart(14, "0");
 }
+
+/** Due rows sort by age. */
+export function newDueKey({ now, newId }: { now(): number; newId(): string }): string {
+  return `${sortableTime(now())}#${newId()}`;
+}

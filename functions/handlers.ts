@@ -1,0 +1,41 @@
+import middy from "@middy/core";
+import type { SQSBatchResponse, SQSEvent } from "aws-lambda";
+import { openControl } from "./control.ts";
+import { type IncomingEvent, intake } from "./intake/intake.ts";
+import { createPasses } from "./pass/passes.ts";
+import type { Services } from "./ports.ts";
+import type { QueueMessage } from "./queue-message.ts";
+import { takeReports } from "./reports/reports.ts";
+import { tick } from "./tick/tick.ts";
+
+/** Lets SQS deliver again only the messages that `take` names. */
+function batchHandler(take: (messages: QueueMessage[]) => Promise<string[]>) {
+  return async ({ Records }: SQSEvent): Promise<SQSBatchResponse> => {
+    const failed = await take(
+      Records.map(({ messageId, body, attributes }) => ({
+        id: messageId,
+        body,
+        senderId: attributes.SenderId,
+        sentAt: Number(attributes.SentTimestamp),
+      })),
+    );
+    return { batchItemFailures: failed.map((itemIdentifier) => ({ itemIdentifier })) };
+  };
+}
+
+/** The handlers that the routing table names. What they keep between calls is only ever a cache. */
+export function createHandlers(services: Services) {
+  const control = openControl(services);
+  const handler = <Event, Result>(name: string, work: (event: Event) => Promise<Result>) =>
+    // Answering early would leave the work frozen half done, to wake in a later call.
+    middy<Event, Result>(work, { timeoutEarlyInMillis: 0 }).onError(({ error, context }) => {
+      services.log.error({ err: error, handler: name, awsRequestId: context?.awsRequestId }, "handler failed");
+    });
+  return {
+    intake: handler("intake", (event: IncomingEvent) => intake(control, event)),
+    pass: handler("pass", batchHandler(createPasses(control))),
+    reports: handler("reports", batchHandler((messages) => takeReports(control, messages))),
+    tick: handler("tick", (_event: unknown) => tick(control)),
+  };
+}
+export type Handlers = ReturnType<typeof createHandlers>;

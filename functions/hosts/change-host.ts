@@ -1,0 +1,41 @@
+import { isDeepStrictEqual } from "node:util";
+import { VERSION } from "../../events/names.ts";
+import type { Control } from "../control.ts";
+import { sendFacts } from "../messages.ts";
+import { type HostRecord, hostStanding } from "../store/host-records.ts";
+import { newDueKey } from "../store/layout.ts";
+
+/** Tells subscribers and then the pool, whose pass deletes the due row: so neither is ever skipped. */
+export async function announceHost(control: Control, host: HostRecord, due: string, publish = true): Promise<void> {
+  const { pool } = host;
+  let published = true;
+  if (publish) {
+    const detail = { version: VERSION, host: host.host, pool, ...hostStanding(host), at: control.now() } as const;
+    await control.bus.publish([{ type: "Host State Changed", detail }]).catch((err: unknown) => {
+      control.log.warn({ err, host: host.host }, "host event not published");
+      published = false;
+    });
+  }
+  await sendFacts(control, [{ pool, fact: { type: "host", host: host.host, due: published ? due : null } }]);
+}
+
+/** Changes an enrolled host's record. Returns it, or undefined if there is no such host. */
+export async function changeHost(
+  control: Control,
+  name: string,
+  change: (host: HostRecord) => HostRecord | Promise<HostRecord>,
+): Promise<HostRecord | undefined> {
+  const { store } = control;
+  const sk = newDueKey(control);
+  let isNews = false;
+  const { stored, changed } = await store.hosts.update(name, async (before) => {
+    if (!before || before.removedAt !== null) return undefined;
+    const after = await change(before);
+    if (isDeepStrictEqual(before, after)) return undefined;
+    isNews = !isDeepStrictEqual(hostStanding(before), hostStanding(after));
+    await store.due.put(sk, { type: "host", host: name, sk });
+    return after;
+  });
+  if (stored && changed) await announceHost(control, stored.value, sk, isNews);
+  return stored?.value;
+}

@@ -1,0 +1,55 @@
+import { VERSION } from "../../events/names.ts";
+import type { Request } from "../../events/requests.ts";
+import type { Sender } from "../../events/routing.ts";
+import type { Control } from "../control.ts";
+import { changeHost } from "../hosts/change-host.ts";
+import { startOperation } from "../hosts/operations.ts";
+import type { HostRecord } from "../store/host-records.ts";
+import { operatorsOnly, Refusal, tenantOf } from "./refusal.ts";
+
+function noSuchHost(host: string): Refusal {
+  return new Refusal("host", `there is no host ${host}; berth hosts lists them`);
+}
+
+export async function setDrain(
+  control: Control,
+  sender: Sender,
+  { host, requestedAt }: Request<"Undrain Host">,
+  drain: HostRecord["drain"],
+): Promise<void> {
+  operatorsOnly(sender, "drain or undrain a host");
+  const record = await changeHost(control, host, (before) =>
+    requestedAt > before.drainRequestedAt ? { ...before, drain, drainRequestedAt: requestedAt } : before,
+  );
+  if (record?.removedAt !== null) throw noSuchHost(host);
+}
+
+export async function removeHost(control: Control, sender: Sender, { host, requestedAt }: Request<"Remove Host">): Promise<void> {
+  operatorsOnly(sender, "remove a host");
+  // A late copy must not remove a host that has been added again under the name.
+  const record = await changeHost(control, host, (before) =>
+    requestedAt >= before.enrolledAt ? { ...before, removedAt: control.now() } : before,
+  );
+  if (!record) throw noSuchHost(host);
+}
+
+async function checkOwnContainer(control: Control, tenant: string, { operation, host }: Request<"Run Operation">): Promise<void> {
+  if (operation.kind !== "commit-container" || !("jobId" in operation.container)) {
+    throw new Refusal("operation", `only an operator may run ${operation.kind}; a tenant may commit its own job's container`);
+  }
+  const { jobId } = operation.container;
+  const job = await control.store.jobs.get({ tenant, jobId });
+  if (!job?.value.members.some((member) => member.host === host)) {
+    throw new Refusal("operation.container.jobId", `there is no job ${jobId} on host ${host}`);
+  }
+}
+
+export async function runOperation(control: Control, sender: Sender, request: Request<"Run Operation">): Promise<void> {
+  const { host, operation, requestId, requestedAt } = request;
+  const byOperator = sender.role === "operator";
+  const tenant = byOperator ? (request.tenant ?? null) : tenantOf(sender, request);
+  if (sender.role === "tenant") await checkOwnContainer(control, sender.tenant, request);
+  if ((await control.store.hosts.get(host))?.value.removedAt !== null) throw noSuchHost(host);
+  const ref = { tenant, requestId };
+  await startOperation(control, host, { version: VERSION, type: "operate", ref, byOperator, requestedAt, operation });
+}

@@ -1,0 +1,83 @@
+import * as z from "zod";
+import { firstFault } from "../../events/explain.ts";
+import { JobId, RequestId, TenantName, VERSION } from "../../events/names.ts";
+import { REQUESTS, type Request, type RequestType } from "../../events/requests.ts";
+import { type Sender, senderOf } from "../../events/routing.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { nearest, quoted, redact, shorten } from "../../shared/text.ts";
+import type { Control } from "../control.ts";
+import { holdBack, release, resume, signal, suspend } from "../jobs/controls.ts";
+import { removeHost, runOperation, setDrain } from "./host-requests.ts";
+import { cancelJob, changeJob, controlJob } from "./job-requests.ts";
+import { Refusal, tenantOf } from "./refusal.ts";
+import { submitJob } from "./submit.ts";
+
+export interface IncomingEvent {
+  source: string;
+  "detail-type": string;
+  detail: unknown;
+}
+
+type UseCases = { [T in RequestType]: (control: Control, sender: Sender, request: Request<T>) => Promise<void> };
+
+const USE_CASES: UseCases = {
+  "Submit Job": (control, sender, request) => submitJob(control, tenantOf(sender, request), request),
+  "Cancel Job": cancelJob,
+  "Suspend Job": (...given) => controlJob(...given, "pause", suspend),
+  "Resume Job": (...given) => controlJob(...given, "pause", resume),
+  "Hold Job": (...given) => controlJob(...given, "hold", holdBack),
+  "Release Job": (...given) => controlJob(...given, "hold", release),
+  "Signal Job": (control, sender, request) => controlJob(control, sender, request, "signal", signal(request.signal)),
+  "Change Job": changeJob,
+  "Drain Host": (control, sender, request) => setDrain(control, sender, request, { reason: request.reason, deadline: request.deadline }),
+  "Undrain Host": (...given) => setDrain(...given, null),
+  "Remove Host": removeHost,
+  "Run Operation": runOperation,
+};
+
+const SCHEMAS: { [T in RequestType]: z.ZodType<Request<T>> } = REQUESTS;
+
+function isRequestType(type: string): type is RequestType {
+  return Object.hasOwn(REQUESTS, type);
+}
+
+function carryOut<T extends RequestType>(control: Control, sender: Sender, type: T, detail: unknown): Promise<void> {
+  const parsed = SCHEMAS[type].safeParse(detail);
+  if (parsed.success) return USE_CASES[type](control, sender, parsed.data);
+  const { field, message } = firstFault(parsed.error);
+  throw new Refusal(field, message);
+}
+
+const ifValid = (schema: z.ZodString) => schema.nullable().catch(null);
+
+/** As much of a malformed request as will let its sender find the rejection. */
+const Salvage = z
+  .object({ requestId: ifValid(RequestId), jobId: ifValid(JobId), tenant: ifValid(TenantName) })
+  .catch({ requestId: null, jobId: null, tenant: null });
+
+async function reject(control: Control, sender: Sender, event: IncomingEvent, { field, message }: Refusal): Promise<void> {
+  const named = Salvage.parse(event.detail);
+  const tenant = sender.role === "tenant" ? sender.tenant : named.tenant;
+  const requestId = named.requestId ?? named.jobId;
+  const reason = shorten(redact(message), LIMITS.reasonLength);
+  const rejection = { requestId, requestType: event["detail-type"], field, reason, at: control.now() };
+  control.log.info({ tenant, ...rejection }, "request rejected");
+  if (requestId !== null) await control.store.rejections.put({ tenant, requestId }, rejection);
+  await control.bus.publish([{ type: "Request Rejected", detail: { version: VERSION, tenant, ...rejection } }]);
+}
+
+/** Carries out one request from the bus, or rejects it. It throws only where trying again could help. */
+export async function intake(control: Control, event: IncomingEvent): Promise<void> {
+  const sender = senderOf(event.source);
+  if (!sender) return control.log.warn({ source: event.source }, "event from no tenant or operator ignored");
+  const type = event["detail-type"];
+  try {
+    if (!isRequestType(type)) {
+      throw new Refusal("detail-type", `${quoted(type)} is not a request; the nearest is "${nearest(type, Object.keys(REQUESTS))}"`);
+    }
+    await carryOut(control, sender, type, event.detail);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    await reject(control, sender, event, error);
+  }
+}

@@ -1,0 +1,49 @@
+import type { JobRef } from "../../events/names.ts";
+import type { Request } from "../../events/requests.ts";
+import type { Sender } from "../../events/routing.ts";
+import { parseTaskId } from "../../shared/job-array.ts";
+import type { Control } from "../control.ts";
+import { type Action, applyControl, change } from "../jobs/controls.ts";
+import { changeJobs } from "../jobs/follow-up.ts";
+import { cancel } from "../jobs/lifecycle.ts";
+import { tombstone } from "../jobs/new-job.ts";
+import type { JobRecord, RequestOutcome } from "../store/job-record.ts";
+import { Refusal, tenantOf } from "./refusal.ts";
+import { checkPriority, tenantRecord } from "./submit.ts";
+
+export async function cancelJob(control: Control, sender: Sender, request: Request<"Cancel Job">): Promise<void> {
+  const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
+  const now = control.now();
+  const stop = (job: JobRecord) => cancel(job, "cancelled on request", request.graceMs ?? null, now);
+  await changeJobs(control, [{ ref, change: stop, orCreate: () => tombstone(ref, now) }]);
+}
+
+function noSuchJob({ jobId }: JobRef): Refusal {
+  const task = parseTaskId(jobId);
+  const hint = task ? `; a task that has not started can be cancelled, or changed through its array, ${task.arrayId}` : "";
+  return new Refusal("jobId", `there is no job ${jobId}${hint}`);
+}
+
+export async function controlJob(
+  control: Control,
+  sender: Sender,
+  request: Request<"Suspend Job">,
+  kind: RequestOutcome["kind"],
+  action: Action,
+): Promise<void> {
+  const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
+  const asked = { id: request.requestId, kind, requestedAt: request.requestedAt };
+  const [result] = await changeJobs(control, [{ ref, change: (job) => applyControl(job, asked, action, control.now()) }]);
+  if (!result?.after) throw noSuchJob(ref);
+}
+
+export async function changeJob(control: Control, sender: Sender, request: Request<"Change Job">): Promise<void> {
+  const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
+  const { priority } = request.change;
+  if (priority !== undefined && sender.role === "tenant") {
+    checkPriority(await tenantRecord(control, ref.tenant), priority, "change.priority");
+  }
+  const stored = await control.store.specs.get(ref);
+  if (!stored) throw noSuchJob(ref);
+  await controlJob(control, sender, request, "change", change(request.requestId, stored.value.spec, request.change));
+}

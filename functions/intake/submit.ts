@@ -1,0 +1,59 @@
+import { isDeepStrictEqual } from "node:util";
+import { grantsSecret, grantsUser } from "../../events/commands.ts";
+import type { JobSpec } from "../../events/job-spec.ts";
+import type { Request } from "../../events/requests.ts";
+import { quoted } from "../../shared/text.ts";
+import type { Control } from "../control.ts";
+import { changeJobs } from "../jobs/follow-up.ts";
+import { describedBy, newJob } from "../jobs/new-job.ts";
+import type { JobRecord } from "../store/job-record.ts";
+import type { TenantRecord } from "../store/pool-records.ts";
+import { Refusal } from "./refusal.ts";
+
+export async function tenantRecord(control: Control, tenant: string): Promise<TenantRecord> {
+  const record = await control.store.tenants.get(tenant);
+  if (!record) throw new Refusal("tenant", `there is no tenant ${tenant}; an operator adds one with berth tenants`);
+  return record.value;
+}
+
+export function checkPriority({ tenant, maxPriority }: TenantRecord, priority: number, field: string): void {
+  if (priority > maxPriority) throw new Refusal(field, `${priority} is above ${maxPriority}, the most that tenant ${tenant} may ask for`);
+}
+
+function checkGrants(record: TenantRecord, spec: JobSpec): void {
+  const { tenant, users, pools } = record;
+  if (!grantsUser(record, spec.user)) {
+    throw new Refusal("spec.user", `tenant ${tenant} may not run jobs as ${spec.user}; it may use: ${users.join(", ") || "no user"}`);
+  }
+  const barred = pools.includes("*") ? undefined : spec.pools.find((pool) => !pools.includes(pool));
+  if (barred) throw new Refusal("spec.pools", `tenant ${tenant} may not use pool ${barred}; it may use: ${pools.join(", ") || "no pool"}`);
+  for (const [variable, { name }] of Object.entries(spec.secrets)) {
+    if (grantsSecret(record, name)) continue;
+    throw new Refusal(`spec.secrets.${variable}`, `tenant ${tenant} may not read the secret ${quoted(name)}; an operator can add its prefix`);
+  }
+  checkPriority(record, spec.priority, "spec.priority");
+}
+
+export async function submitJob(control: Control, tenant: string, { jobId, spec, requestId }: Request<"Submit Job">): Promise<void> {
+  const { store } = control;
+  const [record, pools] = await Promise.all([tenantRecord(control, tenant), store.pools.getMany(spec.pools)]);
+  checkGrants(record, spec);
+  const unknown = spec.pools.find((_, index) => !pools[index]);
+  if (unknown) throw new Refusal("spec.pools", `there is no pool ${unknown}; berth pools lists them`);
+  if (spec.after.some((dependency) => dependency.jobId.split("_")[0] === jobId)) {
+    throw new Refusal("spec.after", "a job cannot wait for itself");
+  }
+
+  const ref = { tenant, jobId };
+  const grant = { users: record.users, secretPrefixes: record.secretPrefixes };
+  const first = await store.specs.swap(ref, { spec, grant }, 0);
+  if (!first && !isDeepStrictEqual((await control.specOf(ref)).spec, spec)) {
+    throw new Refusal("jobId", `a different job already has the id ${jobId}; choose another`);
+  }
+  const submitId = requestId ?? jobId;
+  const known = { value: newJob(ref, submitId, spec, control.now()), rev: 0 };
+  const nameTombstone = (job: JobRecord) => {
+    if (job.submitId === null) Object.assign(job, describedBy(spec), { submitId });
+  };
+  await changeJobs(control, [{ ref, known, change: nameTombstone }]);
+}

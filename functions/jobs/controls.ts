@@ -1,0 +1,130 @@
+import { explain } from "../../events/explain.ts";
+import type { JobSpec } from "../../events/job-spec.ts";
+import type { Signal } from "../../events/names.ts";
+import type { JobChange } from "../../events/requests.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { isFinal } from "../../shared/job-state.ts";
+import { resolveMemory } from "../../shared/memory-rules.ts";
+import { Resources } from "../../shared/resources.ts";
+import type { JobRecord, RequestOutcome } from "../store/job-record.ts";
+import { answer, callPool, desire, hold, liveMembers, setState } from "./lifecycle.ts";
+
+const REQUESTS_KEPT = 16;
+
+/** Changes the draft, or throws an InputError before it has changed anything. */
+export type Action = (job: JobRecord, now: number) => "done" | "pending";
+
+/** Runs a control request at most once, and not after a later one of its kind. Its outcome is kept on the job. */
+export function applyControl(
+  job: JobRecord,
+  request: Pick<RequestOutcome, "id" | "kind" | "requestedAt">,
+  action: Action,
+  now: number,
+): void {
+  const { requests } = job;
+  if (requests.some(({ id }) => id === request.id)) return;
+  // One older than all that are remembered could be a repeat of one that is not.
+  if (requests.length >= REQUESTS_KEPT && requests.every(({ requestedAt }) => requestedAt >= request.requestedAt)) return;
+  const overtaken = requests.some(
+    ({ kind, requestedAt, outcome }) => kind === request.kind && kind !== "signal" && outcome !== "refused" && requestedAt > request.requestedAt,
+  );
+  try {
+    if (overtaken) throw new InputError("a later request has overtaken this one");
+    if (isFinal(job.state)) throw new InputError(`the job has ended ${job.state}`);
+    if (job.verdict) throw new InputError("the job is being stopped");
+    requests.push({ ...request, outcome: action(job, now), reason: null });
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    requests.push({ ...request, outcome: "refused", reason: error.message });
+  }
+  job.requests = requests.sort((a, b) => a.requestedAt - b.requestedAt).slice(-REQUESTS_KEPT);
+}
+
+function mustRun(job: JobRecord, verb: string): void {
+  if (job.tasks) throw new InputError(`an array cannot be ${verb} as a whole; name a task, as in ${job.jobId}_1`);
+  if (job.members.length === 0) throw new InputError(`the job is ${job.state}; only one that has started can be ${verb}`);
+}
+
+export const suspend: Action = (job) => {
+  mustRun(job, "suspended");
+  if (job.resize) throw new InputError("the job is being resized; try again once that is done");
+  answer(job, ({ kind }) => kind === "pause", "a suspend has overtaken it");
+  if (job.resuming) {
+    job.resuming = false;
+    job.reason = null;
+    callPool(job);
+  }
+  const live = liveMembers(job);
+  for (const member of live) desire(member, "suspend");
+  return live.every((member) => member.lent) ? "done" : "pending";
+};
+
+export const resume: Action = (job) => {
+  mustRun(job, "resumed");
+  if (liveMembers(job).every((member) => member.desired === "run")) return "done";
+  answer(job, ({ kind }) => kind === "pause" && !job.resuming, "a resume has overtaken it");
+  job.resuming = true;
+  callPool(job);
+  return "pending";
+};
+
+export const holdBack: Action = (job, now) => {
+  if (job.members.length > 0) throw new InputError(`the job is ${job.state}; suspend it instead`);
+  if (job.state !== "HELD") hold(job, "held on request", now);
+  return "done";
+};
+
+export const release: Action = (job, now) => {
+  if (job.state !== "HELD") return "done";
+  job.failedHosts = [];
+  job.poolSince = now;
+  setState(job, job.tasks && job.tasks.taken > 0 ? "RUNNING" : "PENDING", null, now);
+  callPool(job);
+  return "done";
+};
+
+export function signal(name: Signal): Action {
+  return (job) => {
+    mustRun(job, "signalled");
+    for (const member of liveMembers(job)) {
+      member.seq += 1;
+      member.signals = [...member.signals, { seq: member.seq, signal: name }].slice(-REQUESTS_KEPT);
+    }
+    return "done";
+  };
+}
+
+function changedResources(job: JobRecord, spec: JobSpec, change: JobChange): Resources | null {
+  const { cpus, gpus, memoryBytes, vmemBytes, swapBytes } = change;
+  if ([cpus, gpus, memoryBytes, vmemBytes, swapBytes].every((value) => value === undefined)) return null;
+  if (spec.select) throw new InputError("the resources of a job with select chunks cannot be changed; submit it again");
+  const { resources } = job;
+  const memory = resolveMemory(change, { memoryBytes: resources.memoryBytes, swapBytes: resources.swapBytes });
+  const parsed = Resources.safeParse({ ...resources, ...memory, cpus: cpus ?? resources.cpus, gpus: gpus ?? resources.gpus });
+  if (!parsed.success) throw new InputError(explain(parsed.error));
+  if (job.members.length === 0) return parsed.data;
+  if (job.members.length > 1) throw new InputError("a gang can be resized only while it is pending");
+  if (parsed.data.gpus !== resources.gpus) throw new InputError("a job's GPUs can be changed only while it is pending");
+  if (job.resize) throw new InputError("an earlier resize is still under way; try again once it is done");
+  if (job.members[0]?.desired !== "run") throw new InputError("the job is suspended; resume it first");
+  return parsed.data;
+}
+
+export function change(requestId: string, spec: JobSpec, wanted: JobChange): Action {
+  return (job) => {
+    const resources = changedResources(job, spec, wanted);
+    job.name = wanted.name ?? job.name;
+    job.priority = wanted.priority ?? job.priority;
+    if (wanted.timeLimitMs !== undefined) {
+      job.timeLimitMs = wanted.timeLimitMs;
+      for (const member of liveMembers(job)) member.seq += 1;
+    }
+    callPool(job);
+    if (resources && job.members.length > 0) {
+      job.resize = { requestId, resources };
+      return "pending";
+    }
+    job.resources = resources ?? job.resources;
+    return "done";
+  };
+}

@@ -1,0 +1,103 @@
+// A job's changes of state. Each function changes the draft that it is given and does no I/O.
+import type { FinalState, JobState } from "../../shared/job-state.ts";
+import { isFinal } from "../../shared/job-state.ts";
+import type { JobRecord, Member, Verdict } from "../store/job-record.ts";
+import { finalVerdict, verdictAfter } from "./verdict.ts";
+
+export function setState(job: JobRecord, state: JobState, reason: string | null, now: number): void {
+  const firstRun = state === "RUNNING" && job.startedAt === null;
+  if (firstRun) job.startedAt = now;
+  if (isFinal(state)) job.endedAt = now;
+  job.state = state;
+  job.reason = reason;
+  job.sequence += 1;
+  const waitedMs = firstRun ? Math.max(0, now - job.submittedAt) : null;
+  job.outbox.push({ sequence: job.sequence, state, reason, waitedMs });
+}
+
+/** Asks the job's pool to look at it again. Any pending row it has is void from here. */
+export function callPool(job: JobRecord): void {
+  job.ticket += 1;
+}
+
+export function finish(job: JobRecord, state: FinalState, reason: string | null, now: number): void {
+  setState(job, state, reason, now);
+  callPool(job);
+}
+
+export function hold(job: JobRecord, reason: string, now: number): void {
+  setState(job, "HELD", reason, now);
+  callPool(job);
+}
+
+export function liveMembers(job: JobRecord): Member[] {
+  return job.members.filter((member) => member.result === null);
+}
+
+export function desire(member: Member, desired: Member["desired"]): void {
+  if (member.desired === desired || member.desired === "stop") return;
+  member.desired = desired;
+  member.seq += 1;
+}
+
+/** Settles the pending requests that `matches` picks. */
+export function answer(job: JobRecord, matches: (request: JobRecord["requests"][number]) => boolean, refusal: string | null): void {
+  for (const request of job.requests) {
+    if (request.outcome !== "pending" || !matches(request)) continue;
+    request.outcome = refusal === null ? "done" : "refused";
+    request.reason = refusal;
+  }
+}
+
+/** Ends the attempt: stops what is left of it, and applies the verdict once nothing is. */
+export function stopAttempt(job: JobRecord, verdict: Verdict, graceMs: number | null, now: number): void {
+  job.verdict = verdict;
+  job.reason = verdict.reason;
+  job.resuming = false;
+  job.resize = null;
+  answer(job, () => true, "the job is ending");
+  for (const member of liveMembers(job)) {
+    if (member.desired !== "stop") member.graceMs = graceMs;
+    desire(member, "stop");
+  }
+  concludeIfOver(job, now);
+}
+
+/** Takes in the result that one of the attempt's members has just got. */
+export function memberEnded(job: JobRecord, member: Member, now: number): void {
+  if (isFinal(job.state)) return;
+  if (member.result?.failure === "host" && !job.failedHosts.includes(member.host)) job.failedHosts.push(member.host);
+  const verdict = job.verdict ?? verdictAfter(job, member);
+  if (verdict) stopAttempt(job, verdict, null, now);
+}
+
+export function concludeIfOver(job: JobRecord, now: number): void {
+  if (isFinal(job.state) || !job.verdict || liveMembers(job).some((member) => !member.abandoned)) return;
+  const { next, reason, exitCode } = finalVerdict(job, job.verdict);
+  job.verdict = null;
+  if (isFinal(next)) {
+    job.exitCode = exitCode;
+    finish(job, next, reason, now);
+    return;
+  }
+  job.leftovers.push(...job.members.filter((member) => !member.released));
+  job.members = [];
+  job.poolSince = now;
+  setState(job, next, reason, now);
+  callPool(job);
+}
+
+export function cancel(job: JobRecord, reason: string, graceMs: number | null, now: number): void {
+  if (isFinal(job.state) || (job.verdict && isFinal(job.verdict.next))) return;
+  const verdict: Verdict = { next: "CANCELLED", reason, member: null };
+  if (job.members.length > 0) {
+    stopAttempt(job, verdict, graceMs, now);
+    // The pass knows whether a member's host is lost.
+    callPool(job);
+  } else if (job.tasks && job.tasks.active.length > 0) {
+    job.verdict = verdict;
+    callPool(job);
+  } else {
+    finish(job, "CANCELLED", reason, now);
+  }
+}

@@ -1,0 +1,11 @@
+import { pino } from "pino";
+import type { Log } from "./ports.ts";
+
+/** JSON lines on stdout. `cluster` is the dimension of the metrics among them. */
+export function createLog(cluster = "local"): Log {
+  return pino({
+    base: { Cluster: cluster },
+    level: process.env.BERTH_LOG_LEVEL ?? "info",
+    formatters: { level: (level) => ({ level }) },
+  });
+}

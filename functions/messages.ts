@@ -1,0 +1,39 @@
+import type { Command } from "../events/commands.ts";
+import { hostQueueUrl } from "../events/connection.ts";
+import { FACTS_PER_BATCH, type Fact, type FactBatch } from "../events/facts.ts";
+import { VERSION } from "../events/names.ts";
+import { batches, groupBy, mapLimited } from "../shared/batches.ts";
+import type { Services } from "./ports.ts";
+
+export interface HostCommand {
+  host: string;
+  command: Command;
+}
+
+export interface PoolFact {
+  pool: string;
+  fact: Fact;
+}
+
+/** A failure is logged, not thrown: one host's missing queue must not hold up the rest, and the tick sends again. */
+export async function sendCommands(services: Services, commands: readonly HostCommand[]): Promise<void> {
+  await mapLimited(groupBy(commands, ({ host }) => host), async ([host, group]) => {
+    const messages = group.map(({ command }) => ({ body: JSON.stringify(command) }));
+    try {
+      await services.queues.send(hostQueueUrl(services, host), messages);
+    } catch (err) {
+      services.log.warn({ err, host }, "commands not sent");
+    }
+  });
+}
+
+export async function sendFacts(services: Services, facts: readonly PoolFact[]): Promise<void> {
+  const messages = [...groupBy(facts, ({ pool }) => pool)].flatMap(([pool, group]) =>
+    batches(group, { count: FACTS_PER_BATCH }).map((batch) => {
+      const body: FactBatch = { version: VERSION, pool, facts: batch.map(({ fact }) => fact) };
+      // SQS would drop a repeated id for five minutes, and the same facts can be news twice.
+      return { body: JSON.stringify(body), fifo: { group: pool, deduplicationId: services.newId() } };
+    }),
+  );
+  await services.queues.send(services.factsQueueUrl, messages);
+}

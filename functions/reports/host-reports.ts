@@ -1,0 +1,32 @@
+import { VERSION } from "../../events/names.ts";
+import type { HostProfile, Report } from "../../events/reports.ts";
+import type { Control } from "../control.ts";
+import { changeHost } from "../hosts/change-host.ts";
+import { sendCommands } from "../messages.ts";
+import type { HostRecord, ProfileRecord } from "../store/host-records.ts";
+
+function supersedes({ profile, sentAt }: ProfileRecord, known: ProfileRecord | undefined): boolean {
+  if (known?.profile.incarnation === profile.incarnation) return profile.revision > known.profile.revision;
+  return sentAt >= (known?.sentAt ?? 0);
+}
+
+export async function hello(control: Control, host: string, profile: HostProfile, sentAt: number): Promise<void> {
+  const { store } = control;
+  const record = { profile, sentAt };
+  await store.profiles.update(host, (known) => (supersedes(record, known) ? record : undefined));
+  const jobs = (await store.heartbeats.get(host))?.value.jobs ?? 0;
+  await store.heartbeats.put(host, { host, at: control.now(), jobs });
+  await changeHost(control, host, async (before) => {
+    const { incarnation, revision, drain } = (await store.profiles.get(host))?.value.profile ?? profile;
+    return { ...before, agent: { incarnation, revision, drain }, silence: null };
+  });
+}
+
+/** Stamped when it is read, so that a backlog on the reports queue makes no host look silent. */
+export async function heartbeat(control: Control, host: HostRecord, beat: Extract<Report, { type: "heartbeat" }>): Promise<void> {
+  await control.store.heartbeats.put(host.host, { host: host.host, at: control.now(), jobs: beat.jobs });
+  if (host.silence) await changeHost(control, host.host, (before) => ({ ...before, silence: null }));
+  if (host.agent?.incarnation !== beat.incarnation || host.agent.revision < beat.revision) {
+    await sendCommands(control, [{ host: host.host, command: { version: VERSION, type: "describe" } }]);
+  }
+}

@@ -1,0 +1,68 @@
+import * as z from "zod";
+import { explain } from "../../events/explain.ts";
+import { Report } from "../../events/reports.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import type { Control } from "../control.ts";
+import { speaksFor } from "../directory.ts";
+import { finishOperation } from "../hosts/operations.ts";
+import { parseBody, type QueueMessage } from "../queue-message.ts";
+import type { HostRecord } from "../store/host-records.ts";
+import { heartbeat, hello } from "./host-reports.ts";
+import { applyJobReports, type JobReport } from "./job-reports.ts";
+
+interface Received {
+  message: QueueMessage;
+  report: Report;
+}
+
+/** Reports are read one by one, so that a bad one costs the others in its message nothing. */
+function readReports(control: Control, message: QueueMessage): Received[] {
+  return (parseBody(control, z.array(z.unknown()), message) ?? []).flatMap((body) => {
+    const parsed = Report.safeParse(body);
+    if (parsed.success) return [{ message, report: parsed.data }];
+    control.log.error({ senderId: message.senderId, fault: explain(parsed.error) }, "malformed report dropped");
+    return [];
+  });
+}
+
+function isJobReport(report: Report): report is JobReport {
+  return report.type === "member" || report.type === "spawn";
+}
+
+async function applyHostReport(control: Control, host: HostRecord, { message, report }: Received): Promise<void> {
+  if (report.type === "hello") await hello(control, host.host, report.profile, message.sentAt);
+  else if (report.type === "heartbeat") await heartbeat(control, host, report);
+  else if (report.type === "operated") await finishOperation(control, host.host, report.ref, report.result);
+}
+
+/** Takes in agents' reports. Returns the ids of the messages to deliver again. */
+export async function takeReports(control: Control, messages: readonly QueueMessage[]): Promise<string[]> {
+  const received = messages.flatMap((message) => readReports(control, message));
+  const records = await control.store.hosts.getMany(received.map(({ report }) => report.host));
+  const trusted = received.flatMap((each, index) => {
+    const host = records[index]?.value;
+    if (host && speaksFor(each.message.senderId, host)) return [{ ...each, host }];
+    control.log.warn({ host: each.report.host, senderId: each.message.senderId }, "report from a sender not enrolled as that host dropped");
+    return [];
+  });
+
+  const failed = new Set<string>();
+  const attempt = async (group: readonly Received[], work: Promise<void>) => {
+    try {
+      await work;
+    } catch (err) {
+      control.log.error({ err }, "reports not applied");
+      for (const { message } of group) failed.add(message.id);
+    }
+  };
+  const ofJobs = trusted.filter(({ report }) => isJobReport(report));
+  const incarnationOf = (name: string) => trusted.find(({ host }) => host.host === name)?.host.agent?.incarnation;
+  await Promise.all([
+    attempt(ofJobs, applyJobReports(control, trusted.map(({ report }) => report).filter(isJobReport), incarnationOf)),
+    mapLimited(
+      trusted.filter(({ report }) => !isJobReport(report)),
+      (each) => attempt([each], applyHostReport(control, each.host, each)),
+    ),
+  ]);
+  return [...failed];
+}
