@@ -14,9 +14,21 @@ export async function enrolHost(store: Store, { host, pool, sender }: Enrolment,
     }
     const held = known ? ((await store.ledgers.get(host))?.value.holds.length ?? 0) : 0;
     if (held > 0) {
-      throw new InputError(`host ${host} is still being removed, with ${plural(held, "job")} on it; try again in a minute`);
+      throw new InputError(
+        `host ${host} is still being removed, with ${plural(held, "job")} on it; try again in a minute`,
+      );
     }
-    return { host, pool, sender, enrolledAt: now, agent: null, drain: null, drainRequestedAt: 0, silence: null, removedAt: null };
+    return {
+      host,
+      pool,
+      sender,
+      enrolledAt: now,
+      agent: null,
+      drain: null,
+      drainRequestedAt: 0,
+      silence: null,
+      removedAt: null,
+    };
   });
 }
 

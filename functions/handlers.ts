@@ -29,12 +29,18 @@ export function createHandlers(services: Services) {
   const handler = <Event, Result>(name: string, work: (event: Event) => Promise<Result>) =>
     // Answering early would leave the work frozen half done, to wake in a later call.
     middy<Event, Result>(work, { timeoutEarlyInMillis: 0 }).onError(({ error, context }) => {
-      services.log.error({ err: error, handler: name, awsRequestId: context?.awsRequestId }, "handler failed");
+      services.log.error(
+        { err: error, handler: name, awsRequestId: context?.awsRequestId },
+        "handler failed",
+      );
     });
   return {
     intake: handler("intake", (event: IncomingEvent) => intake(control, event)),
     pass: handler("pass", batchHandler(createPasses(control))),
-    reports: handler("reports", batchHandler((messages) => takeReports(control, messages))),
+    reports: handler(
+      "reports",
+      batchHandler((messages) => takeReports(control, messages)),
+    ),
     tick: handler("tick", (_event: unknown) => tick(control)),
   };
 }

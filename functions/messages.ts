@@ -17,14 +17,17 @@ export interface PoolFact {
 
 /** A failure is logged, not thrown: one host's missing queue must not hold up the rest, and the tick sends again. */
 export async function sendCommands(services: Services, commands: readonly HostCommand[]): Promise<void> {
-  await mapLimited(groupBy(commands, ({ host }) => host), async ([host, group]) => {
-    const messages = group.map(({ command }) => ({ body: JSON.stringify(command) }));
-    try {
-      await services.queues.send(hostQueueUrl(services, host), messages);
-    } catch (err) {
-      services.log.warn({ err, host }, "commands not sent");
-    }
-  });
+  await mapLimited(
+    groupBy(commands, ({ host }) => host),
+    async ([host, group]) => {
+      const messages = group.map(({ command }) => ({ body: JSON.stringify(command) }));
+      try {
+        await services.queues.send(hostQueueUrl(services, host), messages);
+      } catch (err) {
+        services.log.warn({ err, host }, "commands not sent");
+      }
+    },
+  );
 }
 
 export async function sendFacts(services: Services, facts: readonly PoolFact[]): Promise<void> {

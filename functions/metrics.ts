@@ -19,6 +19,9 @@ export function emitMetrics(
 ): void {
   const Metrics = Object.entries(UNITS).flatMap(([Name, Unit]) => (Name in figures ? [{ Name, Unit }] : []));
   const Dimensions = pool === undefined ? [["Cluster"]] : [["Cluster"], ["Cluster", "Pool"]];
-  const _aws = { Timestamp: now(), CloudWatchMetrics: [{ Namespace: METRIC_NAMESPACE, Dimensions, Metrics }] };
+  const _aws = {
+    Timestamp: now(),
+    CloudWatchMetrics: [{ Namespace: METRIC_NAMESPACE, Dimensions, Metrics }],
+  };
   log.info({ _aws, Pool: pool, ...figures }, "metrics");
 }

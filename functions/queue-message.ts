@@ -11,7 +11,11 @@ export interface QueueMessage {
 }
 
 /** Undefined for a body that can never be read. It is logged and set aside, so that it blocks nothing. */
-export function parseBody<T>({ log }: Pick<Services, "log">, schema: z.ZodType<T>, message: QueueMessage): T | undefined {
+export function parseBody<T>(
+  { log }: Pick<Services, "log">,
+  schema: z.ZodType<T>,
+  message: QueueMessage,
+): T | undefined {
   let fault: string;
   try {
     const parsed = schema.safeParse(JSON.parse(message.body));

@@ -6,11 +6,22 @@ import { type HostRecord, hostStanding } from "../store/host-records.ts";
 import { newDueKey } from "../store/layout.ts";
 
 /** Tells subscribers and then the pool, whose pass deletes the due row: so neither is ever skipped. */
-export async function announceHost(control: Control, host: HostRecord, due: string, publish = true): Promise<void> {
+export async function announceHost(
+  control: Control,
+  host: HostRecord,
+  due: string,
+  publish = true,
+): Promise<void> {
   const { pool } = host;
   let published = true;
   if (publish) {
-    const detail = { version: VERSION, host: host.host, pool, ...hostStanding(host), at: control.now() } as const;
+    const detail = {
+      version: VERSION,
+      host: host.host,
+      pool,
+      ...hostStanding(host),
+      at: control.now(),
+    } as const;
     await control.bus.publish([{ type: "Host State Changed", detail }]).catch((err: unknown) => {
       control.log.warn({ err, host: host.host }, "host event not published");
       published = false;

@@ -8,7 +8,10 @@ import { newDueKey } from "../store/layout.ts";
 import type { OperationRecord } from "../store/pool-records.ts";
 
 /** Sends an operation's command, or once it has a result, publishes that and retires its due row. */
-export async function followUpOperation(control: Control, { value, rev }: Stored<OperationRecord>): Promise<void> {
+export async function followUpOperation(
+  control: Control,
+  { value, rev }: Stored<OperationRecord>,
+): Promise<void> {
   const { host, command, result, due } = value;
   if (due === null) return;
   if (!result) return sendCommands(control, [{ host, command }]);
@@ -27,7 +30,12 @@ export async function startOperation(control: Control, host: string, command: Op
 }
 
 /** The first result stands, and only the host that was asked may give it. */
-export async function finishOperation(control: Control, host: string, ref: OperationRef, result: OperationResult): Promise<void> {
+export async function finishOperation(
+  control: Control,
+  host: string,
+  ref: OperationRef,
+  result: OperationResult,
+): Promise<void> {
   const { stored, changed } = await control.store.operations.update(ref, (record) =>
     record?.host === host && !record.result ? { ...record, result } : undefined,
   );

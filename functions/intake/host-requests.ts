@@ -24,7 +24,11 @@ export async function setDrain(
   if (record?.removedAt !== null) throw noSuchHost(host);
 }
 
-export async function removeHost(control: Control, sender: Sender, { host, requestedAt }: Request<"Remove Host">): Promise<void> {
+export async function removeHost(
+  control: Control,
+  sender: Sender,
+  { host, requestedAt }: Request<"Remove Host">,
+): Promise<void> {
   operatorsOnly(sender, "remove a host");
   // A late copy must not remove a host that has been added again under the name.
   const record = await changeHost(control, host, (before) =>
@@ -33,9 +37,16 @@ export async function removeHost(control: Control, sender: Sender, { host, reque
   if (!record) throw noSuchHost(host);
 }
 
-async function checkOwnContainer(control: Control, tenant: string, { operation, host }: Request<"Run Operation">): Promise<void> {
+async function checkOwnContainer(
+  control: Control,
+  tenant: string,
+  { operation, host }: Request<"Run Operation">,
+): Promise<void> {
   if (operation.kind !== "commit-container" || !("jobId" in operation.container)) {
-    throw new Refusal("operation", `only an operator may run ${operation.kind}; a tenant may commit its own job's container`);
+    throw new Refusal(
+      "operation",
+      `only an operator may run ${operation.kind}; a tenant may commit its own job's container`,
+    );
   }
   const { jobId } = operation.container;
   const job = await control.store.jobs.get({ tenant, jobId });
@@ -44,12 +55,23 @@ async function checkOwnContainer(control: Control, tenant: string, { operation, 
   }
 }
 
-export async function runOperation(control: Control, sender: Sender, request: Request<"Run Operation">): Promise<void> {
+export async function runOperation(
+  control: Control,
+  sender: Sender,
+  request: Request<"Run Operation">,
+): Promise<void> {
   const { host, operation, requestId, requestedAt } = request;
   const byOperator = sender.role === "operator";
   const tenant = byOperator ? (request.tenant ?? null) : tenantOf(sender, request);
   if (sender.role === "tenant") await checkOwnContainer(control, sender.tenant, request);
   if ((await control.store.hosts.get(host))?.value.removedAt !== null) throw noSuchHost(host);
   const ref = { tenant, requestId };
-  await startOperation(control, host, { version: VERSION, type: "operate", ref, byOperator, requestedAt, operation });
+  await startOperation(control, host, {
+    version: VERSION,
+    type: "operate",
+    ref,
+    byOperator,
+    requestedAt,
+    operation,
+  });
 }

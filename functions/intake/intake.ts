@@ -18,7 +18,9 @@ export interface IncomingEvent {
   detail: unknown;
 }
 
-type UseCases = { [T in RequestType]: (control: Control, sender: Sender, request: Request<T>) => Promise<void> };
+type UseCases = {
+  [T in RequestType]: (control: Control, sender: Sender, request: Request<T>) => Promise<void>;
+};
 
 const USE_CASES: UseCases = {
   "Submit Job": (control, sender, request) => submitJob(control, tenantOf(sender, request), request),
@@ -27,9 +29,11 @@ const USE_CASES: UseCases = {
   "Resume Job": (...given) => controlJob(...given, "pause", resume),
   "Hold Job": (...given) => controlJob(...given, "hold", holdBack),
   "Release Job": (...given) => controlJob(...given, "hold", release),
-  "Signal Job": (control, sender, request) => controlJob(control, sender, request, "signal", signal(request.signal)),
+  "Signal Job": (control, sender, request) =>
+    controlJob(control, sender, request, "signal", signal(request.signal)),
   "Change Job": changeJob,
-  "Drain Host": (control, sender, request) => setDrain(control, sender, request, { reason: request.reason, deadline: request.deadline }),
+  "Drain Host": (control, sender, request) =>
+    setDrain(control, sender, request, { reason: request.reason, deadline: request.deadline }),
   "Undrain Host": (...given) => setDrain(...given, null),
   "Remove Host": removeHost,
   "Run Operation": runOperation,
@@ -41,7 +45,12 @@ function isRequestType(type: string): type is RequestType {
   return Object.hasOwn(REQUESTS, type);
 }
 
-function carryOut<T extends RequestType>(control: Control, sender: Sender, type: T, detail: unknown): Promise<void> {
+function carryOut<T extends RequestType>(
+  control: Control,
+  sender: Sender,
+  type: T,
+  detail: unknown,
+): Promise<void> {
   const parsed = SCHEMAS[type].safeParse(detail);
   if (parsed.success) return USE_CASES[type](control, sender, parsed.data);
   const { field, message } = firstFault(parsed.error);
@@ -55,7 +64,12 @@ const Salvage = z
   .object({ requestId: ifValid(RequestId), jobId: ifValid(JobId), tenant: ifValid(TenantName) })
   .catch({ requestId: null, jobId: null, tenant: null });
 
-async function reject(control: Control, sender: Sender, event: IncomingEvent, { field, message }: Refusal): Promise<void> {
+async function reject(
+  control: Control,
+  sender: Sender,
+  event: IncomingEvent,
+  { field, message }: Refusal,
+): Promise<void> {
   const named = Salvage.parse(event.detail);
   const tenant = sender.role === "tenant" ? sender.tenant : named.tenant;
   const requestId = named.requestId ?? named.jobId;
@@ -63,7 +77,9 @@ async function reject(control: Control, sender: Sender, event: IncomingEvent, { 
   const rejection = { requestId, requestType: event["detail-type"], field, reason, at: control.now() };
   control.log.info({ tenant, ...rejection }, "request rejected");
   if (requestId !== null) await control.store.rejections.put({ tenant, requestId }, rejection);
-  await control.bus.publish([{ type: "Request Rejected", detail: { version: VERSION, tenant, ...rejection } }]);
+  await control.bus.publish([
+    { type: "Request Rejected", detail: { version: VERSION, tenant, ...rejection } },
+  ]);
 }
 
 /** Carries out one request from the bus, or rejects it. It throws only where trying again could help. */
@@ -73,7 +89,10 @@ export async function intake(control: Control, event: IncomingEvent): Promise<vo
   const type = event["detail-type"];
   try {
     if (!isRequestType(type)) {
-      throw new Refusal("detail-type", `${quoted(type)} is not a request; the nearest is "${nearest(type, Object.keys(REQUESTS))}"`);
+      throw new Refusal(
+        "detail-type",
+        `${quoted(type)} is not a request; the nearest is "${nearest(type, Object.keys(REQUESTS))}"`,
+      );
     }
     await carryOut(control, sender, type, event.detail);
   } catch (error) {

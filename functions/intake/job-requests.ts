@@ -11,7 +11,11 @@ import type { JobRecord, RequestOutcome } from "../store/job-record.ts";
 import { Refusal, tenantOf } from "./refusal.ts";
 import { checkPriority, tenantRecord } from "./submit.ts";
 
-export async function cancelJob(control: Control, sender: Sender, request: Request<"Cancel Job">): Promise<void> {
+export async function cancelJob(
+  control: Control,
+  sender: Sender,
+  request: Request<"Cancel Job">,
+): Promise<void> {
   const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
   const now = control.now();
   const stop = (job: JobRecord) => cancel(job, "cancelled on request", request.graceMs ?? null, now);
@@ -20,7 +24,9 @@ export async function cancelJob(control: Control, sender: Sender, request: Reque
 
 function noSuchJob({ jobId }: JobRef): Refusal {
   const task = parseTaskId(jobId);
-  const hint = task ? `; a task that has not started can be cancelled, or changed through its array, ${task.arrayId}` : "";
+  const hint = task
+    ? `; a task that has not started can be cancelled, or changed through its array, ${task.arrayId}`
+    : "";
   return new Refusal("jobId", `there is no job ${jobId}${hint}`);
 }
 
@@ -33,11 +39,17 @@ export async function controlJob(
 ): Promise<void> {
   const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
   const asked = { id: request.requestId, kind, requestedAt: request.requestedAt };
-  const [result] = await changeJobs(control, [{ ref, change: (job) => applyControl(job, asked, action, control.now()) }]);
+  const [result] = await changeJobs(control, [
+    { ref, change: (job) => applyControl(job, asked, action, control.now()) },
+  ]);
   if (!result?.after) throw noSuchJob(ref);
 }
 
-export async function changeJob(control: Control, sender: Sender, request: Request<"Change Job">): Promise<void> {
+export async function changeJob(
+  control: Control,
+  sender: Sender,
+  request: Request<"Change Job">,
+): Promise<void> {
   const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
   const { priority } = request.change;
   if (priority !== undefined && sender.role === "tenant") {
@@ -45,5 +57,11 @@ export async function changeJob(control: Control, sender: Sender, request: Reque
   }
   const stored = await control.store.specs.get(ref);
   if (!stored) throw noSuchJob(ref);
-  await controlJob(control, sender, request, "change", change(request.requestId, stored.value.spec, request.change));
+  await controlJob(
+    control,
+    sender,
+    request,
+    "change",
+    change(request.requestId, stored.value.spec, request.change),
+  );
 }

@@ -13,7 +13,8 @@ export class Refusal extends Error {
 /** The tenant whose jobs a request concerns. */
 export function tenantOf(sender: Sender, request: { tenant?: string }): string {
   if (sender.role === "operator") {
-    if (request.tenant === undefined) throw new Refusal("tenant", "an operator must name the tenant to act for");
+    if (request.tenant === undefined)
+      throw new Refusal("tenant", "an operator must name the tenant to act for");
     return request.tenant;
   }
   if (request.tenant !== undefined && request.tenant !== sender.tenant) {

@@ -12,29 +12,48 @@ import { Refusal } from "./refusal.ts";
 
 export async function tenantRecord(control: Control, tenant: string): Promise<TenantRecord> {
   const record = await control.store.tenants.get(tenant);
-  if (!record) throw new Refusal("tenant", `there is no tenant ${tenant}; an operator adds one with berth tenants`);
+  if (!record)
+    throw new Refusal("tenant", `there is no tenant ${tenant}; an operator adds one with berth tenants`);
   return record.value;
 }
 
 export function checkPriority({ tenant, maxPriority }: TenantRecord, priority: number, field: string): void {
-  if (priority > maxPriority) throw new Refusal(field, `${priority} is above ${maxPriority}, the most that tenant ${tenant} may ask for`);
+  if (priority > maxPriority)
+    throw new Refusal(
+      field,
+      `${priority} is above ${maxPriority}, the most that tenant ${tenant} may ask for`,
+    );
 }
 
 function checkGrants(record: TenantRecord, spec: JobSpec): void {
   const { tenant, users, pools } = record;
   if (!grantsUser(record, spec.user)) {
-    throw new Refusal("spec.user", `tenant ${tenant} may not run jobs as ${spec.user}; it may use: ${users.join(", ") || "no user"}`);
+    throw new Refusal(
+      "spec.user",
+      `tenant ${tenant} may not run jobs as ${spec.user}; it may use: ${users.join(", ") || "no user"}`,
+    );
   }
   const barred = pools.includes("*") ? undefined : spec.pools.find((pool) => !pools.includes(pool));
-  if (barred) throw new Refusal("spec.pools", `tenant ${tenant} may not use pool ${barred}; it may use: ${pools.join(", ") || "no pool"}`);
+  if (barred)
+    throw new Refusal(
+      "spec.pools",
+      `tenant ${tenant} may not use pool ${barred}; it may use: ${pools.join(", ") || "no pool"}`,
+    );
   for (const [variable, { name }] of Object.entries(spec.secrets)) {
     if (grantsSecret(record, name)) continue;
-    throw new Refusal(`spec.secrets.${variable}`, `tenant ${tenant} may not read the secret ${quoted(name)}; an operator can add its prefix`);
+    throw new Refusal(
+      `spec.secrets.${variable}`,
+      `tenant ${tenant} may not read the secret ${quoted(name)}; an operator can add its prefix`,
+    );
   }
   checkPriority(record, spec.priority, "spec.priority");
 }
 
-export async function submitJob(control: Control, tenant: string, { jobId, spec, requestId }: Request<"Submit Job">): Promise<void> {
+export async function submitJob(
+  control: Control,
+  tenant: string,
+  { jobId, spec, requestId }: Request<"Submit Job">,
+): Promise<void> {
   const { store } = control;
   const [record, pools] = await Promise.all([tenantRecord(control, tenant), store.pools.getMany(spec.pools)]);
   checkGrants(record, spec);

@@ -24,9 +24,17 @@ export function applyControl(
   const { requests } = job;
   if (requests.some(({ id }) => id === request.id)) return;
   // One older than all that are remembered could be a repeat of one that is not.
-  if (requests.length >= REQUESTS_KEPT && requests.every(({ requestedAt }) => requestedAt >= request.requestedAt)) return;
+  if (
+    requests.length >= REQUESTS_KEPT &&
+    requests.every(({ requestedAt }) => requestedAt >= request.requestedAt)
+  )
+    return;
   const overtaken = requests.some(
-    ({ kind, requestedAt, outcome }) => kind === request.kind && kind !== "signal" && outcome !== "refused" && requestedAt > request.requestedAt,
+    ({ kind, requestedAt, outcome }) =>
+      kind === request.kind &&
+      kind !== "signal" &&
+      outcome !== "refused" &&
+      requestedAt > request.requestedAt,
   );
   try {
     if (overtaken) throw new InputError("a later request has overtaken this one");
@@ -41,8 +49,10 @@ export function applyControl(
 }
 
 function mustRun(job: JobRecord, verb: string): void {
-  if (job.tasks) throw new InputError(`an array cannot be ${verb} as a whole; name a task, as in ${job.jobId}_1`);
-  if (job.members.length === 0) throw new InputError(`the job is ${job.state}; only one that has started can be ${verb}`);
+  if (job.tasks)
+    throw new InputError(`an array cannot be ${verb} as a whole; name a task, as in ${job.jobId}_1`);
+  if (job.members.length === 0)
+    throw new InputError(`the job is ${job.state}; only one that has started can be ${verb}`);
 }
 
 export const suspend: Action = (job) => {
@@ -97,14 +107,24 @@ export function signal(name: Signal): Action {
 function changedResources(job: JobRecord, spec: JobSpec, change: JobChange): Resources | null {
   const { cpus, gpus, memoryBytes, vmemBytes, swapBytes } = change;
   if ([cpus, gpus, memoryBytes, vmemBytes, swapBytes].every((value) => value === undefined)) return null;
-  if (spec.select) throw new InputError("the resources of a job with select chunks cannot be changed; submit it again");
+  if (spec.select)
+    throw new InputError("the resources of a job with select chunks cannot be changed; submit it again");
   const { resources } = job;
-  const memory = resolveMemory(change, { memoryBytes: resources.memoryBytes, swapBytes: resources.swapBytes });
-  const parsed = Resources.safeParse({ ...resources, ...memory, cpus: cpus ?? resources.cpus, gpus: gpus ?? resources.gpus });
+  const memory = resolveMemory(change, {
+    memoryBytes: resources.memoryBytes,
+    swapBytes: resources.swapBytes,
+  });
+  const parsed = Resources.safeParse({
+    ...resources,
+    ...memory,
+    cpus: cpus ?? resources.cpus,
+    gpus: gpus ?? resources.gpus,
+  });
   if (!parsed.success) throw new InputError(explain(parsed.error));
   if (job.members.length === 0) return parsed.data;
   if (job.members.length > 1) throw new InputError("a gang can be resized only while it is pending");
-  if (parsed.data.gpus !== resources.gpus) throw new InputError("a job's GPUs can be changed only while it is pending");
+  if (parsed.data.gpus !== resources.gpus)
+    throw new InputError("a job's GPUs can be changed only while it is pending");
   if (job.resize) throw new InputError("an earlier resize is still under way; try again once it is done");
   if (job.members[0]?.desired !== "run") throw new InputError("the job is suspended; resume it first");
   return parsed.data;

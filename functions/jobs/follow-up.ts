@@ -5,7 +5,16 @@ import type { Control } from "../control.ts";
 import { type PoolFact, sendCommands, sendFacts } from "../messages.ts";
 import { emitMetrics } from "../metrics.ts";
 import type { JobRecord, Member } from "../store/job-record.ts";
-import { allMembers, jobNotices, poolsToTell, refOf, runCommand, stopCommand, unanswered, unreleased } from "./owed.ts";
+import {
+  allMembers,
+  jobNotices,
+  poolsToTell,
+  refOf,
+  runCommand,
+  stopCommand,
+  unanswered,
+  unreleased,
+} from "./owed.ts";
 import { type JobUpdate, type StoredJob, type Updated, updateJobs } from "./write-jobs.ts";
 
 /** The members whose commands a change has made new. */
@@ -15,7 +24,10 @@ export function newlyCommanded(before: JobRecord | undefined, job: JobRecord): M
   return unanswered(job).filter((member) => member.seq > (sent.get(keyOf(member)) ?? 0));
 }
 
-export async function commandMembers(control: Control, jobs: readonly { job: JobRecord; members: Member[] }[]): Promise<void> {
+export async function commandMembers(
+  control: Control,
+  jobs: readonly { job: JobRecord; members: Member[] }[],
+): Promise<void> {
   const commands = await mapLimited(jobs, async ({ job, members }) => {
     const spec = members.some(({ desired }) => desired !== "stop") ? await control.specOf(job) : null;
     return members.map((member) => ({
@@ -27,7 +39,10 @@ export async function commandMembers(control: Control, jobs: readonly { job: Job
 }
 
 export function factsOf(job: JobRecord): PoolFact[] {
-  return poolsToTell(job).map((pool) => ({ pool, fact: { type: "job", tenant: job.tenant, jobId: job.jobId } }));
+  return poolsToTell(job).map((pool) => ({
+    pool,
+    fact: { type: "job", tenant: job.tenant, jobId: job.jobId },
+  }));
 }
 
 /** Puts the jobs' unpublished changes on the bus. False if that failed: they stay in the outbox for the tick. */
@@ -38,7 +53,9 @@ export async function publishChanges(control: Control, jobs: readonly JobRecord[
     control.log.warn({ err }, "job events not published");
     return false;
   }
-  const waits = jobs.flatMap((job) => job.outbox.flatMap(({ waitedMs }) => (waitedMs === null ? [] : waitedMs / SECOND_MS)));
+  const waits = jobs.flatMap((job) =>
+    job.outbox.flatMap(({ waitedMs }) => (waitedMs === null ? [] : waitedMs / SECOND_MS)),
+  );
   for (const QueueWaitSeconds of batches(waits, { count: 100 })) emitMetrics(control, { QueueWaitSeconds });
   return true;
 }
@@ -48,19 +65,39 @@ export function markPublished(job: JobRecord, published: JobRecord): void {
 }
 
 export async function emptyOutboxes(control: Control, jobs: readonly StoredJob[]): Promise<void> {
-  if (!(await publishChanges(control, jobs.map(({ value }) => value)))) return;
-  await updateJobs(control, jobs.map((known) => ({ ref: known.value, known, change: (job) => markPublished(job, known.value) })));
+  if (
+    !(await publishChanges(
+      control,
+      jobs.map(({ value }) => value),
+    ))
+  )
+    return;
+  await updateJobs(
+    control,
+    jobs.map((known) => ({ ref: known.value, known, change: (job) => markPublished(job, known.value) })),
+  );
 }
 
 /** Sends what changes have made due. A pool that is told of a job publishes its events too, which saves a write. */
 export async function followUp(control: Control, changes: readonly Updated[]): Promise<void> {
-  const written = changes.flatMap(({ before, after }) => (after && after.value !== before ? [{ before, after, job: after.value }] : []));
+  const written = changes.flatMap(({ before, after }) =>
+    after && after.value !== before ? [{ before, after, job: after.value }] : [],
+  );
   const isNews = ({ before, job }: (typeof written)[number]) =>
     job.ticket > (before?.ticket ?? 0) || unreleased(job).length > (before ? unreleased(before).length : 0);
   await Promise.all([
-    commandMembers(control, written.map(({ before, job }) => ({ job, members: newlyCommanded(before, job) }))),
-    sendFacts(control, written.filter(isNews).flatMap(({ job }) => factsOf(job))),
-    emptyOutboxes(control, written.filter((change) => !isNews(change) && change.job.outbox.length > 0).map(({ after }) => after)),
+    commandMembers(
+      control,
+      written.map(({ before, job }) => ({ job, members: newlyCommanded(before, job) })),
+    ),
+    sendFacts(
+      control,
+      written.filter(isNews).flatMap(({ job }) => factsOf(job)),
+    ),
+    emptyOutboxes(
+      control,
+      written.filter((change) => !isNews(change) && change.job.outbox.length > 0).map(({ after }) => after),
+    ),
   ]);
 }
 

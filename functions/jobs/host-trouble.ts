@@ -3,11 +3,14 @@ import type { HostRecord } from "../store/host-records.ts";
 import type { JobRecord, Member } from "../store/job-record.ts";
 import { concludeIfOver, memberEnded, stopAttempt } from "./lifecycle.ts";
 
-const LOST_NOTE = "its host is lost; the job keeps its place until the host returns, or until it is cancelled or the host removed";
+const LOST_NOTE =
+  "its host is lost; the job keeps its place until the host returns, or until it is cancelled or the host removed";
 
 /** Whether a host's state may call for changes to the jobs on it. */
 export function isTroubled(host: HostRecord, now: number): boolean {
-  return host.removedAt !== null || !!host.silence?.lost || !!host.agent?.drain?.evict || pastDeadline(host, now);
+  return (
+    host.removedAt !== null || !!host.silence?.lost || !!host.agent?.drain?.evict || pastDeadline(host, now)
+  );
 }
 
 function pastDeadline(host: HostRecord, now: number): boolean {
@@ -29,7 +32,11 @@ function writeOff(job: JobRecord, member: Member, now: number): void {
 }
 
 /** Applies to a job what has become of its hosts. `hostOf` knows only the hosts of one pool. */
-export function applyHostTrouble(job: JobRecord, hostOf: (name: string) => HostRecord | undefined, now: number): void {
+export function applyHostTrouble(
+  job: JobRecord,
+  hostOf: (name: string) => HostRecord | undefined,
+  now: number,
+): void {
   const placed = [...job.members, ...job.leftovers].flatMap((member) => {
     const host = member.result ? undefined : hostOf(member.host);
     return host ? [{ member, host }] : [];
@@ -46,7 +53,8 @@ export function applyHostTrouble(job: JobRecord, hostOf: (name: string) => HostR
   const current = placed.filter(({ member }) => !member.result && job.members.includes(member));
   if (isFinal(job.state) || current.length === 0) return;
   const reason = current.map(({ host }) => eviction(job, host, now)).find((found) => found !== null);
-  if (reason && !job.verdict) stopAttempt(job, { next: job.requeue ? "PENDING" : "CANCELLED", reason, member: null }, null, now);
+  if (reason && !job.verdict)
+    stopAttempt(job, { next: job.requeue ? "PENDING" : "CANCELLED", reason, member: null }, null, now);
 
   const lost = current.filter(({ host }) => host.silence?.lost);
   if (job.verdict) {

@@ -41,7 +41,11 @@ export function desire(member: Member, desired: Member["desired"]): void {
 }
 
 /** Settles the pending requests that `matches` picks. */
-export function answer(job: JobRecord, matches: (request: JobRecord["requests"][number]) => boolean, refusal: string | null): void {
+export function answer(
+  job: JobRecord,
+  matches: (request: JobRecord["requests"][number]) => boolean,
+  refusal: string | null,
+): void {
   for (const request of job.requests) {
     if (request.outcome !== "pending" || !matches(request)) continue;
     request.outcome = refusal === null ? "done" : "refused";
@@ -66,7 +70,8 @@ export function stopAttempt(job: JobRecord, verdict: Verdict, graceMs: number | 
 /** Takes in the result that one of the attempt's members has just got. */
 export function memberEnded(job: JobRecord, member: Member, now: number): void {
   if (isFinal(job.state)) return;
-  if (member.result?.failure === "host" && !job.failedHosts.includes(member.host)) job.failedHosts.push(member.host);
+  if (member.result?.failure === "host" && !job.failedHosts.includes(member.host))
+    job.failedHosts.push(member.host);
   const verdict = job.verdict ?? verdictAfter(job, member);
   if (verdict) stopAttempt(job, verdict, null, now);
 }

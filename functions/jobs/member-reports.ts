@@ -54,7 +54,8 @@ function followMembers(job: JobRecord, now: number): void {
   const live = liveMembers(job);
   const all = (phase: Member["phase"], desired: Member["desired"]) =>
     live.every((member) => member.phase === phase && member.desired === desired && member.ack === member.seq);
-  if (job.state === "STARTING" && live.every((member) => member.phase !== "starting")) setState(job, "RUNNING", null, now);
+  if (job.state === "STARTING" && live.every((member) => member.phase !== "starting"))
+    setState(job, "RUNNING", null, now);
   if (job.resuming) return;
   const state = all("suspended", "suspend") ? "SUSPENDED" : all("running", "run") ? "RUNNING" : null;
   if (state === null) return;
@@ -84,10 +85,14 @@ export function applyMemberReport(job: JobRecord, report: MemberReport, now: num
   if (!job.verdict && !isFinal(job.state) && job.members.length > 0) followMembers(job, now);
 }
 
-export function applySpawn(job: JobRecord, from: { ref: MemberRef; host: string; target: number; spawn: Spawn }): void {
+export function applySpawn(
+  job: JobRecord,
+  from: { ref: MemberRef; host: string; target: number; spawn: Spawn },
+): void {
   const asker = memberOn(job, from.ref, from.host);
   const target = job.members[from.target];
-  if (!asker || !target || asker.attempt !== target.attempt || target.result || target.desired === "stop") return;
+  if (!asker || !target || asker.attempt !== target.attempt || target.result || target.desired === "stop")
+    return;
   if (target.spawns.length >= MOST_SPAWNS || target.spawns.some(({ id }) => id === from.spawn.id)) return;
   target.spawns.push(from.spawn);
   target.seq += 1;

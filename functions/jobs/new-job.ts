@@ -9,11 +9,41 @@ import { setState } from "./lifecycle.ts";
 
 function blank({ tenant, jobId }: JobRef, now: number): JobRecord {
   return {
-    tenant, jobId, submitId: null, name: "", user: "", state: "PENDING", reason: null, exitCode: null,
-    submittedAt: now, startedAt: null, endedAt: null, priority: 0, timeLimitMs: null, resources: Resources.parse({}),
-    memberCount: 1, requeue: false, pool: DEFAULT_POOL, poolSince: now, ready: true, hasWaiters: false, tasks: null,
-    attempt: 0, members: [], leftovers: [], verdict: null, failedHosts: [], resuming: false, resize: null, requests: [],
-    ticket: 0, seen: 0, queued: null, sequence: 0, outbox: [], due: null,
+    tenant,
+    jobId,
+    submitId: null,
+    name: "",
+    user: "",
+    state: "PENDING",
+    reason: null,
+    exitCode: null,
+    submittedAt: now,
+    startedAt: null,
+    endedAt: null,
+    priority: 0,
+    timeLimitMs: null,
+    resources: Resources.parse({}),
+    memberCount: 1,
+    requeue: false,
+    pool: DEFAULT_POOL,
+    poolSince: now,
+    ready: true,
+    hasWaiters: false,
+    tasks: null,
+    attempt: 0,
+    members: [],
+    leftovers: [],
+    verdict: null,
+    failedHosts: [],
+    resuming: false,
+    resize: null,
+    requests: [],
+    ticket: 0,
+    seen: 0,
+    queued: null,
+    sequence: 0,
+    outbox: [],
+    due: null,
   };
 }
 
@@ -50,9 +80,21 @@ export function newJob(ref: JobRef, submitId: string, spec: JobSpec, now: number
 }
 
 export function newTask(array: JobRecord, index: number, now: number): JobRecord {
-  const { submitId, name, user, submittedAt, priority, timeLimitMs, resources, memberCount, requeue, pool } = array;
+  const { submitId, name, user, submittedAt, priority, timeLimitMs, resources, memberCount, requeue, pool } =
+    array;
   const ref = { tenant: array.tenant, jobId: taskId(array.jobId, index) };
-  const inherited = { submitId, name, user, submittedAt, priority, timeLimitMs, resources, memberCount, requeue, pool };
+  const inherited = {
+    submitId,
+    name,
+    user,
+    submittedAt,
+    priority,
+    timeLimitMs,
+    resources,
+    memberCount,
+    requeue,
+    pool,
+  };
   return { ...blank(ref, now), ...inherited, ticket: 1 };
 }
 

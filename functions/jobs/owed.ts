@@ -40,14 +40,23 @@ export function stopCommand(job: JobRecord, member: Member): Command {
 export function runCommand(job: JobRecord, member: Member, { spec, grant }: SpecRecord): Command {
   const { seq, incarnation, idle, signals, spawns, proposed } = member;
   return {
-    version: VERSION, type: "run", ref: refOf(job, member), seq, incarnation,
+    version: VERSION,
+    type: "run",
+    ref: refOf(job, member),
+    seq,
+    incarnation,
     spec: currentSpec(job, spec, proposed ? job.resize?.resources : undefined),
     grant,
     allocation: proposed ?? member.allocation,
     suspended: member.desired === "suspend",
     idle,
-    peers: job.members.map(({ host, address, allocation }) => ({ host, address, cpus: allocation.cpus.length })),
-    signals, spawns,
+    peers: job.members.map(({ host, address, allocation }) => ({
+      host,
+      address,
+      cpus: allocation.cpus.length,
+    })),
+    signals,
+    spawns,
   };
 }
 
@@ -58,6 +67,9 @@ export function jobNotices(job: JobRecord): Notice[] {
   return job.outbox.map((change) => {
     const notYet = isFinal(change.state) ? {} : { exitCode: null, endedAt: null };
     const nowhere = change.state === "PENDING" || change.state === "HELD" ? { placement: [] } : {};
-    return { type: "Job State Changed", detail: { version: VERSION, ...status, ...notYet, ...nowhere, ...change } };
+    return {
+      type: "Job State Changed",
+      detail: { version: VERSION, ...status, ...notYet, ...nowhere, ...change },
+    };
   });
 }

@@ -10,12 +10,19 @@ import { newTask } from "./new-job.ts";
 
 function placementOf({ host, allocation }: Member): MemberPlacement {
   const { cpus, mems, gpus, mig } = allocation;
-  return { host, cpus, mems, gpus: [...gpus.map(({ uuid }) => uuid), ...mig], memoryBytes: memoryLimitBytes(allocation) };
+  return {
+    host,
+    cpus,
+    mems,
+    gpus: [...gpus.map(({ uuid }) => uuid), ...mig],
+    memoryBytes: memoryLimitBytes(allocation),
+  };
 }
 
 /** A gang's usage is the sum of its members', but for GPU utilisation, which is their mean. */
 function totalUsage(members: readonly Member[]): Usage {
-  const known = (figure: Exclude<keyof Usage, "limitHits">) => members.flatMap(({ usage }) => usage?.[figure] ?? []);
+  const known = (figure: Exclude<keyof Usage, "limitHits">) =>
+    members.flatMap(({ usage }) => usage?.[figure] ?? []);
   const total = (figure: Exclude<keyof Usage, "limitHits">) => {
     const values = known(figure);
     return values.length === 0 ? null : values.reduce((sum, value) => sum + value);
@@ -47,14 +54,28 @@ function taskCounts({ array, taken, active, ended }: ArrayProgress, over: boolea
 }
 
 export function jobStatus(job: JobRecord): JobStatus {
-  const { tenant, name, user, state, exitCode, reason, resources, timeLimitMs, priority, pool, attempt } = job;
+  const { tenant, name, user, state, exitCode, reason, resources, timeLimitMs, priority, pool, attempt } =
+    job;
   return {
-    id: job.jobId, tenant, name, user, state, exitCode, reason,
+    id: job.jobId,
+    tenant,
+    name,
+    user,
+    state,
+    exitCode,
+    reason,
     unenforced: [...new Set(job.members.flatMap((member) => member.unenforced))],
     placement: job.members.map(placementOf),
     usage: totalUsage(job.members),
-    resources, members: job.memberCount, timeLimitMs, priority, pool, attempt,
-    submittedAt: job.submittedAt, startedAt: job.startedAt, endedAt: job.endedAt,
+    resources,
+    members: job.memberCount,
+    timeLimitMs,
+    priority,
+    pool,
+    attempt,
+    submittedAt: job.submittedAt,
+    startedAt: job.startedAt,
+    endedAt: job.endedAt,
     tasks: job.tasks && taskCounts(job.tasks, isFinal(state)),
   };
 }
@@ -62,7 +83,9 @@ export function jobStatus(job: JobRecord): JobStatus {
 /** Statuses with the latest reason for those that wait, which is kept once for a whole class of jobs. */
 export async function currentStatuses(store: Store, jobs: readonly JobRecord[]): Promise<JobStatus[]> {
   const waiting = jobs.flatMap((job) =>
-    job.state === "PENDING" && job.queued?.ticket === job.ticket ? [{ job, id: { tenant: job.tenant, ...job.queued } }] : [],
+    job.state === "PENDING" && job.queued?.ticket === job.ticket
+      ? [{ job, id: { tenant: job.tenant, ...job.queued } }]
+      : [],
   );
   const records = await store.waiting.getMany(waiting.map(({ id }) => id));
   const reasons = new Map(waiting.map(({ job }, index) => [job, records[index]?.value.reason]));
@@ -78,10 +101,21 @@ export async function readJob(store: Store, ref: JobRef): Promise<JobRecord | un
   if (!array?.tasks || !hasIndex(array.tasks.array, task.index)) return undefined;
   const unborn = newTask(array, task.index, array.submittedAt);
   if (!isFinal(array.state)) {
-    return { ...unborn, state: array.state === "HELD" ? "HELD" : "PENDING", reason: array.reason ?? "waits for its turn in the array" };
+    return {
+      ...unborn,
+      state: array.state === "HELD" ? "HELD" : "PENDING",
+      reason: array.reason ?? "waits for its turn in the array",
+    };
   }
   // The task may have come and gone between the two reads.
-  return (await store.jobs.get(ref))?.value ?? { ...unborn, state: "CANCELLED", reason: array.reason, endedAt: array.endedAt };
+  return (
+    (await store.jobs.get(ref))?.value ?? {
+      ...unborn,
+      state: "CANCELLED",
+      reason: array.reason,
+      endedAt: array.endedAt,
+    }
+  );
 }
 
 export async function readStatus(store: Store, ref: JobRef): Promise<JobStatus | undefined> {

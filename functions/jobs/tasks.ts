@@ -43,7 +43,12 @@ export function countEndedTasks(job: JobRecord, ended: ReadonlyMap<number, Final
   if (job.verdict && others > 0) finish(job, "CANCELLED", job.verdict.reason, now);
   else {
     job.exitCode = others === 0 ? 0 : 1;
-    finish(job, others === 0 ? "COMPLETED" : "FAILED", others === 0 ? null : `${others} of ${total} tasks did not complete`, now);
+    finish(
+      job,
+      others === 0 ? "COMPLETED" : "FAILED",
+      others === 0 ? null : `${others} of ${total} tasks did not complete`,
+      now,
+    );
   }
   job.verdict = null;
 }

@@ -55,7 +55,8 @@ function mayHaveRun({ idle, result, startedAt }: Member): boolean {
 /** A stop from outside that came too late leaves the job the end that it came to by itself. */
 function ownVerdict(job: JobRecord): Verdict | null {
   const workers = job.members.filter((member) => !member.idle);
-  if (workers.some(({ result }) => !result || ["stopped", "not-started", "lost"].includes(result.cause))) return null;
+  if (workers.some(({ result }) => !result || ["stopped", "not-started", "lost"].includes(result.cause)))
+    return null;
   const verdicts = workers.map((member) => verdictAfter(job, member));
   return verdicts.find((verdict) => verdict?.next !== "COMPLETED") ?? verdicts[0] ?? null;
 }

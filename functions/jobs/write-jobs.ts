@@ -13,11 +13,19 @@ export type StoredJob = Stored<JobRecord>;
  * Writes each job over the `rev` given with it; undefined where a rival came first. A job that is left
  * with something to follow up has its due row in the table before the job itself.
  */
-export async function swapJobs(control: Control, jobs: readonly StoredJob[]): Promise<(StoredJob | undefined)[]> {
+export async function swapJobs(
+  control: Control,
+  jobs: readonly StoredJob[],
+): Promise<(StoredJob | undefined)[]> {
   const { store } = control;
   const writes = jobs.map(({ value, rev }) => {
     const due = isSettled(value) ? null : (value.due ?? newDueKey(control));
-    return { job: { ...value, due }, rev, added: value.due === null ? due : null, retired: due === null ? value.due : null };
+    return {
+      job: { ...value, due },
+      rev,
+      added: value.due === null ? due : null,
+      retired: due === null ? value.due : null,
+    };
   });
   const dueRows = writes.flatMap(({ job: { tenant, jobId }, rev, added: sk }) =>
     sk === null ? [] : [store.due.row(sk, { type: "job", tenant, jobId, rev: rev + 1, sk })],
@@ -25,7 +33,10 @@ export async function swapJobs(control: Control, jobs: readonly StoredJob[]): Pr
   await store.table.write(dueRows, []);
   const written = await mapLimited(writes, ({ job, rev }) => store.jobs.swap(job, job, rev));
   const spent = writes.flatMap(({ added, retired }, index) => (written[index] ? retired : added) ?? []);
-  await store.table.write([], spent.map((sk) => store.due.key(sk)));
+  await store.table.write(
+    [],
+    spent.map((sk) => store.due.key(sk)),
+  );
   return written;
 }
 
@@ -58,10 +69,15 @@ async function draftOf(update: JobUpdate, current: StoredJob | undefined): Promi
 
 /** Applies each change to its job, again where a rival got between. Results are in the order of `updates`. */
 export async function updateJobs(control: Control, updates: readonly JobUpdate[]): Promise<Updated[]> {
-  const slots = updates.map((update) => ({ update, current: update.known, before: undefined as JobRecord | undefined }));
+  const slots = updates.map((update) => ({
+    update,
+    current: update.known,
+    before: undefined as JobRecord | undefined,
+  }));
   let open = slots;
   for (let tries = 0; open.length > 0; tries++) {
-    if (tries === MOST_TRIES) throw new Conflict(`job ${open.map(({ update }) => jobKey(update.ref))} kept changing`);
+    if (tries === MOST_TRIES)
+      throw new Conflict(`job ${open.map(({ update }) => jobKey(update.ref))} kept changing`);
     const unread = open.filter((slot) => !slot.current);
     const read = await control.store.jobs.getMany(unread.map(({ update }) => update.ref));
     for (const [index, slot] of unread.entries()) slot.current = read[index];
@@ -71,7 +87,10 @@ export async function updateJobs(control: Control, updates: readonly JobUpdate[]
       return { slot, draft: await draftOf(slot.update, slot.current) };
     });
     const changed = drafts.flatMap(({ slot, draft }) => (draft ? [{ slot, draft }] : []));
-    const written = await swapJobs(control, changed.map(({ draft }) => draft));
+    const written = await swapJobs(
+      control,
+      changed.map(({ draft }) => draft),
+    );
     for (const [index, { slot }] of changed.entries()) slot.current = written[index];
     open = changed.map(({ slot }) => slot).filter((slot) => !slot.current);
   }

@@ -14,7 +14,11 @@ function taskRef({ tenant, jobId }: JobRecord, index: number) {
 }
 
 function endedAmong(tasks: readonly JobRecord[]): Map<number, FinalState> {
-  return new Map(tasks.flatMap(({ jobId, state }) => (isFinal(state) ? [[parseTaskId(jobId)?.index ?? -1, state] as const] : [])));
+  return new Map(
+    tasks.flatMap(({ jobId, state }) =>
+      isFinal(state) ? [[parseTaskId(jobId)?.index ?? -1, state] as const] : [],
+    ),
+  );
 }
 
 /** Gives an item to each task that a crash left without one, and passes a cancel on to the active tasks. */
@@ -46,7 +50,7 @@ export async function tendArrays(round: Round): Promise<void> {
 
 /** Counts ended tasks on their arrays, which lets more of each array start. */
 export async function countTasks(round: Round): Promise<void> {
-  const ended = round.owned().flatMap(({ value }) => {
+  const ended = [...round.jobs.values()].flatMap(({ value }) => {
     const task = isFinal(value.state) ? parseTaskId(value.jobId) : null;
     return task ? [{ value, array: jobKey({ tenant: value.tenant, jobId: task.arrayId }) }] : [];
   });
@@ -67,7 +71,10 @@ export async function nextTasks(round: Round, array: JobRecord, count: number): 
   const now = round.control.now();
   let tasks: JobRecord[] = [];
   const take = (draft: JobRecord) => {
-    tasks = draft.ticket === array.ticket ? takeTasks(draft, count, now).map((index) => newTask(draft, index, now)) : [];
+    tasks =
+      draft.ticket === array.ticket
+        ? takeTasks(draft, count, now).map((index) => newTask(draft, index, now))
+        : [];
   };
   await round.update([{ ref: array, change: take }]);
   return tasks;

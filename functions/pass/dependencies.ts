@@ -24,11 +24,18 @@ async function watch({ control }: Round, job: JobRecord, after: readonly Depende
   const refs = after.map(({ jobId }) => ({ tenant: job.tenant, jobId }));
   const self = { tenant: job.tenant, jobId: job.jobId };
   // The row comes before the flag, and the flag is set only on a job that has not ended: so no end is missed.
-  if (job.seen === 0) await store.table.write(refs.map((on) => store.waiters.row({ on, jobId: job.jobId }, self)), []);
+  if (job.seen === 0)
+    await store.table.write(
+      refs.map((on) => store.waiters.row({ on, jobId: job.jobId }, self)),
+      [],
+    );
   const flag = (other: JobRecord) => {
     if (!isFinal(other.state)) other.hasWaiters = true;
   };
-  const flagged = await updateJobs(control, refs.map((ref) => ({ ref, change: flag })));
+  const flagged = await updateJobs(
+    control,
+    refs.map((ref) => ({ ref, change: flag })),
+  );
   return mapLimited(after.entries(), async ([index, dependency]) => {
     const stored = flagged[index]?.after?.value;
     const other = stored ?? (await readJob(store, { tenant: job.tenant, jobId: dependency.jobId }));
@@ -46,12 +53,22 @@ async function checkDependencies(round: Round, job: JobRecord): Promise<void> {
   const change = (change: (draft: JobRecord) => void) => round.update([{ ref: job, change }]);
   if (broken) {
     const fate = broken.state ? `ended ${broken.state}` : "does not exist";
-    return change((draft) => cancel(draft, `it waited for job ${broken.dependency.jobId}, which ${fate}`, null, now));
+    return change((draft) =>
+      cancel(draft, `it waited for job ${broken.dependency.jobId}, which ${fate}`, null, now),
+    );
   }
   const [first] = open;
-  if (!first) return change((draft) => void Object.assign(draft, { ready: true, poolSince: now }));
+  if (!first) {
+    return change((draft) => {
+      draft.ready = true;
+      draft.poolSince = now;
+    });
+  }
   const more = open.length > 1 ? ` and ${open.length - 1} more` : "";
-  round.reasons.set(jobKey(job), `waits for job ${first.dependency.jobId}${first.state ? "" : " (not submitted yet)"}${more} to end`);
+  round.reasons.set(
+    jobKey(job),
+    `waits for job ${first.dependency.jobId}${first.state ? "" : " (not submitted yet)"}${more} to end`,
+  );
   if (open.some(({ willTell }) => !willTell)) round.undecided.add(jobKey(job));
 }
 
@@ -60,7 +77,10 @@ async function wakeWaiters({ control }: Round, job: JobRecord): Promise<void> {
   const wake = (waiter: JobRecord) => {
     if (!waiter.ready && !isFinal(waiter.state)) callPool(waiter);
   };
-  await changeJobs(control, waiters.map(({ value }) => ({ ref: value, change: wake })));
+  await changeJobs(
+    control,
+    waiters.map(({ value }) => ({ ref: value, change: wake })),
+  );
 }
 
 /** Lets go the jobs whose dependencies are met, and cancels those whose dependencies never can be. */
@@ -71,6 +91,8 @@ export async function followDependencies(round: Round): Promise<void> {
 
 /** Calls the pools of the jobs that wait for one just ended. */
 export async function tellWaiters(round: Round): Promise<void> {
-  const ended = round.owned().filter(({ value }) => value.hasWaiters && isFinal(value.state) && value.ticket > value.seen);
+  const ended = round
+    .owned()
+    .filter(({ value }) => value.hasWaiters && isFinal(value.state) && value.ticket > value.seen);
   await mapLimited(ended, ({ value }) => wakeWaiters(round, value), 4);
 }

@@ -23,7 +23,12 @@ function endOf(job: JobRecord, member: Member, now: number): number | null {
 /** Sets aside, in memory, what a member of `commit` will hold once that draft is written. */
 export function reserve(state: PoolState, commit: StoredJob, member: Member, now: number): void {
   const id = memberKey(refOf(commit.value, member));
-  const hold = { id, allocation: heldBy(member), endsAt: endOf(commit.value, member, now), incarnation: member.incarnation };
+  const hold = {
+    id,
+    allocation: heldBy(member),
+    endsAt: endOf(commit.value, member, now),
+    incarnation: member.incarnation,
+  };
   state.setHold(member.host, id, { ...hold, commitRev: commit.rev + 1, confirmed: false }, now);
 }
 
@@ -48,8 +53,10 @@ async function checkLedgers({ control, state, jobs }: Round): Promise<void> {
   for (const [index, host] of doubted.entries()) {
     const ledger = ledgers[index];
     const known = state.hosts.get(host)?.ledger;
-    const holdsOurs = () => ledger?.value.holds.some(({ id }) => [...jobs.keys()].some((key) => id.startsWith(`${key}.`)));
-    if (known ? known.rev !== (ledger?.rev ?? 0) : holdsOurs()) throw new Conflict(`the ledger of ${host} is not as remembered`);
+    const holdsOurs = () =>
+      ledger?.value.holds.some(({ id }) => [...jobs.keys()].some((key) => id.startsWith(`${key}.`)));
+    if (known ? known.rev !== (ledger?.rev ?? 0) : holdsOurs())
+      throw new Conflict(`the ledger of ${host} is not as remembered`);
   }
 }
 
@@ -75,7 +82,11 @@ export async function trimHolds(round: Round): Promise<void> {
   }
 }
 
-export async function writeLedgers({ store }: Control, state: PoolState, hosts: Iterable<string> = state.dirty): Promise<void> {
+export async function writeLedgers(
+  { store }: Control,
+  state: PoolState,
+  hosts: Iterable<string> = state.dirty,
+): Promise<void> {
   await mapLimited(hosts, async (name) => {
     const host = state.hosts.get(name);
     if (!host) return;

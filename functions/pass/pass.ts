@@ -36,11 +36,17 @@ async function review(round: Round, keys: Iterable<string>): Promise<void> {
   await readInto(round, keys);
   await tendArrays(round);
   await followDependencies(round);
-  const placed = [...round.jobs.values()].filter(({ value }) => value.members.length + value.leftovers.length > 0);
-  await round.change(placed, (job) => applyHostTrouble(job, (name) => state.hosts.get(name)?.record, control.now()));
+  const placed = [...round.jobs.values()].filter(
+    ({ value }) => value.members.length + value.leftovers.length > 0,
+  );
+  await round.change(placed, (job) =>
+    applyHostTrouble(job, (name) => state.hosts.get(name)?.record, control.now()),
+  );
   await trimHolds(round);
   // A suspended job gets the first chance at CPUs freed on its hosts.
-  const resumable = [...state.resuming].filter((key) => !round.jobs.has(key) && state.hostsOf(key).some((host) => state.dirty.has(host)));
+  const resumable = [...state.resuming].filter(
+    (key) => !round.jobs.has(key) && state.hostsOf(key).some((host) => state.dirty.has(host)),
+  );
   if (resumable.length > 0) return review(round, resumable);
   await countTasks(round);
   await tellWaiters(round);
@@ -72,18 +78,31 @@ async function keepHouse(control: Control, state: PoolState): Promise<void> {
   await control.store.memories.put(state.pool, state.model.memory());
   const now = control.now();
   const oldest = [...state.pending.values()].reduce((least, row) => Math.min(least, row.submittedAt), now);
-  emitMetrics(control, { PendingJobs: state.pending.size, OldestPendingSeconds: (now - oldest) / SECOND_MS }, state.pool);
+  emitMetrics(
+    control,
+    { PendingJobs: state.pending.size, OldestPendingSeconds: (now - oldest) / SECOND_MS },
+    state.pool,
+  );
 }
 
 /** One pass over a pool. `suspects` are jobs to review beside those that the facts name. */
-export async function runPass(control: Control, state: PoolState, facts: readonly Fact[], suspects: readonly string[]): Promise<void> {
+export async function runPass(
+  control: Control,
+  state: PoolState,
+  facts: readonly Fact[],
+  suspects: readonly string[],
+): Promise<void> {
   const { store } = control;
   const hostFacts = facts.filter((fact) => fact.type === "host");
   const ticked = facts.some((fact) => fact.type === "tick");
   let again = [
     ...suspects,
     ...facts.filter((fact) => fact.type === "job").map(jobKey),
-    ...(await refreshHosts(control, state, hostFacts.map(({ host }) => host))),
+    ...(await refreshHosts(
+      control,
+      state,
+      hostFacts.map(({ host }) => host),
+    )),
     ...(ticked ? timedWork(state, control.now()) : []),
   ];
   let more = true;
@@ -93,11 +112,22 @@ export async function runPass(control: Control, state: PoolState, facts: readonl
     ({ again, more } = result);
     started += result.started;
   }
-  await store.table.write([], hostFacts.flatMap(({ due }) => (due === null ? [] : store.due.key(due))));
+  await store.table.write(
+    [],
+    hostFacts.flatMap(({ due }) => (due === null ? [] : store.due.key(due))),
+  );
   if (ticked) await keepHouse(control, state);
 
   // The chain of passes goes on only while it starts jobs; without that, the tick takes over.
-  const left: Fact[] = [...again.map((key) => ({ type: "job" as const, ...parseJobKey(key) })), { type: "more" }];
-  if ((more || again.length > 0) && started > 0) await sendFacts(control, left.map((fact) => ({ pool: state.pool, fact })));
-  if (started > 0) control.log.info({ pool: state.pool, facts: facts.length, started, pending: state.pending.size }, "pass");
+  const left: Fact[] = [
+    ...again.map((key) => ({ type: "job" as const, ...parseJobKey(key) })),
+    { type: "more" },
+  ];
+  if ((more || again.length > 0) && started > 0)
+    await sendFacts(
+      control,
+      left.map((fact) => ({ pool: state.pool, fact })),
+    );
+  if (started > 0)
+    control.log.info({ pool: state.pool, facts: facts.length, started, pending: state.pending.size }, "pass");
 }

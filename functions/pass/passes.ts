@@ -59,15 +59,21 @@ export function createPasses(control: Control): (messages: readonly QueueMessage
       const batch = parseBody(control, FactBatch, message);
       return batch ? [{ id: message.id, ...batch }] : [];
     });
-    const failed = await mapLimited(groupBy(read, ({ pool }) => pool), async ([pool, batches]) => {
-      try {
-        await pass(pool, batches.flatMap(({ facts }) => facts));
-        return [];
-      } catch (err) {
-        control.log.error({ err, pool }, "pass failed");
-        return batches.map(({ id }) => id);
-      }
-    });
+    const failed = await mapLimited(
+      groupBy(read, ({ pool }) => pool),
+      async ([pool, batches]) => {
+        try {
+          await pass(
+            pool,
+            batches.flatMap(({ facts }) => facts),
+          );
+          return [];
+        } catch (err) {
+          control.log.error({ err, pool }, "pass failed");
+          return batches.map(({ id }) => id);
+        }
+      },
+    );
     return failed.flat();
   };
 }

@@ -13,24 +13,54 @@ import type { Round } from "./round.ts";
 /** Bounds a round's time; the pass goes on in another. */
 const MOST_STARTS = 250;
 
-function newMember({ state }: Round, { host, allocation }: MemberPlace, role: Pick<Member, "attempt" | "index" | "idle">): Member {
+function newMember(
+  { state }: Round,
+  { host, allocation }: MemberPlace,
+  role: Pick<Member, "attempt" | "index" | "idle">,
+): Member {
   const profile = state.hosts.get(host)?.profile;
   if (!profile) throw new Error(`a job was placed on ${host}, which has no profile`);
   const { incarnation, address } = profile;
   return {
-    ...role, host, pool: state.pool, incarnation, askedOf: incarnation, address, allocation, proposed: null, lent: false,
-    desired: "run", graceMs: null, seq: 1, ack: 0, signals: [], spawns: [], phase: "starting", startedAt: null, observedAt: 0,
-    unenforced: [], usage: null, result: null, abandoned: false, released: false,
+    ...role,
+    host,
+    pool: state.pool,
+    incarnation,
+    askedOf: incarnation,
+    address,
+    allocation,
+    proposed: null,
+    lent: false,
+    desired: "run",
+    graceMs: null,
+    seq: 1,
+    ack: 0,
+    signals: [],
+    spawns: [],
+    phase: "starting",
+    startedAt: null,
+    observedAt: 0,
+    unenforced: [],
+    usage: null,
+    result: null,
+    abandoned: false,
+    released: false,
   };
 }
 
-async function draftStart(round: Round, stored: StoredJob, places: readonly MemberPlace[]): Promise<StoredJob> {
+async function draftStart(
+  round: Round,
+  stored: StoredJob,
+  places: readonly MemberPlace[],
+): Promise<StoredJob> {
   const now = round.control.now();
   const firstOnly = launchOf((await round.control.specOf(stored.value)).spec) === "first";
   const draft = structuredClone(stored);
   const job = draft.value;
   job.attempt += 1;
-  job.members = places.map((place, index) => newMember(round, place, { attempt: job.attempt, index, idle: firstOnly && index > 0 }));
+  job.members = places.map((place, index) =>
+    newMember(round, place, { attempt: job.attempt, index, idle: firstOnly && index > 0 }),
+  );
   setState(job, "STARTING", null, now);
   callPool(job);
   for (const member of job.members) reserve(round.state, draft, member, now);
@@ -43,18 +73,22 @@ export async function reserveStarts(round: Round): Promise<{ drafts: StoredJob[]
   const plan = state.model.plan(control.now(), MOST_STARTS);
   const starts = groupBy(plan.starts, ({ key }) => key);
   const unread = [...starts.keys()].filter((key) => !round.jobs.has(key));
-  const read = new Map((await control.store.jobs.getMany(unread.map(parseJobKey))).map((job, index) => [unread[index], job]));
+  const read = new Map(
+    (await control.store.jobs.getMany(unread.map(parseJobKey))).map((job, index) => [unread[index], job]),
+  );
 
   const drafts = await mapLimited(starts, async ([key, copies]) => {
     const stored = round.jobs.get(key) ?? read.get(key);
     // A job that its pool has yet to review gets its review first.
-    const unreviewed = stored && read.has(key) && (stored.value.seen < stored.value.ticket);
+    const unreviewed = stored && read.has(key) && stored.value.seen < stored.value.ticket;
     if (!stored || unreviewed || stored.value.ticket !== state.pending.get(key)?.ticket) {
       round.again.add(key);
       return [];
     }
     round.keep(stored);
-    const jobs = stored.value.tasks ? (await nextTasks(round, stored.value, copies.length)).map((value) => ({ value, rev: 0 })) : [stored];
+    const jobs = stored.value.tasks
+      ? (await nextTasks(round, stored.value, copies.length)).map((value) => ({ value, rev: 0 }))
+      : [stored];
     if (jobs.length < copies.length) round.again.add(key);
     return Promise.all(jobs.map((job, index) => draftStart(round, job, copies[index]?.members ?? [])));
   });
@@ -76,7 +110,8 @@ export async function commit(round: Round, drafts: readonly StoredJob[]): Promis
     }
     const members = newlyCommanded(round.jobs.get(key)?.value, stored.value);
     round.keep(stored);
-    for (const { host, hold } of state.holdsOf(key)) if (hold.commitRev === stored.rev) state.confirm(host, hold);
+    for (const { host, hold } of state.holdsOf(key))
+      if (hold.commitRev === stored.rev) state.confirm(host, hold);
     return [{ job: stored.value, members }];
   });
   await commandMembers(control, commanded);

@@ -78,7 +78,9 @@ export class PoolState {
   }
 
   holdsOf(key: string): { host: string; hold: LedgerHold }[] {
-    return this.hostsOf(key).flatMap((host) => this.holds(host).flatMap((hold) => (ownerOf(hold) === key ? [{ host, hold }] : [])));
+    return this.hostsOf(key).flatMap((host) =>
+      this.holds(host).flatMap((hold) => (ownerOf(hold) === key ? [{ host, hold }] : [])),
+    );
   }
 
   /** Adds or replaces a hold, or with null removes it. */
@@ -127,18 +129,28 @@ export class PoolState {
     // Left open, the host would give each freed CPU to a new job and the suspended one would starve.
     const resuming = this.resuming.size > 0 && this.jobsOn(name).some((key) => this.resuming.has(key));
     const closed = state === "READY" ? null : `${state.toLowerCase()}: ${reason}`;
-    this.model.setHost(name, host.profile.offer, closed ?? (resuming ? "keeping CPUs for a suspended job" : null));
+    this.model.setHost(
+      name,
+      host.profile.offer,
+      closed ?? (resuming ? "keeping CPUs for a suspended job" : null),
+    );
   }
 
   private showHolds(name: string): void {
     if (!this.inModel(this.hosts.get(name))) return;
-    const holds = this.holds(name).map(({ id, allocation, endsAt }) => ({ id, allocation, endsAt, tenant: parseJobKey(id).tenant }));
+    const holds = this.holds(name).map(({ id, allocation, endsAt }) => ({
+      id,
+      allocation,
+      endsAt,
+      tenant: parseJobKey(id).tenant,
+    }));
     this.model.setHolds(name, holds);
   }
 
   private index(host: string, before: readonly LedgerHold[], after: readonly LedgerHold[]): void {
     const [had, has] = [new Set(before.map(ownerOf)), new Set(after.map(ownerOf))];
-    for (const key of has) if (!had.has(key)) this.hostsByJob.set(key, (this.hostsByJob.get(key) ?? new Set<string>()).add(host));
+    for (const key of has)
+      if (!had.has(key)) this.hostsByJob.set(key, (this.hostsByJob.get(key) ?? new Set<string>()).add(host));
     for (const key of had) {
       if (has.has(key)) continue;
       const hosts = this.hostsByJob.get(key);

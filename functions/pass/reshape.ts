@@ -1,9 +1,10 @@
 // Finds room on their own hosts for running jobs that are to be resized or resumed.
+
+import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
 import { jobKey, memberKey } from "../../events/names.ts";
 import { type Allocation, memoryLimitBytes } from "../../shared/allocation.ts";
 import type { Refusal } from "../../shared/placement/types.ts";
 import type { Resources } from "../../shared/resources.ts";
-import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
 import { answer, callPool, desire, liveMembers } from "../jobs/lifecycle.ts";
 import { currentSpec } from "../jobs/new-job.ts";
 import { refOf } from "../jobs/owed.ts";
@@ -12,8 +13,15 @@ import type { JobRecord, Member } from "../store/job-record.ts";
 import { reserve } from "./holds.ts";
 import type { Round } from "./round.ts";
 
-function reshape({ state }: Round, job: JobRecord, member: Member, resources: Resources, spec: JobSpec): Allocation | Refusal {
-  if (!state.hosts.get(member.host)?.record.agent) return { reason: `host ${member.host} is not in the pool`, never: true };
+function reshape(
+  { state }: Round,
+  job: JobRecord,
+  member: Member,
+  resources: Resources,
+  spec: JobSpec,
+): Allocation | Refusal {
+  if (!state.hosts.get(member.host)?.record.agent)
+    return { reason: `host ${member.host} is not in the pool`, never: true };
   return state.model.reshape(member.host, memberKey(refOf(job, member)), resources, spec.constraints.numa);
 }
 
@@ -43,15 +51,21 @@ function resume(round: Round, stored: StoredJob, spec: JobSpec): StoredJob | und
   const draft = structuredClone(stored);
   const job = draft.value;
   const before = state.holdsOf(jobKey(job));
-  const shapes = chunksOf(currentSpec(job, spec)).flatMap(({ count, resources }) => Array<Resources>(count).fill(resources));
+  const shapes = chunksOf(currentSpec(job, spec)).flatMap(({ count, resources }) =>
+    Array<Resources>(count).fill(resources),
+  );
   for (const member of liveMembers(job)) {
     desire(member, "run");
     if (!member.lent) continue;
     // Memory stays as it is held, whatever the host's default has since become.
-    const resources = { ...(shapes[member.index] ?? job.resources), memoryBytes: memoryLimitBytes(member.allocation) };
+    const resources = {
+      ...(shapes[member.index] ?? job.resources),
+      memoryBytes: memoryLimitBytes(member.allocation),
+    };
     const found = reshape(round, job, member, resources, spec);
     if ("reason" in found) {
-      for (const { host, hold } of before) if (!state.holds(host).includes(hold)) state.setHold(host, hold.id, hold, now);
+      for (const { host, hold } of before)
+        if (!state.holds(host).includes(hold)) state.setHold(host, hold.id, hold, now);
       round.reasons.set(jobKey(job), `waits to resume: ${found.reason}`);
       return undefined;
     }

@@ -38,6 +38,9 @@ export class Round {
     const results = await updateJobs(this.control, known);
     const commanded = results.flatMap(({ before, after }) => {
       if (!after) return [];
+      // A rival's change may have come in after the steps that would have dealt with it.
+      const key = jobKey(after.value);
+      if (before && before.ticket > (this.jobs.get(key)?.value.ticket ?? before.seen)) this.again.add(key);
       this.keep(after);
       return [{ job: after.value, members: newlyCommanded(before, after.value) }];
     });

@@ -13,7 +13,9 @@ import { classKey } from "./unplaced.ts";
 const MOST_REASONS = 100;
 
 function reasonRows({ control, state }: Round, waiting: Iterable<Waiting>): Row[] {
-  const changed = [...waiting].filter((why) => state.reasons.get(classKey(why)) !== why.reason).slice(0, MOST_REASONS);
+  const changed = [...waiting]
+    .filter((why) => state.reasons.get(classKey(why)) !== why.reason)
+    .slice(0, MOST_REASONS);
   return changed.map((why) => {
     state.reasons.set(classKey(why), why.reason);
     return control.store.waiting.row({ ...why, pool: state.pool }, { reason: why.reason, at: control.now() });
@@ -36,7 +38,8 @@ function marker(round: Round, key: string, known: StoredJob, published: boolean)
   const reviewed = seen.pool === state.pool && !round.undecided.has(key) && !round.again.has(key);
   const change = (job: JobRecord) => {
     if (published) markPublished(job, seen);
-    for (const member of allMembers(job)) if (freed.has(memberKey(refOf(job, member)))) member.released = true;
+    for (const member of allMembers(job))
+      if (freed.has(memberKey(refOf(job, member)))) member.released = true;
     job.leftovers = job.leftovers.filter((member) => !member.released);
     if (reason !== undefined && job.ticket === seen.ticket && job.state !== "HELD") job.reason = reason;
     if (!reviewed || job.seen > seen.ticket) return;
@@ -58,7 +61,16 @@ export async function settle(round: Round, waiting: Iterable<Waiting>): Promise<
     if (job.queued && job.queued.ticket < job.ticket) deletes.push(pending.key({ ...job, ...job.queued }));
   }
   const jobs = [...round.jobs.values()].map(({ value }) => value);
-  const [published] = await Promise.all([publishChanges(control, jobs), control.store.table.write(puts, deletes)]);
-  await updateJobs(control, [...round.jobs].map(([key, job]) => marker(round, key, job, published)));
-  await sendFacts(control, jobs.flatMap(factsOf).filter(({ pool }) => pool !== state.pool));
+  const [published] = await Promise.all([
+    publishChanges(control, jobs),
+    control.store.table.write(puts, deletes),
+  ]);
+  await updateJobs(
+    control,
+    [...round.jobs].map(([key, job]) => marker(round, key, job, published)),
+  );
+  await sendFacts(
+    control,
+    jobs.flatMap(factsOf).filter(({ pool }) => pool !== state.pool),
+  );
 }

@@ -16,7 +16,12 @@ export function isOverdue(state: PoolState, row: PendingRow, now: number): boole
 }
 
 /** The pool to try next. Only waiting leads from the last back to the first, so a job that fits nowhere does not spin. */
-function nextPool(pools: readonly string[], pool: string, never: boolean, overdue: boolean): string | undefined {
+function nextPool(
+  pools: readonly string[],
+  pool: string,
+  never: boolean,
+  overdue: boolean,
+): string | undefined {
   const next = pools[pools.indexOf(pool) + 1];
   if (overdue) return next ?? pools[0];
   return never ? next : undefined;
@@ -33,7 +38,8 @@ export async function dealWithUnplaced(round: Round, waiting: ReadonlyMap<string
     if (!row || !why) return;
     const pools = row.roams ? (await control.specOf(row)).spec.pools : [];
     const next = nextPool(pools, state.pool, why.never, isOverdue(state, row, now));
-    const change = (change: (job: JobRecord) => void) => round.change([stored], (job) => (job.ticket === row.ticket ? change(job) : undefined));
+    const change = (change: (job: JobRecord) => void) =>
+      round.change([stored], (job) => (job.ticket === row.ticket ? change(job) : undefined));
     if (next !== undefined && next !== state.pool) {
       await change((job) => {
         Object.assign(job, { pool: next, poolSince: now, reason: `in pool ${state.pool}: ${why.reason}` });

@@ -10,7 +10,12 @@ function supersedes({ profile, sentAt }: ProfileRecord, known: ProfileRecord | u
   return sentAt >= (known?.sentAt ?? 0);
 }
 
-export async function hello(control: Control, host: string, profile: HostProfile, sentAt: number): Promise<void> {
+export async function hello(
+  control: Control,
+  host: string,
+  profile: HostProfile,
+  sentAt: number,
+): Promise<void> {
   const { store } = control;
   const record = { profile, sentAt };
   await store.profiles.update(host, (known) => (supersedes(record, known) ? record : undefined));
@@ -23,7 +28,11 @@ export async function hello(control: Control, host: string, profile: HostProfile
 }
 
 /** Stamped when it is read, so that a backlog on the reports queue makes no host look silent. */
-export async function heartbeat(control: Control, host: HostRecord, beat: Extract<Report, { type: "heartbeat" }>): Promise<void> {
+export async function heartbeat(
+  control: Control,
+  host: HostRecord,
+  beat: Extract<Report, { type: "heartbeat" }>,
+): Promise<void> {
   await control.store.heartbeats.put(host.host, { host: host.host, at: control.now(), jobs: beat.jobs });
   if (host.silence) await changeHost(control, host.host, (before) => ({ ...before, silence: null }));
   if (host.agent?.incarnation !== beat.incarnation || host.agent.revision < beat.revision) {

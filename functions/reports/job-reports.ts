@@ -10,13 +10,22 @@ import type { JobRecord } from "../store/job-record.ts";
 
 export type JobReport = Extract<Report, { type: "member" | "spawn" }>;
 
-function replyTo(report: MemberReport, job: JobRecord | undefined, incarnation: string | undefined): HostCommand[] {
+function replyTo(
+  report: MemberReport,
+  job: JobRecord | undefined,
+  incarnation: string | undefined,
+): HostCommand[] {
   const { host, ref } = report;
   if (report.result) return [{ host, command: { version: VERSION, type: "receipt", ref } }];
   const member = job && memberOn(job, ref, host);
   if ((member && member.result?.cause !== "lost") || incarnation === undefined) return [];
   // A host that was removed and added again can still be running what was written off.
-  return [{ host, command: { version: VERSION, type: "stop", ref, seq: report.ack + 1, incarnation, graceMs: null } }];
+  return [
+    {
+      host,
+      command: { version: VERSION, type: "stop", ref, seq: report.ack + 1, incarnation, graceMs: null },
+    },
+  ];
 }
 
 /** Applies all the reports of one job in one write. A receipt goes out only after that write. */
@@ -39,7 +48,11 @@ export async function applyJobReports(
     })),
   );
   const replies = groups.flatMap(([, group], index) =>
-    group.flatMap((report) => (report.type === "member" ? replyTo(report, results[index]?.after?.value, incarnationOf(report.host)) : [])),
+    group.flatMap((report) =>
+      report.type === "member"
+        ? replyTo(report, results[index]?.after?.value, incarnationOf(report.host))
+        : [],
+    ),
   );
   await Promise.all([followUp(control, results), sendCommands(control, replies)]);
 }

@@ -20,7 +20,10 @@ function readReports(control: Control, message: QueueMessage): Received[] {
   return (parseBody(control, z.array(z.unknown()), message) ?? []).flatMap((body) => {
     const parsed = Report.safeParse(body);
     if (parsed.success) return [{ message, report: parsed.data }];
-    control.log.error({ senderId: message.senderId, fault: explain(parsed.error) }, "malformed report dropped");
+    control.log.error(
+      { senderId: message.senderId, fault: explain(parsed.error) },
+      "malformed report dropped",
+    );
     return [];
   });
 }
@@ -29,7 +32,11 @@ function isJobReport(report: Report): report is JobReport {
   return report.type === "member" || report.type === "spawn";
 }
 
-async function applyHostReport(control: Control, host: HostRecord, { message, report }: Received): Promise<void> {
+async function applyHostReport(
+  control: Control,
+  host: HostRecord,
+  { message, report }: Received,
+): Promise<void> {
   if (report.type === "hello") await hello(control, host.host, report.profile, message.sentAt);
   else if (report.type === "heartbeat") await heartbeat(control, host, report);
   else if (report.type === "operated") await finishOperation(control, host.host, report.ref, report.result);
@@ -42,7 +49,10 @@ export async function takeReports(control: Control, messages: readonly QueueMess
   const trusted = received.flatMap((each, index) => {
     const host = records[index]?.value;
     if (host && speaksFor(each.message.senderId, host)) return [{ ...each, host }];
-    control.log.warn({ host: each.report.host, senderId: each.message.senderId }, "report from a sender not enrolled as that host dropped");
+    control.log.warn(
+      { host: each.report.host, senderId: each.message.senderId },
+      "report from a sender not enrolled as that host dropped",
+    );
     return [];
   });
 
@@ -56,9 +66,13 @@ export async function takeReports(control: Control, messages: readonly QueueMess
     }
   };
   const ofJobs = trusted.filter(({ report }) => isJobReport(report));
-  const incarnationOf = (name: string) => trusted.find(({ host }) => host.host === name)?.host.agent?.incarnation;
+  const incarnationOf = (name: string) =>
+    trusted.find(({ host }) => host.host === name)?.host.agent?.incarnation;
   await Promise.all([
-    attempt(ofJobs, applyJobReports(control, trusted.map(({ report }) => report).filter(isJobReport), incarnationOf)),
+    attempt(
+      ofJobs,
+      applyJobReports(control, trusted.map(({ report }) => report).filter(isJobReport), incarnationOf),
+    ),
     mapLimited(
       trusted.filter(({ report }) => !isJobReport(report)),
       (each) => attempt([each], applyHostReport(control, each.host, each)),

@@ -31,11 +31,20 @@ async function repairJobs(control: Control, rows: readonly Due<"job">[], hosts: 
     const job = read[index];
     return job?.value.due !== row.sk && ((job?.rev ?? 0) >= row.rev || isForsaken(control, row));
   });
-  const reachable = jobs.map(({ value }) => ({ job: value, members: unanswered(value).filter(({ host }) => isListening(hosts.get(host))) }));
+  const reachable = jobs.map(({ value }) => ({
+    job: value,
+    members: unanswered(value).filter(({ host }) => isListening(hosts.get(host))),
+  }));
   await Promise.all([
-    store.table.write([], spent.map(({ sk }) => store.due.key(sk))),
+    store.table.write(
+      [],
+      spent.map(({ sk }) => store.due.key(sk)),
+    ),
     commandMembers(control, reachable),
-    sendFacts(control, jobs.flatMap(({ value }) => factsOf(value))),
+    sendFacts(
+      control,
+      jobs.flatMap(({ value }) => factsOf(value)),
+    ),
     emptyOutboxes(control, jobs),
   ]);
 }
@@ -54,7 +63,11 @@ async function repairOperation(control: Control, row: Due<"operation">, hosts: H
   const { host, result, command } = record.value;
   if (result || isListening(hosts.get(host))) await followUpOperation(control, record);
   else if (hosts.get(host)?.removedAt) {
-    await finishOperation(control, host, command.ref, { ok: false, error: `host ${host} was removed`, items: [] });
+    await finishOperation(control, host, command.ref, {
+      ok: false,
+      error: `host ${host} was removed`,
+      items: [],
+    });
   }
 }
 
@@ -63,10 +76,19 @@ export async function repair(control: Control, hosts: Hosts): Promise<void> {
   const before = sortableTime(control.now() - control.timing.repairAfterMs);
   const rows = (await control.store.due.within(shardsOf("due"), { before })).map(({ value }) => value);
   const repairs = [
-    ...batches(rows.filter((row) => row.type === "job"), { count: 100 }).map((batch) => () => repairJobs(control, batch, hosts)),
+    ...batches(
+      rows.filter((row) => row.type === "job"),
+      { count: 100 },
+    ).map((batch) => () => repairJobs(control, batch, hosts)),
     ...rows.filter((row) => row.type === "host").map((row) => () => repairHost(control, row)),
-    ...rows.filter((row) => row.type === "operation").map((row) => () => repairOperation(control, row, hosts)),
+    ...rows
+      .filter((row) => row.type === "operation")
+      .map((row) => () => repairOperation(control, row, hosts)),
   ];
-  await mapLimited(repairs, (work) => work().catch((err: unknown) => control.log.error({ err }, "repair failed")), 4);
+  await mapLimited(
+    repairs,
+    (work) => work().catch((err: unknown) => control.log.error({ err }, "repair failed")),
+    4,
+  );
   if (rows.length > 0) control.log.info({ rows: rows.length }, "followed up overdue work");
 }

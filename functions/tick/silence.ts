@@ -22,7 +22,9 @@ export async function markSilentHosts(control: Control, hosts: readonly HostReco
   const { store, timing } = control;
   const now = control.now();
   const steadySince = await listeningSince(control, now);
-  const heard = new Map((await store.heartbeats.within(shardsOf("heartbeats"))).map(({ value }) => [value.host, value.at]));
+  const heard = new Map(
+    (await store.heartbeats.within(shardsOf("heartbeats"))).map(({ value }) => [value.host, value.at]),
+  );
 
   const registered = hosts.filter((host) => host.agent && host.removedAt === null);
   const watched = registered
@@ -35,9 +37,17 @@ export async function markSilentHosts(control: Control, hosts: readonly HostReco
   // A drained host may have been switched off on purpose.
   const inService = (group: typeof watched) => group.filter(({ host }) => !host.drain).length;
   const mass = isMassSilence(inService(silent), inService(watched));
-  if (mass) control.log.warn({ silent: silent.length, hosts: watched.length }, "too many hosts are silent to declare any lost");
+  if (mass)
+    control.log.warn(
+      { silent: silent.length, hosts: watched.length },
+      "too many hosts are silent to declare any lost",
+    );
 
-  const marked = silent.map(({ host, since, quietMs }) => ({ host, since, lost: !mass && quietMs > timing.lostAfterMs }));
+  const marked = silent.map(({ host, since, quietMs }) => ({
+    host,
+    since,
+    lost: !mass && quietMs > timing.lostAfterMs,
+  }));
   await mapLimited(
     marked.filter(({ host, lost }) => host.silence?.lost !== lost),
     ({ host, since, lost }) =>
@@ -47,5 +57,8 @@ export async function markSilentHosts(control: Control, hosts: readonly HostReco
       }),
   );
   const newlyLost = marked.filter(({ lost }) => lost).length;
-  emitMetrics(control, { SilentHosts: marked.length - newlyLost, LostHosts: registered.length - watched.length + newlyLost });
+  emitMetrics(control, {
+    SilentHosts: marked.length - newlyLost,
+    LostHosts: registered.length - watched.length + newlyLost,
+  });
 }

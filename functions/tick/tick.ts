@@ -7,12 +7,22 @@ import { markSilentHosts } from "./silence.ts";
 /** Notices silent hosts, gives each pool a pass, and sends again whatever was lost. */
 export async function tick(control: Control): Promise<void> {
   const { store } = control;
-  const [hostRecords, poolRecords] = await Promise.all([store.hosts.within(shardsOf("hosts")), store.pools.within(["pools"])]);
+  const [hostRecords, poolRecords] = await Promise.all([
+    store.hosts.within(shardsOf("hosts")),
+    store.pools.within(["pools"]),
+  ]);
   const hosts = hostRecords.map(({ value }) => value);
-  const pools = new Set([...poolRecords.map(({ value }) => value), ...hosts.filter((host) => host.removedAt === null)].map(({ pool }) => pool));
+  const pools = new Set(
+    [...poolRecords.map(({ value }) => value), ...hosts.filter((host) => host.removedAt === null)].map(
+      ({ pool }) => pool,
+    ),
+  );
   const outcomes = await Promise.allSettled([
     markSilentHosts(control, hosts),
-    sendFacts(control, [...pools].map((pool) => ({ pool, fact: { type: "tick" } }))),
+    sendFacts(
+      control,
+      [...pools].map((pool) => ({ pool, fact: { type: "tick" } })),
+    ),
     repair(control, new Map(hosts.map((host) => [host.host, host]))),
   ]);
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
