@@ -10,6 +10,25 @@ const program = new Command("berth-agent")
   .showHelpAfterError("(add --help for usage)")
   .exitOverride();
 
+program
+  .command("inventory")
+  .description("Print this host's hardware, as found.")
+  .option("--root <dir>", "read sys and proc under this directory, such as another machine's copy")
+  .option("--nvidia-smi-xml <file>", "read saved output of `nvidia-smi -q -x` instead of running it")
+  .option("--nvidia-smi-list <file>", "saved output of `nvidia-smi -L`, for MIG ids and profiles")
+  .option("-c, --config <file>", "take the GPU settings from this config")
+  .option("--json", "print JSON")
+  .action(async (options) => (await import("./discovery/inventory-command.ts")).runInventory(options));
+
+program
+  .command("import-pbs")
+  .description("Print the agent config for an OpenPBS pbs_cgroups file, and list what it leaves behind.")
+  .argument("<file>", "the hook's JSON file, or - for stdin")
+  .option("--json", "print the config as JSON, not YAML")
+  .action(async (file, options) =>
+    (await import("./config/import-pbs-command.ts")).runImportPbs(file, options),
+  );
+
 try {
   await program.parseAsync();
 } catch (error) {

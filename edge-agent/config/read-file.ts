@@ -1,4 +1,4 @@
-import { open } from "node:fs/promises";
+import { createReadStream } from "node:fs";
 import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
 import { printable } from "../../shared/text.ts";
 import { formatSize } from "../../shared/units.ts";
@@ -9,12 +9,18 @@ const CAUSES: Record<string, string> = {
   EISDIR: "it is a directory",
 };
 
-/** Reads a file that a person named. It may be a pipe or a device, so its size is found by reading. */
+/** Reads a file that a person named, or stdin for `-`. It may be a pipe or a device, so its size is found by reading. */
 export async function readNamedFile(path: string, mostBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   try {
-    const file = await open(path);
-    for await (const chunk of file.createReadStream({ end: mostBytes })) chunks.push(chunk);
+    let size = 0;
+    for await (const chunk of path === "-" || path === "/dev/stdin"
+      ? process.stdin
+      : createReadStream(path)) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size > mostBytes) break;
+    }
   } catch (error) {
     throw new InputError(
       printable(`cannot read ${path}: ${CAUSES[codeOf(error) ?? ""] ?? messageOf(error)}`),

@@ -11,6 +11,9 @@ import type { GpuProcess } from "./nvidia/report.ts";
 import type { GpuSettings } from "./nvidia/run.ts";
 import { type GpuUse, useOf } from "./nvidia/usage.ts";
 
+/** Where the tool is absent from its usual place, the host may simply have no GPU. */
+const USUAL_TOOL = /^(\/usr\/bin\/)?nvidia-smi$/;
+
 /** The hardware as found, before the config and the agent's cgroup narrow it. */
 export interface Inventory {
   topology: Topology;
@@ -46,7 +49,7 @@ export async function discover(options: DiscoverOptions): Promise<Inventory> {
   }
   const { gpus, warnings } = readGpus(root, { cpus, nodes }, query, {
     earlier: previous?.topology.gpus ?? [],
-    expected: settings.nvidiaSmi !== "nvidia-smi",
+    expected: !USUAL_TOOL.test(settings.nvidiaSmi),
     isForeign,
   });
 

@@ -35,9 +35,10 @@ function offeredCpus(
 ): Cpu[] {
   const required = [offer, allowance.cpus].filter((ids) => ids !== null).map((ids) => new Set(ids));
   const excluded = new Set(exclude);
-  const cpus = found.filter(({ id }) => required.every((ids) => ids.has(id)) && !excluded.has(id));
+  const cpus = found.filter(({ id }) => required.every((ids) => ids.has(id)));
   const firstThreads = new Map(cpus.toReversed().map((cpu) => [cpu.core, cpu]));
-  return hyperthreads ? cpus : cpus.filter((cpu) => firstThreads.get(cpu.core) === cpu);
+  // Exclusion comes last, so that with one thread to a core, excluding it frees the core.
+  return cpus.filter((cpu) => (hyperthreads || firstThreads.get(cpu.core) === cpu) && !excluded.has(cpu.id));
 }
 
 function offeredNodes(topology: Topology, { memory, hugepages }: Settings, allowance: Allowance): NumaNode[] {

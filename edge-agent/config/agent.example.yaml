@@ -1,0 +1,128 @@
+# Berth's agent. One copy of this file can serve every host: see `overrides` at the end.
+# After a change, run `berth-agent check`, then restart the agent. Running jobs go on.
+#
+# Each commented setting shows its default. Sizes need a unit (512M, 4G), and so do durations (90s, 2h30m).
+version: 1
+
+host:
+  # name: null                 # null takes the machine's
+  # type: null                 # for `overrides`; it is also the host's label `type`
+  # typeFile: null             # a file whose first line is the type
+  # address: null              # where other hosts of a gang reach this one
+  # labels: {}                 # such as {rack: r12, fabric: ib}
+# connection: cluster.json     # relative to this file
+# stateDir: /var/lib/berth
+
+# Whom jobs may run as: names or globs. An account with uid 0 must be named in full.
+# users: ["*"]
+
+# heartbeatInterval: 30s
+# discoveryInterval: 1m        # how often the hardware is looked at again
+
+usage:
+  # live: true                 # report while jobs run, not only when they end
+  # interval: 30s
+
+jobs:
+  # grace: 10s                 # between TERM and KILL, for a job that names none
+  # killTimeout: 10s           # a process that outlasts KILL by this long drains the host
+  # outputCap: 64M             # of each stream, shipped to the log bucket
+  # retention: 7d              # of an ended job's directory
+  # max: 1024                  # at once, zero-CPU jobs included
+  # prologue: null             # such as {command: [/etc/berth/prologue, --quick], timeout: 1m}
+  # epilogue: null
+
+health:
+  # orphanGrace: 30s           # before a cgroup that belongs to no job is removed
+  # selfHeal: true             # come back once clean, unless an operator drained the host
+  # selfHealDelay: 30s
+
+cpus:
+  # offer: null                # such as 0-31; null offers all that the agent's cgroup allows
+  # exclude: []                # such as 0,64
+  # hyperthreads: true         # false offers one thread of each core
+  # countCores: false          # true counts a whole core as one CPU
+  # allowZero: true            # take jobs with --cpus 0
+  # numaPlacement: load-balanced   # or load-packed, job-balanced
+
+memory:
+  # offer: null                # the most to offer
+  # reserve: {percent: 0, amount: 0}   # both are kept for the system
+  # reservePerNode: 0
+
+swap:
+  # reserve: {percent: 0, amount: 0}
+  # schedule: false            # treat swap as a resource that runs out
+
+hugepages:
+  # reserve: {percent: 0, amount: 0}
+  # reservePerNode: 0
+# For a job that names none.
+defaults:
+  # memory: unlimited
+  # swap: 0
+  # hugepages: 0
+  # wholeHostGetsAll: true     # a whole-host job gets all there is, in place of these three
+  # rlimits: {}                # such as {nofile: "4096:65536", memlock: unlimited, stack: 8M}
+
+cgroups:
+  # enabled: true
+  # prefix: berth
+  # parent: null               # null nests under the agent's own cgroup
+  # join: []                   # any of blkio, net_cls, net_prio, perf_event, rdma
+  cpuset:
+    # enabled: true
+    # memoryFences: true       # memory comes only from the job's NUMA nodes
+    # memoryHardwall: false
+    # memorySpreadPage: false
+  cpu:
+    # enabled: true
+    # quota: false             # also cap CPU time, at the job's CPUs times quotaFactor
+    # periodUs: 100000
+    # quotaFactor: 1.03
+    # zeroCpuWeight: 0.002     # how much of a CPU a zero-CPU job counts as
+    # zeroCpuQuota: 0.2
+  memory:
+    # enabled: true
+    # softLimit: false         # a job may pass its memory while the host has some to spare
+    # swappiness: null         # null keeps the host's
+  swap:
+    # enabled: true
+  hugepages:
+    # enabled: true
+  pids:
+    # enabled: true
+    # defaultPerCpu: 4096
+  devices:
+    # enabled: true
+    # allow: null              # all but other jobs' accelerators; or such as ["c 1:* rwm", [nvidiactl, rwm]]
+
+gpus:
+  # discover: true
+  # nvidiaSmi: nvidia-smi
+  # timeout: 20s
+  # exclude: []                # UUIDs or minor numbers
+  # ignoreProcesses: []        # programs that do not keep jobs off a GPU, such as [Xorg]
+
+mpi:
+  # mpirun: mpirun
+  # options: []                # added to every launch
+
+container:
+  # podman: podman
+
+condor:
+  # binDir: null               # null finds HTCondor's tools on PATH
+  # stagingBase: null          # sweeps remove only what lies under this; null skips them
+
+terminate:
+  # users: []                  # whose processes outside any job an operator may end
+
+# Each entry changes the hosts that meet all of its conditions: hosts, types, exceptHosts, exceptTypes.
+# Later entries win. For example:
+#
+#   overrides:
+#     - hosts: ["gpu-*"]
+#       set: {host: {type: gpu}, cpus: {exclude: 0-1}}
+#     - types: [gpu]
+#       set: {memory: {reserve: {amount: 8G}}}

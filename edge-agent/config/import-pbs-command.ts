@@ -1,0 +1,17 @@
+import { stringify } from "yaml";
+import { readDocument } from "./load.ts";
+import { importPbs } from "./pbs/import.ts";
+
+/** `berth-agent import-pbs`. The keys left behind go to stderr, and stay with a YAML config as comments. */
+export async function runImportPbs(path: string, options: { json?: boolean }): Promise<void> {
+  const { config, notCarriedOver } = importPbs(await readDocument(path));
+  const notes = notCarriedOver.map(({ key, reason }) => `  ${key}: ${reason}`);
+  if (notes.length > 0) notes.unshift("Not carried over:");
+  const comments = ["Converted from a pbs_cgroups file.", ...notes].map((line) => `# ${line}\n`).join("");
+  process.stdout.write(
+    options.json
+      ? `${JSON.stringify(config, null, 2)}\n`
+      : comments + stringify(config, { aliasDuplicateObjects: false }),
+  );
+  process.stderr.write(notes.map((line) => `${line}\n`).join(""));
+}

@@ -1,0 +1,140 @@
+import * as z from "zod";
+import { formatIdList } from "../../../shared/id-list.ts";
+import { MiB } from "../../../shared/units.ts";
+import { exactSize, IdList } from "../../../shared/written-values.ts";
+import { JoinedController } from "../../cgroups/settings.ts";
+import { AllowEntry } from "../../devices/rules.ts";
+import type { Draft } from "./draft.ts";
+import { pbsNumber, type Section } from "./section.ts";
+import { isNeverOn, type Switch } from "./switch.ts";
+
+interface Controller {
+  keys: Section;
+  enabled: Switch;
+  /** Where both it and the hook as a whole are enabled. */
+  active: Switch;
+}
+
+const Fraction = pbsNumber(z.number().min(0).max(1000));
+
+/** What a controller keeps back or hands out counts only where the hook applies it. */
+function dropIfInactive({ keys, active }: Controller, names: readonly string[]): void {
+  if (isNeverOn(active))
+    for (const name of names) keys.drop(name, "has no effect, since its controller is enabled on no host");
+}
+
+function importCpuset(draft: Draft, controller: Controller): void {
+  const { keys, enabled, active } = controller;
+  draft.choose("cgroups.cpuset.enabled", enabled);
+  draft.choose("cgroups.cpuset.memoryFences", keys.flag("mem_fences", true));
+  draft.choose("cgroups.cpuset.memoryHardwall", keys.flag("mem_hardwall", false));
+  draft.choose("cgroups.cpuset.memorySpreadPage", keys.flag("memory_spread_page", false));
+  draft.choose("cpus.allowZero", keys.flag("allow_zero_cpus", true));
+  const excluded = keys.read("exclude_cpus", IdList, []);
+  if (excluded.length === 0) return;
+  draft.choose("cpus.exclude", active, formatIdList(excluded), "");
+  dropIfInactive(controller, ["exclude_cpus"]);
+}
+
+function importCpu(draft: Draft, { keys, enabled }: Controller): void {
+  draft.choose("cgroups.cpu.enabled", enabled);
+  draft.choose("cgroups.cpu.quota", keys.flag("enforce_per_period_quota", false));
+  draft.set("cgroups.cpu", {
+    periodUs: keys.read("cfs_period_us", pbsNumber(z.number().int().min(1000).max(1_000_000)), 100_000),
+    quotaFactor: keys.read("cfs_quota_fudge_factor", pbsNumber(z.number().positive().max(1000)), 1.03),
+    zeroCpuWeight: keys.read("zero_cpus_shares_fraction", Fraction, 0.002),
+    zeroCpuQuota: keys.read("zero_cpus_quota_fraction", Fraction, 0.2),
+  });
+}
+
+/** The keys that memory, memsw and hugetlb share. */
+function importAmounts(draft: Draft, controller: Controller, name: "memory" | "swap" | "hugepages"): void {
+  const { keys, enabled, active } = controller;
+  draft.choose(`cgroups.${name}.enabled`, enabled);
+  const percent = keys.read("reserve_percent", pbsNumber(z.number().min(0).max(100)), 0);
+  draft.choose(`${name}.reserve.percent`, active, percent, 0);
+  draft.choose(`${name}.reserve.amount`, active, exactSize(keys.bytes("reserve_amount")), "0");
+  const hiddenMiB = keys.read(
+    "vnode_hidden_mb",
+    pbsNumber(
+      z
+        .number()
+        .int()
+        .min(0)
+        .max(2 ** 30),
+    ),
+    1,
+  );
+  if (name === "swap")
+    keys.drop("vnode_hidden_mb", "swap is counted for the whole host, not for each NUMA node");
+  else draft.choose(`${name}.reservePerNode`, active, exactSize(hiddenMiB * MiB), "0");
+
+  const bytes = keys.bytes("default");
+  const enforced = keys.flag("enforce_default", true);
+  const none = name === "hugepages" ? "0" : "unlimited";
+  // No job can run in no memory, so there a default of zero means no default.
+  draft.choose(
+    `defaults.${name}`,
+    [...active, ...enforced],
+    name === "memory" && bytes === 0 ? none : exactSize(bytes),
+    none,
+  );
+  if (name === "hugepages" && enforced.length > 0)
+    keys.drop("enforce_default", "a job gets only the hugepages that it asks for");
+  dropIfInactive(controller, ["default", "reserve_percent", "reserve_amount"]);
+}
+
+function importMemory(draft: Draft, memory: Controller, swap: Controller, hugepages: Controller): void {
+  importAmounts(draft, memory, "memory");
+  importAmounts(draft, swap, "swap");
+  importAmounts(draft, hugepages, "hugepages");
+  const { keys } = memory;
+  draft.choose("cgroups.memory.softLimit", keys.flag("soft_limit", false));
+  if (keys.isNumeric("swappiness")) {
+    draft.set(
+      "cgroups.memory.swappiness",
+      keys.read("swappiness", pbsNumber(z.number().int().min(0).max(200)), 1),
+    );
+  } else draft.choose("cgroups.memory.swappiness", keys.flag("swappiness", true), 1, 0);
+  draft.choose("swap.schedule", [...swap.active, ...swap.keys.flag("manage_cgswap", false)]);
+
+  const key = "exclhost_ignore_default";
+  const getsAll = keys.flag(key, false);
+  draft.choose("defaults.wholeHostGetsAll", getsAll);
+  for (const other of [swap.keys, hugepages.keys]) {
+    if (JSON.stringify(other.flag(key, false)) === JSON.stringify(getsAll)) continue;
+    other.drop(key, "one setting covers memory, swap and hugepages, and it is taken from cgroup.memory");
+  }
+}
+
+/** The `cgroup` object. `hook` is where the hook as a whole is enabled. */
+export function importControllers(draft: Draft, cgroup: Section, hook: Switch): void {
+  function controller(name: string): Controller {
+    const keys = cgroup.section(name);
+    const enabled = keys.enabled(false);
+    keys.drop("mount_path", "the agent finds where each controller is mounted");
+    return { keys, enabled, active: [...hook, ...enabled] };
+  }
+  importCpuset(draft, controller("cpuset"));
+  importCpu(draft, controller("cpu"));
+  importMemory(draft, controller("memory"), controller("memsw"), controller("hugetlb"));
+
+  const devices = controller("devices");
+  draft.choose("cgroups.devices.enabled", devices.enabled);
+  draft.set("cgroups.devices.allow", devices.keys.read("allow", z.array(AllowEntry).max(1000), []));
+
+  for (const name of ["cpuacct", "freezer", "pids"]) {
+    if (controller(name).enabled.length > 0)
+      cgroup.drop(name, "every job joins this controller, on every host");
+  }
+  const joined = JoinedController.options
+    .map((name) => ({ name, ...controller(name) }))
+    .filter(({ enabled }) => !isNeverOn(enabled));
+  draft.set(
+    "cgroups.join",
+    joined.map(({ name }) => name),
+  );
+  for (const { name } of joined.filter(({ enabled }) => enabled.length > 0)) {
+    cgroup.drop(name, "its conditions are left out: jobs join it on every host, and it sets no limit");
+  }
+}

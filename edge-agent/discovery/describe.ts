@@ -1,0 +1,49 @@
+import { formatIdList } from "../../shared/id-list.ts";
+import { plural, printable } from "../../shared/text.ts";
+import type { Gpu, NumaNode, Topology } from "../../shared/topology.ts";
+import { formatSize } from "../../shared/units.ts";
+
+type Detail = string | false | null | undefined;
+
+const joined = (...details: Detail[]) => details.filter(Boolean).join(", ");
+const size = (bytes: number | null) => (bytes === null ? "memory unknown" : formatSize(bytes));
+const near = (node: number | null) => node !== null && `NUMA node ${node}`;
+
+function describeNode(node: NumaNode, { cpus, hugepageSizeBytes }: Topology): string {
+  const ids = cpus.filter((cpu) => cpu.node === node.id).map(({ id }) => id);
+  const distances = Object.values(node.distances);
+  return `NUMA node ${node.id}: ${joined(
+    ids.length > 0 ? `CPUs ${formatIdList(ids)}` : "no CPUs",
+    `${formatSize(node.memoryBytes)}${node.gpuMemory ? " (a GPU's own memory)" : ""}`,
+    node.hugepageBytes > 0 &&
+      `${formatSize(node.hugepageBytes)} in ${formatSize(hugepageSizeBytes)} hugepages`,
+    distances.length > 1 && `distances ${distances.join(" ")}`,
+  )}`;
+}
+
+function describeGpu(gpu: Gpu): string[] {
+  const minor = gpu.minor === null ? "minor unknown" : `minor ${gpu.minor}`;
+  return [
+    `${gpu.uuid}: ${joined(gpu.model, size(gpu.memoryBytes), minor, gpu.pciAddress, near(gpu.node))}`,
+    ...gpu.mig.map((device) => `  ${device.uuid}: ${joined(device.profile, size(device.memoryBytes))}`),
+    ...(gpu.unavailable === null ? [] : [`  not handed out: ${gpu.unavailable}`]),
+  ];
+}
+
+/** A host's hardware, or its offer, as lines for a person. */
+export function describeTopology(topology: Topology): string[] {
+  const { cpus, nodes, gpus, phis } = topology;
+  const distinct = (key: "core" | "socket") => plural(new Set(cpus.map((cpu) => cpu[key])).size, key);
+  const memoryBytes = nodes.reduce((sum, node) => sum + (node.gpuMemory ? 0 : node.memoryBytes), 0);
+  return [
+    joined(
+      `${plural(cpus.length, "CPU")} on ${distinct("core")} in ${distinct("socket")}`,
+      `${formatSize(memoryBytes)} of memory`,
+      topology.swapBytes > 0 ? `${formatSize(topology.swapBytes)} of swap` : "no swap",
+      plural(gpus.length, "GPU"),
+    ),
+    ...nodes.map((node) => describeNode(node, topology)),
+    ...gpus.flatMap(describeGpu),
+    ...phis.map(({ index, node }) => joined(`Xeon Phi mic${index}`, near(node))),
+  ].map(printable);
+}
