@@ -12,6 +12,11 @@ export const COMMANDS: Record<string, Entry> = {
   // Jobs
   // Containers and host operations
   // The local cluster
+  local: {
+    group: "Cluster",
+    summary: "run a whole cluster on this machine",
+    load: () => import("./commands/local.ts"),
+  },
   // Deployment
   // Simulation
 };

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../../events/connection.ts";
+import { enrolHost } from "../../functions/directory.ts";
 import { hostStanding } from "../../functions/store/host-records.ts";
 import { PoolRecord } from "../../functions/store/pool-records.ts";
 import type { Store } from "../../functions/store/store.ts";
@@ -19,21 +20,15 @@ export async function enrol(
   pool: string,
 ): Promise<Connection> {
   await store.pools.update(pool, (known) => (known ? undefined : PoolRecord.parse({ pool })));
-  const sender = keyIdOf({ role: "host", name: host });
-  const unheard = { enrolledAt: Date.now(), agent: null, drain: null, drainRequestedAt: 0, silence: null };
-  await store.hosts.update(host, (known) => ({ ...(known ?? unheard), host, pool, sender, removedAt: null }));
+  await enrolHost(store, { host, pool, sender: keyIdOf({ role: "host", name: host }) }, Date.now());
   return hostConnection(state, host);
 }
 
 /** The table may still say READY from before a restart, so only a report sent since `since` counts. */
 async function hasReported(store: Store, host: string, since: number): Promise<boolean> {
-  const [record, profile, heartbeat] = await Promise.all([
-    store.hosts.get(host),
-    store.profiles.get(host),
-    store.heartbeats.get(host),
-  ]);
-  const heardAt = Math.max(profile?.value.sentAt ?? 0, heartbeat?.value.at ?? 0);
-  return !!record && heardAt >= since && ["READY", "DRAINED"].includes(hostStanding(record.value).state);
+  const [record, heartbeat] = await Promise.all([store.hosts.get(host), store.heartbeats.get(host)]);
+  if (!record || !heartbeat || heartbeat.value.at < since) return false;
+  return ["READY", "DRAINED"].includes(hostStanding(record.value).state);
 }
 
 /** Starts the host's agent unless it runs already, and returns once the cluster has heard from it. */

@@ -28,6 +28,11 @@ export async function eventually(what, look, withinMs = 45_000) {
   }
 }
 
+/** Shell that waits for `cluster.touch(name)`. It gives up with its folder, so a failed test leaves no process. */
+export function untilExists(name) {
+  return `until [ -e ${name} ]; do [ -d "$PWD" ] || exit 99; sleep 0.05; done`;
+}
+
 export function isAlive(pid) {
   const stat = readStat(pid);
   return stat !== null && !hasExited(stat);
@@ -179,6 +184,10 @@ export class TestCluster {
     return { ...status, stdout, stderr };
   }
 
+  touch(name) {
+    writeFileSync(join(this.work, name), "");
+  }
+
   /** The text of a file in `work`, once a job has written a whole line to it. */
   written(name) {
     const path = join(this.work, name);
@@ -215,7 +224,7 @@ export class TestCluster {
   async destroy() {
     if (!this.#root) return;
     try {
-      if (existsSync(join(this.home, "cluster.json"))) await this.#cancelJobs();
+      if (existsSync(join(this.home, "local/hosts"))) await this.#cancelJobs();
     } finally {
       await this.spawn(["local", "down"]);
       rmSync(this.root, { recursive: true, force: true });

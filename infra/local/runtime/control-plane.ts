@@ -1,0 +1,57 @@
+import { awsServices } from "../../../functions/aws/services.ts";
+import { createHandlers } from "../../../functions/handlers.ts";
+import type { Log } from "../../../functions/ports.ts";
+import type { Store } from "../../../functions/store/store.ts";
+import { SECOND_MS } from "../../../shared/units.ts";
+import { connectionAt, endpointAt, QUEUES, queueUrl } from "../names.ts";
+import type { BusEvent } from "../services/bus.ts";
+import { startServices } from "../services/embedded.ts";
+import { recording } from "../services/recording.ts";
+import { type LocalState, pathsIn } from "../state.ts";
+import { directClients } from "./direct-clients.ts";
+import { Inbox } from "./inbox.ts";
+import { Wiring } from "./wiring.ts";
+
+export interface ControlPlane {
+  port: number;
+  store: Store;
+  /** Whether no event or message is in hand. */
+  isIdle(): boolean;
+  stop(): Promise<void>;
+}
+
+const FINISH_WITHIN_MS = 5 * SECOND_MS;
+
+/** The services, and the handlers that they invoke. */
+export async function startControlPlane(
+  home: string,
+  state: LocalState,
+  log: Log,
+  recordTo?: string,
+): Promise<ControlPlane> {
+  const route = (event: BusEvent) => wiring.route(event);
+  const { port, service, queues, store, close } = await startServices({
+    ...state,
+    home,
+    log,
+    route,
+    recordTo,
+  });
+
+  const { tickMs, ...timing } = state.timing;
+  const settings = { ...connectionAt(port, undefined), factsQueueUrl: queueUrl(port, QUEUES.facts), timing };
+  const clients = directClients(recording(service, recordTo, "functions"), endpointAt(port));
+  const handlers = createHandlers(awsServices(settings, log, clients));
+  const { inbox, deadLetters } = pathsIn(home);
+  const wiring: Wiring = new Wiring({
+    handlers,
+    queues,
+    inbox: new Inbox(inbox),
+    deadLetterFile: deadLetters,
+    tickMs,
+    log,
+  });
+  wiring.start();
+
+  return { port, store, isIdle: () => wiring.idle, stop: () => wiring.stop(FINISH_WITHIN_MS).then(close) };
+}

@@ -1,0 +1,56 @@
+import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { pino } from "pino";
+import { InputError } from "../../shared/input-error.ts";
+import { SECOND_MS } from "../../shared/units.ts";
+import { stopAgents } from "./agents.ts";
+import { tryLock } from "./locks.ts";
+import { type ControlPlane, startControlPlane } from "./runtime/control-plane.ts";
+import { pathsIn, readState, writeState } from "./state.ts";
+import { hasActiveJobs } from "./table-access.ts";
+
+const LOOK_EVERY_MS = 2 * SECOND_MS;
+
+/** True, with the lock on changes still held, once a cluster that `berth run` started is of no more use. */
+async function isAbandoned(home: string, plane: ControlPlane): Promise<boolean> {
+  const { locks } = pathsIn(home);
+  const unused = async () =>
+    !!readState(home)?.transient && plane.isIdle() && !(await hasActiveJobs(plane.store));
+  const unlock = (await unused()) && tryLock(locks.change);
+  if (!unlock) return false;
+  const alone = tryLock(locks.leases);
+  alone?.();
+  if (alone && (await unused())) return true;
+  unlock();
+  return false;
+}
+
+/** The control plane's process. `berth local up` starts it, and is told when it listens. */
+export async function serve(home: string): Promise<never> {
+  process.umask(0o077);
+  const paths = pathsIn(home);
+  const state = readState(home);
+  if (!state) throw new InputError(`${home} holds no local cluster; run "berth local up"`);
+  if (!tryLock(paths.locks.serve)) throw new InputError(`another process serves the cluster in ${home}`);
+
+  const log = pino({ level: process.env.BERTH_LOG_LEVEL ?? "warn" });
+  const plane = await startControlPlane(home, state, log, process.env.BERTH_RECORD_CALLS);
+  if (plane.port !== state.port) writeState(home, { ...state, port: plane.port });
+  const stop = async () => {
+    await plane.stop();
+    return process.exit(0);
+  };
+  process.on("SIGTERM", stop).on("SIGINT", stop);
+  // The command that waits for this may have been killed.
+  process.send?.("listening", () => {});
+
+  // With its files deleted, nothing could ever stop it.
+  while (existsSync(paths.state)) {
+    if (await isAbandoned(home, plane)) {
+      await stopAgents(home);
+      break;
+    }
+    await sleep(LOOK_EVERY_MS);
+  }
+  return stop();
+}
