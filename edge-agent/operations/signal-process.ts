@@ -1,0 +1,36 @@
+import { closeSync, openSync } from "node:fs";
+import { constants } from "node:os";
+import { codeOf } from "../../shared/input-error.ts";
+import { isRunning, type ProcessId } from "../proc.ts";
+
+/** The same on every architecture, from Linux 5.1. */
+const PIDFD_SEND_SIGNAL = 424;
+
+type Send = (descriptor: number, signal: number) => boolean;
+let sender: Promise<Send> | undefined;
+
+async function loadSender(): Promise<Send> {
+  const { default: koffi } = await import("koffi");
+  const syscall = koffi.load("libc.so.6").func("long syscall(long, long, long, void *, long)");
+  return (descriptor, signal) => syscall(PIDFD_SEND_SIGNAL, descriptor, signal, null, 0) === 0;
+}
+
+/**
+ * Signals that very process, or none; false if it has gone. A descriptor opened before the check stays bound
+ * to the process. Only where the kernel cannot signal through one does a plain `kill` follow a second check.
+ */
+export async function signalProcess(target: ProcessId, signal: NodeJS.Signals): Promise<boolean> {
+  sender ??= loadSender().catch(() => () => false);
+  const send = await sender;
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(`/proc/${target.pid}`, "r");
+    if (isRunning(target) && send(descriptor, constants.signals[signal])) return true;
+    return isRunning(target) && process.kill(target.pid, signal);
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ESRCH") return false;
+    throw error;
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}

@@ -1,0 +1,35 @@
+import type { ProcessStat } from "../proc.ts";
+
+/** The start time that /proc gives is rounded to ticks, and so is the uptime that dates it. */
+const ROUNDING_MS = 20;
+
+export interface Candidate extends Pick<ProcessStat, "pid" | "kernelThread"> {
+  uid: number;
+  allowed: boolean;
+  /** The agent itself, a process above it, or one that it started. */
+  partOfAgent: boolean;
+  jobId: string | null;
+}
+
+/** Why a process may not be terminated, or null if it may. */
+export function refusalOf({ pid, kernelThread, uid, allowed, partOfAgent, jobId }: Candidate): string | null {
+  if (pid === 1) return "pid 1 is never terminated";
+  if (kernelThread) return "it is a kernel thread";
+  if (jobId !== null) return `it belongs to job ${jobId}; use berth cancel`;
+  if (partOfAgent) return "it is the agent, or part of it";
+  if (!allowed) return `its user (uid ${uid}) is not in terminate.users in this host's config`;
+  return null;
+}
+
+/** Why the process that now has a pid is not the one that was meant, or null if it is. */
+export function reuseOf(
+  asked: { startTicks?: number | undefined; requestedAt: number },
+  found: { startTicks: number; startedAt: number; bootedAt: number },
+): string | null {
+  if (asked.startTicks !== undefined && asked.startTicks !== found.startTicks) {
+    return `its pid now belongs to a process that started at tick ${found.startTicks}, not ${asked.startTicks}`;
+  }
+  // Ticks settle it within one boot, however far apart the two clocks are.
+  const since = asked.startTicks === undefined ? found.startedAt : found.bootedAt;
+  return since > asked.requestedAt + ROUNDING_MS ? "its pid belongs to a process that started after the request" : null;
+}

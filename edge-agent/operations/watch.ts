@@ -1,0 +1,103 @@
+import { closeSync, constants, fstatSync, openSync, readdirSync, readSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod";
+import type { Operation } from "../../events/operations.ts";
+import { quoted } from "../../shared/text.ts";
+import { formatDuration, HOUR_MS } from "../../shared/units.ts";
+import { ancestorsOf, isRunning, listProcesses, readCommandLine, readStat, startedAt } from "../proc.ts";
+import { NO_NOTES, type Notes } from "./notes.ts";
+import { failed, type Item, succeeded } from "./result.ts";
+
+export type WatchOptions = Omit<Extract<Operation, { kind: "watch" }>, "kind">;
+
+const Watched = z.object({ pid: z.number(), startTicks: z.number() });
+const Plan = z.object({ main: Watched.nullable(), others: z.array(Watched), startedAt: z.number() });
+type Plan = z.infer<typeof Plan>;
+
+/** Whether a command line has `echo completed > DIR`; with no directory, any will do. */
+export function writesMarker(commandLine: string, directory: string | undefined): boolean {
+  const wanted = directory?.replace(/\/+$/, "");
+  return [...commandLine.matchAll(/echo\s+["']?completed["']?\s*>\s*["']?/g)].some((match) => {
+    const target = commandLine.slice(match.index + match[0].length);
+    return wanted === undefined || (target.startsWith(wanted) && /^($|[/"'\s;&|)])/.test(target.slice(wanted.length)));
+  });
+}
+
+/** When the marker was written, if it says `completed`. Opened so that a FIFO in its place cannot block. */
+function completedAt(directory: string, pid: number): number | null {
+  let file: number | undefined;
+  try {
+    file = openSync(join(directory, `${pid}.pid`), constants.O_RDONLY | constants.O_NONBLOCK);
+    const stats = fstatSync(file);
+    if (!stats.isFile()) return null;
+    const start = Buffer.alloc(64);
+    return start.toString("utf8", 0, readSync(file, start)).trim() === "completed" ? stats.mtimeMs : null;
+  } catch {
+    return null;
+  } finally {
+    if (file !== undefined) closeSync(file);
+  }
+}
+
+/** The pid in the newest marker that says `completed` and was written since the given time. */
+function newestMarker(directory: string, since: number): number | undefined {
+  let names: string[];
+  try {
+    names = readdirSync(directory);
+  } catch {
+    return undefined;
+  }
+  return names
+    .filter((name) => /^\d+\.pid$/.test(name))
+    .map((name) => Number.parseInt(name, 10))
+    .map((pid) => ({ pid, at: completedAt(directory, pid) ?? Number.NaN }))
+    .filter(({ at }) => at >= since)
+    .sort((a, b) => b.at - a.at)[0]?.pid;
+}
+
+/** A container's first process has its parent outside the pid namespace, which shows as parent 0. */
+function makePlan({ markerDirectory, waitForAll }: WatchOptions): Plan {
+  // A shell that started the watcher is waiting for it, and would never end.
+  const own = new Set([1, process.pid, ...ancestorsOf(process.pid)]);
+  const candidates = listProcesses()
+    .filter(({ pid, parentPid, kernelThread }) => parentPid === 0 && !kernelThread && !own.has(pid))
+    .map(({ pid, startTicks }) => ({ pid, startTicks }))
+    .sort((a, b) => a.startTicks - b.startTicks || a.pid - b.pid);
+  const preferred = candidates.find(({ pid }) => writesMarker(readCommandLine(pid).join(" "), markerDirectory));
+  // A marker from this namespace's lifetime shows that the main process is done, and the rest are sidecars.
+  const since = startedAt(readStat(1) ?? { startTicks: 0 });
+  const marked = markerDirectory === undefined ? undefined : newestMarker(markerDirectory, since);
+  const main = preferred ?? (marked ? candidates.find(({ pid }) => pid === marked) : candidates[0]);
+  return { main: main ?? null, others: waitForAll ? candidates : [], startedAt: Date.now() };
+}
+
+function judge(pid: number | undefined, directory: string | undefined): Item {
+  if (pid !== undefined) {
+    if (directory === undefined) return succeeded(`${pid}`, "finished");
+    if (completedAt(directory, pid) !== null) return succeeded(`${pid}`, "completed");
+    const marker = quoted(join(directory, `${pid}.pid`));
+    return failed(`${pid}`, "no-marker", `process ${pid} has ended, and ${marker} does not say "completed"`);
+  }
+  if (directory === undefined) return succeeded("main", "gone", "no main process is running");
+  const marked = newestMarker(directory, 0);
+  if (marked !== undefined) return succeeded(`${marked}`, "completed");
+  return failed("main", "no-marker", `no main process is running, and no PID.pid in ${quoted(directory)} says "completed"`);
+}
+
+/** Waits for the main process of this pid namespace. The outcome is `timeout`, `no-marker` or a success. */
+export async function watch(options: WatchOptions, notes: Notes = NO_NOTES): Promise<Item> {
+  const plan = notes.read(Plan) ?? makePlan(options);
+  notes.write(plan);
+  const deadline = plan.startedAt + (options.timeoutMs ?? Number.POSITIVE_INFINITY);
+  const awaited = plan.main ? [plan.main, ...plan.others] : plan.others;
+  for (let running = awaited.find(isRunning); running; running = awaited.find(isRunning)) {
+    const leftMs = deadline - Date.now();
+    if (leftMs <= 0) {
+      const waited = formatDuration(options.timeoutMs ?? 0);
+      return failed(`${running.pid}`, "timeout", `process ${running.pid} is still running after ${waited}`);
+    }
+    await sleep(Math.min(options.pollMs, leftMs, HOUR_MS));
+  }
+  return judge(plan.main?.pid, options.markerDirectory);
+}
