@@ -2,6 +2,7 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../package.json" with { type: "json" };
 import { InputError } from "../shared/input-error.ts";
+import { defineWatch } from "./operations/watch-command.ts";
 
 // Each action imports its own code, so that a running agent holds none of the others'.
 const program = new Command("berth-agent")
@@ -28,6 +29,8 @@ program
   .action(async (file, options) =>
     (await import("./config/import-pbs-command.ts")).runImportPbs(file, options),
   );
+
+defineWatch(program.command("watch"));
 
 try {
   await program.parseAsync();

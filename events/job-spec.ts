@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { JobArray } from "../shared/job-array.ts";
 import { LIMITS } from "../shared/limits.ts";
+import { mpiFaults } from "../shared/mpi-rules.ts";
 import { Chunk, Constraints, type PlacementRequest, Resources } from "../shared/resources.ts";
 import { Count } from "../shared/topology.ts";
 import { Argv, JobId, PoolName, Text, UserName } from "./names.ts";
@@ -132,6 +133,7 @@ function faultsOf(spec: JobSpec): [field: string, message: string][] {
   }
   if (spec.mpi && (!spec.command || spec.container))
     faults.push(["mpi", "needs a command, and cannot run in a container"]);
+  if (spec.mpi) faults.push(...mpiFaults(spec.mpi, chunksOf(spec), spec.constraints.wholeHost));
   const bytes = new TextEncoder().encode(JSON.stringify(spec)).length;
   if (bytes > LIMITS.jobBytes) {
     faults.push([

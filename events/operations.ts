@@ -1,8 +1,13 @@
 import * as z from "zod";
 import { Count } from "../shared/topology.ts";
+import { DAY_MS } from "../shared/units.ts";
 import { JobId, Reason, Text } from "./names.ts";
 
 const Word = Text.min(1).max(4096);
+const WaitMs = Count.max(DAY_MS);
+
+/** In one operation, so that its result fits one event. */
+export const MOST_WORKERS = 2000;
 
 export const CondorWorker = z.strictObject({
   id: Word,
@@ -15,16 +20,29 @@ export const CondorWorker = z.strictObject({
 });
 export type CondorWorker = z.infer<typeof CondorWorker>;
 
+const ImageName = z
+  .string()
+  .regex(/^(?=.{1,200}$)([a-z0-9.-]+:\d+\/)?[a-z0-9]+(([./_]|__|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?$/, {
+    error: "must be an image name in lower case with an optional tag, such as trained:v2",
+  });
+
 export const ContainerSelector = z.union([
   z.strictObject({ jobId: JobId }),
+  /** `KEY` or `KEY=VALUE`. */
   z.strictObject({ label: Word }),
+  /** Text that the container's command, joined by spaces, contains. */
   z.strictObject({ command: Word }),
 ]);
 export type ContainerSelector = z.infer<typeof ContainerSelector>;
 
 /** Work on one host that is not a job. Only operators may ask, but a tenant may commit its own job's container. */
 export const Operation = z.discriminatedUnion("kind", [
-  z.strictObject({ kind: z.literal("retire-workers"), workers: z.array(CondorWorker).min(1).max(2000) }),
+  z.strictObject({
+    kind: z.literal("retire-workers"),
+    workers: z.array(CondorWorker).min(1).max(MOST_WORKERS),
+    /** How long removed workers have to leave the queue before they are forced out. */
+    waitMs: WaitMs.default(5000),
+  }),
   z.strictObject({
     kind: z.literal("watch"),
     markerDirectory: Word.optional(),
@@ -36,22 +54,23 @@ export const Operation = z.discriminatedUnion("kind", [
     kind: z.literal("terminate"),
     /** `startTicks` is field 22 of `/proc/PID/stat`; it tells a process from a later one with its pid. */
     processes: z
-      .array(z.strictObject({ pid: Count.min(1), startTicks: Count.optional() }))
+      .array(z.strictObject({ pid: Count.min(1).max(2 ** 22), startTicks: Count.optional() }))
       .min(1)
       .max(1000),
     tree: z.boolean().default(false),
-    waitMs: Count.default(5000),
+    waitMs: WaitMs.default(5000),
   }),
   z.strictObject({ kind: z.literal("find-containers"), container: ContainerSelector }),
   z.strictObject({
     kind: z.literal("stop-containers"),
     container: ContainerSelector,
-    graceMs: Count.default(10_000),
+    graceMs: WaitMs.default(10_000),
   }),
   z.strictObject({
     kind: z.literal("commit-container"),
     container: ContainerSelector,
-    image: Word,
+    image: ImageName,
+    /** Containerfile instructions, such as `ENV MODE=fast`. */
     changes: z.array(Word).max(100).default([]),
   }),
 ]);

@@ -65,6 +65,12 @@ export interface SpawnRequest {
   spawn: Spawn;
 }
 
+export interface SignalTargets {
+  mainPid: number | null;
+  pids: readonly number[];
+  maybeSent: boolean;
+}
+
 export type Probe =
   | { available: true; version: string }
   /** `reason` names the missing tool and the package that has it. */
@@ -87,10 +93,11 @@ export interface Driver {
   spawnRequests?(job: DriverJob): SpawnRequest[];
   /**
    * Delivers a signal, where the default of every process in the cgroup is wrong. `mainPid` is the launched
-   * program, or null once it has gone. A stop's TERM is journalled first and asked for once; only a crash
+   * program, or null once it has gone; `pids` is every process of the member.
+   * A stop's TERM is journalled first and asked for once; only a crash
    * between the two asks again, with `maybeSent`. KILL for the whole cgroup follows the grace period anyway.
    */
-  signal?(job: DriverJob, signal: Signal, to: { mainPid: number | null; maybeSent: boolean }): Promise<void>;
+  signal?(job: DriverJob, signal: Signal, to: SignalTargets): Promise<void>;
   /** Called once the cgroup is empty, also after a failed start, and again if the agent restarts meanwhile. */
   cleanUp?(job: DriverJob): Promise<void>;
 }

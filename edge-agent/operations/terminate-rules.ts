@@ -31,5 +31,7 @@ export function reuseOf(
   }
   // Ticks settle it within one boot, however far apart the two clocks are.
   const since = asked.startTicks === undefined ? found.startedAt : found.bootedAt;
-  return since > asked.requestedAt + ROUNDING_MS ? "its pid belongs to a process that started after the request" : null;
+  return since > asked.requestedAt + ROUNDING_MS
+    ? "its pid belongs to a process that started after the request"
+    : null;
 }

@@ -53,7 +53,8 @@ class Termination {
 
   async run(): Promise<Item[]> {
     const found = this.context.notes.read(Found);
-    for (const target of found?.bootId === bootId() ? found.targets : []) this.targets.set(target.pid, target);
+    for (const target of found?.bootId === bootId() ? found.targets : [])
+      this.targets.set(target.pid, target);
     for (const asked of this.operation.processes) if (!this.targets.has(asked.pid)) this.admitAsked(asked);
     for (const round of [1, 2]) {
       this.admitChildren();
@@ -61,11 +62,18 @@ class Termination {
       for (const target of due) target.terms++;
       await this.signal(due, "SIGTERM");
       // A stopped process handles no TERM until it runs.
-      await this.signal(due.filter(({ pid }) => readStat(pid)?.state === "T"), "SIGCONT");
+      await this.signal(
+        due.filter(({ pid }) => readStat(pid)?.state === "T"),
+        "SIGCONT",
+      );
       await this.waitForExits(this.operation.waitMs);
     }
     await this.kill();
-    const pids = new Set([...this.operation.processes.map(({ pid }) => pid), ...this.targets.keys(), ...this.settled.keys()]);
+    const pids = new Set([
+      ...this.operation.processes.map(({ pid }) => pid),
+      ...this.targets.keys(),
+      ...this.settled.keys(),
+    ]);
     return [...pids].map((pid) => this.settled.get(pid) ?? this.resultOf(pid));
   }
 
@@ -96,7 +104,8 @@ class Termination {
       uid,
       allowed: this.context.allows(uid),
       // An agent that is pid 1 inherits every orphan, which does not make them its own.
-      partOfAgent: this.agentAndAbove.has(pid) || (process.pid !== 1 && ancestorsOf(pid).includes(process.pid)),
+      partOfAgent:
+        this.agentAndAbove.has(pid) || (process.pid !== 1 && ancestorsOf(pid).includes(process.pid)),
       jobId: this.context.jobOf(pid),
     });
     const target = refusal ? null : { pid, startTicks, terms: 0, killed: false };
@@ -115,7 +124,8 @@ class Termination {
     const known = parents.length;
     for (const parent of parents) {
       for (const child of children.get(parent.pid) ?? []) {
-        const seen = this.settled.has(child.pid) || this.targets.get(child.pid)?.startTicks === child.startTicks;
+        const seen =
+          this.settled.has(child.pid) || this.targets.get(child.pid)?.startTicks === child.startTicks;
         const target = seen ? null : this.admit(child);
         if (target) parents.push(target);
       }
@@ -124,10 +134,14 @@ class Termination {
   }
 
   private async signal(targets: readonly Target[], signal: NodeJS.Signals): Promise<void> {
-    if (targets.length > 0) this.context.notes.write({ bootId: bootId(), targets: [...this.targets.values()] });
+    if (targets.length > 0)
+      this.context.notes.write({ bootId: bootId(), targets: [...this.targets.values()] });
     for (const target of targets) {
       await signalProcess(target, signal).catch((error) => {
-        this.settled.set(target.pid, failed(`${target.pid}`, "failed", `cannot signal it: ${messageOf(error)}`));
+        this.settled.set(
+          target.pid,
+          failed(`${target.pid}`, "failed", `cannot signal it: ${messageOf(error)}`),
+        );
       });
     }
   }

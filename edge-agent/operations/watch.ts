@@ -20,7 +20,10 @@ export function writesMarker(commandLine: string, directory: string | undefined)
   const wanted = directory?.replace(/\/+$/, "");
   return [...commandLine.matchAll(/echo\s+["']?completed["']?\s*>\s*["']?/g)].some((match) => {
     const target = commandLine.slice(match.index + match[0].length);
-    return wanted === undefined || (target.startsWith(wanted) && /^($|[/"'\s;&|)])/.test(target.slice(wanted.length)));
+    return (
+      wanted === undefined ||
+      (target.startsWith(wanted) && /^($|[/"'\s;&|)])/.test(target.slice(wanted.length)))
+    );
   });
 }
 
@@ -64,7 +67,9 @@ function makePlan({ markerDirectory, waitForAll }: WatchOptions): Plan {
     .filter(({ pid, parentPid, kernelThread }) => parentPid === 0 && !kernelThread && !own.has(pid))
     .map(({ pid, startTicks }) => ({ pid, startTicks }))
     .sort((a, b) => a.startTicks - b.startTicks || a.pid - b.pid);
-  const preferred = candidates.find(({ pid }) => writesMarker(readCommandLine(pid).join(" "), markerDirectory));
+  const preferred = candidates.find(({ pid }) =>
+    writesMarker(readCommandLine(pid).join(" "), markerDirectory),
+  );
   // A marker from this namespace's lifetime shows that the main process is done, and the rest are sidecars.
   const since = startedAt(readStat(1) ?? { startTicks: 0 });
   const marked = markerDirectory === undefined ? undefined : newestMarker(markerDirectory, since);
@@ -82,7 +87,11 @@ function judge(pid: number | undefined, directory: string | undefined): Item {
   if (directory === undefined) return succeeded("main", "gone", "no main process is running");
   const marked = newestMarker(directory, 0);
   if (marked !== undefined) return succeeded(`${marked}`, "completed");
-  return failed("main", "no-marker", `no main process is running, and no PID.pid in ${quoted(directory)} says "completed"`);
+  return failed(
+    "main",
+    "no-marker",
+    `no main process is running, and no PID.pid in ${quoted(directory)} says "completed"`,
+  );
 }
 
 /** Waits for the main process of this pid namespace. The outcome is `timeout`, `no-marker` or a success. */

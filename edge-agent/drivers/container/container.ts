@@ -1,0 +1,95 @@
+import { existsSync, readdirSync } from "node:fs";
+import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
+import type { Settings } from "../../config/schema.ts";
+import { readProcFile } from "../../proc.ts";
+import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
+import { sendSignal } from "../send-signal.ts";
+import { complaintOf, notInstalled, probeTool } from "../tool.ts";
+import { containerName, tenantImage } from "./names.ts";
+import { findEngine, type Podman, podmanOf, podmanTool, sessionEnvironment } from "./podman.ts";
+import { containerLaunch } from "./run-command.ts";
+
+const ENGINE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** The id of the tenant's own image of that name, else of the user's, else of the one pulled. */
+async function resolveImage(
+  podman: Podman,
+  tenant: string,
+  image: string,
+  stopped: AbortSignal,
+): Promise<string> {
+  for (const name of [tenantImage(tenant, image), image]) {
+    const found = await podman(["image", "inspect", "--format={{.Id}}", name], MINUTE_MS, stopped);
+    if (found.exitCode === 0) return found.stdout.trim();
+  }
+  // With the docker transport named, `oci-archive:/path` and its like are not read as files on the host.
+  const pulled = await podman(["pull", "--quiet", `docker://${image}`], HOUR_MS, stopped);
+  if (pulled.exitCode === 0) return pulled.stdout.trim().split("\n").at(-1) ?? image;
+  const working = await podman(["images", "--quiet"], MINUTE_MS, stopped);
+  if (working.exitCode !== 0) throw new StartFailure("host", complaintOf("podman", working));
+  throw new StartFailure(
+    "user",
+    `the image ${image} is not on this host, and ${complaintOf("podman pull", pulled)}`,
+  );
+}
+
+/** The Container Device Interface gives a container its GPUs together with the driver's libraries. */
+function requireGpuSupport({ command: { allocation } }: DriverJob): void {
+  if (allocation.gpus.length + allocation.mig.length === 0) return;
+  if (["/etc/cdi", "/var/run/cdi"].some((path) => existsSync(path) && readdirSync(path).length > 0)) return;
+  const fix =
+    "install the package nvidia-container-toolkit and run: nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml";
+  throw new StartFailure("host", `podman has no description of this host's GPUs; ${fix}`);
+}
+
+/** A process's pid in each namespace, from the agent's inward. */
+function namespacePids(pid: number): string[] {
+  return /^NSpid:\s+(.*)$/m.exec(readProcFile(pid, "status") ?? "")?.[1]?.split(/\s+/) ?? [];
+}
+
+/** podman runs as the job's user in the job's cgroup, so a container has no more rights or room than its job. */
+export function containerDriver(settings: Settings["container"]): Driver {
+  return {
+    name: "container",
+    async probe() {
+      const engine = findEngine(settings);
+      if ("missing" in engine) return { available: false, reason: notInstalled(engine.missing) };
+      return probeTool(podmanTool(settings), ["--version"]);
+    },
+    handles: (spec) => spec.container !== undefined,
+    async prepare(job, launch, stopped) {
+      const { spec, ref, idle } = job.command;
+      if (idle || !spec.container) return launch;
+      const engine = findEngine(settings);
+      if ("missing" in engine) throw new StartFailure("host", notInstalled(engine.missing));
+      requireGpuSupport(job);
+      const image = await resolveImage(podmanOf(engine, job), ref.tenant, spec.container.image, stopped);
+      const { home, name } = job.account;
+      const engineEnv = {
+        HOME: home,
+        USER: name,
+        LOGNAME: name,
+        PATH: ENGINE_PATH,
+        ...sessionEnvironment(job),
+      };
+      const cgroupV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
+      return containerLaunch({ engine, job, container: spec.container, image, engineEnv, cgroupV2 }, launch);
+    },
+    // podman, conmon and the container's init each pass a signal on, so signalling them too would repeat it.
+    async signal(_, signal, { pids }) {
+      const contained = pids.filter((pid) => {
+        const ids = namespacePids(pid);
+        return ids.length > 1 && ids.at(-1) !== "1";
+      });
+      sendSignal(contained.length > 0 ? contained : pids, signal);
+    },
+    async cleanUp(job) {
+      const engine = findEngine(settings);
+      if ("missing" in engine || job.command.idle) return;
+      const remove = ["rm", "--force", "--ignore", "--volumes", "--time=0", containerName(job)];
+      const podman = podmanOf(engine, job);
+      // If conmon was killed with the job, the first call may only find out that the container is dead.
+      if ((await podman(remove, MINUTE_MS)).exitCode !== 0) await podman(remove, MINUTE_MS);
+    },
+  };
+}

@@ -1,0 +1,57 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import type { Settings } from "../../config/schema.ts";
+import type { DriverJob, ToolResult } from "../driver.ts";
+import { findProgram, type Tool } from "../tool.ts";
+
+export interface Engine {
+  /** podman, with the options that every call needs. */
+  command: string[];
+  runtime: "crun" | "runc";
+}
+
+/** Runs podman on one user's store of containers and images. */
+export type Podman = (
+  args: readonly string[],
+  timeoutMs: number,
+  signal?: AbortSignal,
+) => Promise<ToolResult>;
+
+export function podmanTool({ podman }: Settings["container"]): Tool {
+  return { program: podman, packages: "podman" };
+}
+
+/** crun will not run where v1 is in use and the v2 tree beside it has controllers too. */
+function hybridCgroups(): boolean {
+  const controllers = "/sys/fs/cgroup/unified/cgroup.controllers";
+  return existsSync(controllers) && readFileSync(controllers, "utf8").trim() !== "";
+}
+
+/** The engine, or the first tool that it lacks. */
+export function findEngine(settings: Settings["container"]): Engine | { missing: Tool } {
+  const podman = findProgram(settings.podman);
+  if (!podman) return { missing: podmanTool(settings) };
+  const runtimes = hybridCgroups() ? (["runc"] as const) : (["crun", "runc"] as const);
+  const runtime = runtimes.find(findProgram);
+  if (!runtime) return { missing: { program: runtimes[0], packages: runtimes[0] } };
+  if (!["catatonit", "/usr/libexec/podman/catatonit", "/usr/libexec/catatonit/catatonit"].some(findProgram)) {
+    return { missing: { program: "catatonit", packages: "catatonit" } };
+  }
+  // Given systemd as its cgroup manager, podman would move itself and the container out of the job's cgroup.
+  return {
+    command: [podman, "--cgroup-manager=cgroupfs", `--runtime=${runtime}`, "--log-level=error"],
+    runtime,
+  };
+}
+
+/** What podman needs, beyond a home, to find the same state as in the user's own sessions. */
+export function sessionEnvironment({ account }: DriverJob): Record<string, string> {
+  const directory = `/run/user/${account.uid}`;
+  return statSync(directory, { throwIfNoEntry: false })?.uid === account.uid
+    ? { XDG_RUNTIME_DIR: directory }
+    : {};
+}
+
+export function podmanOf({ command }: Engine, job: DriverJob): Podman {
+  return (args, timeoutMs, signal) =>
+    job.runAsUser([...command, ...args], { timeoutMs, signal, env: sessionEnvironment(job) });
+}

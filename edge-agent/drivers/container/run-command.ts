@@ -1,0 +1,104 @@
+import { totalmem } from "node:os";
+import { join, relative } from "node:path";
+import type { Container } from "../../../events/job-spec.ts";
+import { memoryLimitBytes } from "../../../shared/allocation.ts";
+import { quoted } from "../../../shared/text.ts";
+import { type DriverJob, type Launch, StartFailure } from "../driver.ts";
+import { containerName } from "./names.ts";
+import type { Engine } from "./podman.ts";
+
+/** These describe the host's account, so the image's own values stand unless the job sets them. */
+const HOST_VARIABLES = ["HOME", "PATH", "USER", "LOGNAME", "SHELL", "PWD", "TMPDIR"];
+/** These would change podman itself, so the job's values go to the container as arguments. */
+const ENGINE_VARIABLES = /^(HOME|PATH|USER|LOGNAME|TMPDIR|(XDG|LD|_?CONTAINERS?|STORAGE|DBUS)_.*)$/;
+
+export interface RunPlan {
+  engine: Engine;
+  job: DriverJob;
+  container: Container;
+  /** The image's id. */
+  image: string;
+  /** podman's own. */
+  engineEnv: Record<string, string>;
+  cgroupV2: boolean;
+}
+
+/** The container stays in the cgroup that podman was started in, or in one beneath it. */
+function cgroupOptions({ engine, job, cgroupV2 }: RunPlan): string[] {
+  if (engine.runtime === "crun") return ["--cgroups=disabled"];
+  // Without root, runc makes no cgroups. With it, on v1, a relative path starts from runc's own.
+  if (job.account.uid !== 0) return ["--cgroups=no-conmon"];
+  if (!cgroupV2) return ["--cgroups=no-conmon", "--cgroup-parent=.", "--pids-limit=-1"];
+  throw new StartFailure("host", "a container of root's needs crun on cgroup v2; it is in the package crun");
+}
+
+function mountOptions({ job, container }: RunPlan): string[] {
+  const script = job.command.spec.script
+    ? [{ source: job.directory, target: job.directory, readOnly: true }]
+    : [];
+  return [...container.mounts, ...script].map(({ source, target, readOnly }) => {
+    const from = source.startsWith("/") ? source : join(job.workingDirectory, source);
+    const odd = [from, target].find((path) => path.includes(":") || !path.startsWith("/"));
+    if (odd)
+      throw new StartFailure(
+        "user",
+        `cannot mount ${quoted(odd)}: give an absolute path with no colon in it`,
+      );
+    return `--volume=${from}:${target}${readOnly ? ":ro" : ""}`;
+  });
+}
+
+/** Where the job's working directory appears in the container, if it is mounted at all. */
+function workdirOptions({ job, container }: RunPlan): string[] {
+  for (const { source, target } of container.mounts) {
+    const below = relative(
+      source.startsWith("/") ? source : join(job.workingDirectory, source),
+      job.workingDirectory,
+    );
+    if (below.split("/")[0] !== "..") return [`--workdir=${join(target, below)}`];
+  }
+  return [];
+}
+
+/** Steps share one container. Its shell only chains them: their words are parameters, which it never parses. */
+function commandOf(steps: readonly string[][]): string[] {
+  if (steps.length < 2) return steps.flat();
+  let position = 0;
+  const chain = steps.map((step) => `(exec ${step.map(() => `"\${${++position}}"`).join(" ")})`);
+  return ["/bin/sh", "-c", chain.join(" && "), "berth-steps", ...steps.flat()];
+}
+
+export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
+  const { engine, job, image, engineEnv } = plan;
+  const { spec, ref, allocation } = job.command;
+  const passed = Object.entries(launch.env).filter(
+    ([name]) =>
+      !HOST_VARIABLES.includes(name) || Object.hasOwn(spec.env, name) || Object.hasOwn(spec.secrets, name),
+  );
+  // Anyone can read a command line, so a value goes there only when it must, and a secret's never.
+  const asArgument = (name: string) => ENGINE_VARIABLES.test(name) && !Object.hasOwn(spec.secrets, name);
+  const devices = [...allocation.gpus.map(({ uuid }) => uuid), ...allocation.mig];
+  const options = [
+    `--name=${containerName(job)}`,
+    `--label=berth.tenant=${ref.tenant}`,
+    `--label=berth.job=${ref.jobId}`,
+    "--pull=never",
+    // As pid 1, the program would ignore every signal that it has no handler for.
+    "--init",
+    "--network=host",
+    "--log-driver=none",
+    "--ulimit=host",
+    "--security-opt=no-new-privileges",
+    // The default of 64 MiB is too little for PyTorch, and the job's memory limit counts it anyway.
+    `--shm-size=${memoryLimitBytes(allocation) ?? totalmem()}b`,
+    ...cgroupOptions(plan),
+    ...devices.map((id) => `--device=nvidia.com/gpu=${id}`),
+    ...mountOptions(plan),
+    ...(launch.steps.length > 0 ? workdirOptions(plan) : []),
+    ...passed.map(([name, value]) => (asArgument(name) ? `--env=${name}=${value}` : `--env=${name}`)),
+  ];
+  return {
+    steps: [[...engine.command, "run", ...options, image, ...commandOf(launch.steps)]],
+    env: { ...engineEnv, ...Object.fromEntries(passed.filter(([name]) => !asArgument(name))) },
+  };
+}

@@ -1,0 +1,72 @@
+import { chownSync, existsSync, mkdtempSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import type { Settings } from "../../config/schema.ts";
+import { sweep } from "../../operations/sweep.ts";
+import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
+import { readState } from "../state-file.ts";
+import { findProgram, notInstalled, probeTool } from "../tool.ts";
+import { defaultSettings, fixedSettings, hostfile, memberSlots, mpirunCommand } from "./launch.ts";
+import { createRsh, readRequests } from "./remote-start.ts";
+import { signalMpi } from "./signal.ts";
+
+const SCRATCH_RECORD = "mpi-scratch";
+
+/** For shared memory and sockets: in RAM, with a short path, and removed even when the ranks are killed. */
+function scratchOf(job: DriverJob): string {
+  const known = readState(job, SCRATCH_RECORD);
+  if (known && existsSync(known)) return known;
+  const scratch = mkdtempSync(join(existsSync("/dev/shm") ? "/dev/shm" : tmpdir(), "berth-mpi-"));
+  writeFileSync(join(job.directory, SCRATCH_RECORD), scratch);
+  if (job.account.uid !== process.getuid?.()) chownSync(scratch, job.account.uid, job.account.gid);
+  return scratch;
+}
+
+/** Member 0 runs mpirun. The others are idle until it asks, through their agents, for its daemon. */
+export function mpiDriver(settings: Settings["mpi"]): Driver {
+  const tool = { program: settings.mpirun, packages: "openmpi-bin (Debian, Ubuntu) or openmpi (RHEL)" };
+  return {
+    name: "mpi",
+    async probe() {
+      const probe = await probeTool(tool, ["--version"]);
+      if (!probe.available || /\((Open MPI|OpenRTE)\) [34]\./.test(probe.version)) return probe;
+      return {
+        available: false,
+        reason: `${tool.program} is "${probe.version}"; Berth needs Open MPI 3 or 4, which mpi.mpirun may name`,
+      };
+    },
+    handles: (spec) => spec.mpi !== undefined,
+    async prepare(job, launch) {
+      const { spec, peers, ref } = job.command;
+      const mpirun = findProgram(tool.program);
+      if (!mpirun) throw new StartFailure("host", notInstalled(tool));
+      // A remote member finds mpirun's daemon by name, beside this host's own mpirun.
+      const directories = launch.env.PATH?.split(":") ?? [];
+      const PATH = (
+        directories.includes(dirname(mpirun)) ? directories : [...directories, dirname(mpirun)]
+      ).join(":");
+      const env = { ...defaultSettings(spec, peers), ...launch.env, ...fixedSettings(scratchOf(job)), PATH };
+      const [command] = launch.steps;
+      if (ref.member !== 0 || !command || !spec.mpi) return { steps: launch.steps, env };
+      if (/[\s:]/.test(job.directory) && peers.length > 1) {
+        throw new StartFailure(
+          "host",
+          `mpirun cannot run a program under ${job.directory}; move stateDir to a path with no space or colon`,
+        );
+      }
+      const slots = memberSlots(spec, peers);
+      const hostfilePath = job.createFile("mpi-hosts", hostfile(slots), 0o400);
+      const plan = { mpirun, siteOptions: settings.options, mpi: spec.mpi, command, slots, hostfilePath };
+      return {
+        steps: [mpirunCommand({ ...plan, rshPath: peers.length > 1 ? createRsh(job) : "/bin/false" })],
+        env,
+      };
+    },
+    spawnRequests: readRequests,
+    signal: signalMpi,
+    async cleanUp(job) {
+      const scratch = readState(job, SCRATCH_RECORD);
+      if (scratch) await sweep(dirname(scratch), scratch);
+    },
+  };
+}

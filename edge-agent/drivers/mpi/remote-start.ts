@@ -1,0 +1,51 @@
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../../../shared/input-error.ts";
+import { KiB } from "../../../shared/units.ts";
+import type { DriverJob, SpawnRequest } from "../driver.ts";
+import { MEMBER_PREFIX } from "./launch.ts";
+
+const REQUESTS = "mpi-requests";
+const MOST_REQUEST_BYTES = 16 * KiB;
+
+/** Stands in for ssh. A file needs no listener, so a request made while the agent is down waits for it. */
+const RSH_SCRIPT = `#!/bin/sh\nprintf '%s\\0' "$*" >>"\${0%/*}/${REQUESTS}"\n`;
+
+/** Returns the path of mpirun's rsh agent. */
+export function createRsh(job: DriverJob): string {
+  job.createFile(REQUESTS, "", 0o600);
+  return job.createFile("mpi-rsh", RSH_SCRIPT, 0o500);
+}
+
+/** The job's user wrote the text. It gets one process in each other member, which runs as that same user. */
+export function parseRequests(text: string, members: number): SpawnRequest[] {
+  const commands = new Map<number, string>();
+  // The last piece is empty, or still being written.
+  for (const request of text.split("\0").slice(0, -1)) {
+    if (!request.startsWith(MEMBER_PREFIX) || Buffer.byteLength(request) > MOST_REQUEST_BYTES) continue;
+    const [, member, command = ""] = /^(\d+) (.+)$/s.exec(request.slice(MEMBER_PREFIX.length)) ?? [];
+    const target = Number(member);
+    if (target >= 1 && target < members && !commands.has(target)) commands.set(target, command.trim());
+  }
+  // As with ssh, mpirun has quoted its daemon's command for a shell.
+  return [...commands].map(([target, command]) => ({
+    target,
+    spawn: { id: `mpi-${target}`, argv: ["/bin/sh", "-c", command] },
+  }));
+}
+
+export function readRequests(job: DriverJob): SpawnRequest[] {
+  const members = job.command.peers.length;
+  if (job.command.ref.member !== 0 || members < 2) return [];
+  let file: number | undefined;
+  try {
+    file = openSync(join(job.directory, REQUESTS), "r");
+    const text = Buffer.alloc(Math.min(fstatSync(file).size, members * MOST_REQUEST_BYTES));
+    return parseRequests(text.toString("utf8", 0, readSync(file, text)), members);
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return [];
+    throw error;
+  } finally {
+    if (file !== undefined) closeSync(file);
+  }
+}

@@ -1,0 +1,13 @@
+import type { Signal } from "../../events/names.ts";
+import { codeOf } from "../../shared/input-error.ts";
+
+/** A process that has ended meanwhile is passed over. */
+export function sendSignal(pids: readonly number[], signal: Signal): void {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, `SIG${signal}`);
+    } catch (error) {
+      if (codeOf(error) !== "ESRCH") throw error;
+    }
+  }
+}

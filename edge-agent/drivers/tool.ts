@@ -1,0 +1,62 @@
+import { execFile } from "node:child_process";
+import { accessSync, constants, statSync } from "node:fs";
+import { delimiter, resolve } from "node:path";
+import { quoteCommand, shorten } from "../../shared/text.ts";
+import { MiB, SECOND_MS } from "../../shared/units.ts";
+import type { Probe, ToolResult } from "./driver.ts";
+
+/** A program that a driver needs: a path, or a name on the agent's PATH. */
+export interface Tool {
+  program: string;
+  /** What to install, such as `openmpi-bin (Debian) or openmpi (RHEL)`. */
+  packages: string;
+}
+
+export function findProgram(program: string): string | null {
+  const directories = program.includes("/")
+    ? ["."]
+    : (process.env.PATH ?? "").split(delimiter).filter(Boolean);
+  for (const path of directories.map((directory) => resolve(directory, program))) {
+    try {
+      accessSync(path, constants.X_OK);
+      if (statSync(path).isFile()) return path;
+    } catch {
+      // Not in this directory.
+    }
+  }
+  return null;
+}
+
+export function notInstalled({ program, packages }: Tool): string {
+  return `${program} is not installed on this host; it is in the package ${packages}`;
+}
+
+/** Runs a tool as the agent's own user. A tool that cannot be started exits 127, as in a shell. */
+export function runTool([program = "", ...args]: readonly string[], timeoutMs: number): Promise<ToolResult> {
+  return new Promise((settle) => {
+    const options = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: 64 * MiB } as const;
+    execFile(program, args, options, (error, stdout, stderr) => {
+      if (!error || error.killed) settle({ exitCode: error ? null : 0, stdout, stderr });
+      else if (typeof error.code === "number") settle({ exitCode: error.code, stdout, stderr });
+      else settle({ exitCode: 127, stdout, stderr: stderr || `${error.code ?? error.signal}` });
+    }).stdin?.end();
+  });
+}
+
+/** Why a tool failed, on one line, without its warnings and its general advice. */
+export function complaintOf(name: string, { exitCode, stdout, stderr }: ToolResult): string {
+  if (exitCode === null) return `${name} did not answer in time`;
+  const lines = (stderr.trim() || stdout).split("Extra Info:")[0]?.split("\n") ?? [];
+  const told = lines.map((line) => line.trim()).filter((line) => line && !/^time=".*" level=/.test(line));
+  return `${name} exited ${exitCode}: ${shorten(told.slice(-3).join("; "), 600)}`;
+}
+
+/** The first line that the tool prints of its version. */
+export async function probeTool(tool: Tool, args: readonly string[]): Promise<Probe> {
+  const path = findProgram(tool.program);
+  if (!path) return { available: false, reason: notInstalled(tool) };
+  const result = await runTool([path, ...args], 20 * SECOND_MS);
+  if (result.exitCode !== 0)
+    return { available: false, reason: complaintOf(quoteCommand([path, ...args]), result) };
+  return { available: true, version: shorten(result.stdout.trim().split("\n")[0] ?? "", 100) };
+}

@@ -1,0 +1,162 @@
+import * as z from "zod";
+import type { OperateCommand } from "../../events/commands.ts";
+import type { ContainerSelector, Operation } from "../../events/operations.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import { plural, quoteCommand, shorten } from "../../shared/text.ts";
+import { HOUR_MS, MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
+import type { Settings } from "../config/schema.ts";
+import { containerName, tenantImage } from "../drivers/container/names.ts";
+import { findEngine, type Podman, podmanOf } from "../drivers/container/podman.ts";
+import type { DriverJob } from "../drivers/driver.ts";
+import { complaintOf, notInstalled, runTool } from "../drivers/tool.ts";
+import { failed, type Item, succeeded } from "./result.ts";
+
+type ContainerOperation = Extract<Operation, { container: ContainerSelector }>;
+
+const Listed = z.object({
+  Id: z.string().regex(/^[0-9a-f]+$/),
+  Names: z.array(z.string()),
+  Image: z.string(),
+  State: z.string(),
+  Command: z.array(z.string()).nullish(),
+  Labels: z.record(z.string(), z.string()).nullish(),
+});
+type Listed = z.infer<typeof Listed>;
+
+interface Found extends Listed {
+  name: string;
+  podman: Podman;
+  /** Known from the agent's own records. Labels prove nothing, since an image can carry any. */
+  job: DriverJob | undefined;
+}
+
+function matches({ Labels, Command, job }: Found, selector: ContainerSelector): boolean {
+  if ("jobId" in selector) return job?.command.ref.jobId === selector.jobId;
+  if ("command" in selector) return (Command ?? []).join(" ").includes(selector.command);
+  return Object.entries(Labels ?? {}).some(([key, value]) =>
+    [key, `${key}=${value}`].includes(selector.label),
+  );
+}
+
+async function list(podman: Podman, jobs: readonly DriverJob[]): Promise<Found[]> {
+  const result = await podman(["ps", "--all", "--no-trunc", "--format=json"], MINUTE_MS);
+  if (result.exitCode !== 0) throw new Error(complaintOf("podman ps", result));
+  return z
+    .array(Listed)
+    .parse(JSON.parse(result.stdout))
+    .map((listed) => {
+      const name = listed.Names[0] ?? listed.Id;
+      return { ...listed, name, podman, job: jobs.find((job) => containerName(job) === name) };
+    });
+}
+
+/** Looks among the containers of each user with a container job here, and for an operator the agent's own too. */
+async function find(
+  command: OperateCommand,
+  selector: ContainerSelector,
+  context: ContainerContext,
+): Promise<Found[]> {
+  const engine = findEngine(context.settings);
+  if ("missing" in engine) throw new Error(notInstalled(engine.missing));
+  const { tenant } = command.ref;
+  const byJob = "jobId" in selector;
+  const jobs = context.jobs.filter(({ command: { spec, ref } }) => {
+    const reachable = ref.tenant === tenant || (command.byOperator && (tenant === null || !byJob));
+    return spec.container && reachable && (!byJob || ref.jobId === selector.jobId);
+  });
+  const stores = new Map(jobs.map((job) => [job.account.uid, podmanOf(engine, job)]));
+  const own = process.getuid?.() ?? 0;
+  if (!byJob && !stores.has(own))
+    stores.set(own, (args, timeoutMs) => runTool([...engine.command, ...args], timeoutMs));
+  const found = await mapLimited(
+    stores,
+    ([uid, podman]) =>
+      list(
+        podman,
+        jobs.filter(({ account }) => account.uid === uid),
+      ),
+    4,
+  );
+  return found.flat().filter((container) => matches(container, selector));
+}
+
+async function stop({ Id, name, State, podman }: Found, graceMs: number): Promise<Item> {
+  if (!["running", "stopping", "paused"].includes(State)) return succeeded(name, "already-stopped");
+  const result = await podman(
+    ["stop", "--ignore", `--time=${Math.ceil(graceMs / SECOND_MS)}`, Id],
+    graceMs + MINUTE_MS,
+  );
+  return result.exitCode === 0
+    ? succeeded(name, "stopped")
+    : failed(name, "failed", complaintOf("podman stop", result));
+}
+
+/** podman copies a container's variables into its image, and can blank one but not leave it out. */
+async function blankedVariables({ Id, podman, job }: Found): Promise<string[]> {
+  if (!job) return [];
+  const result = await podman(["container", "inspect", "--format={{json .Config.Env}}", Id], MINUTE_MS);
+  if (result.exitCode !== 0) throw new Error(`podman inspect exited ${result.exitCode}`);
+  return z
+    .array(z.string())
+    .parse(JSON.parse(result.stdout))
+    .map((variable) => variable.split("=")[0] ?? "")
+    .filter(
+      (name) => Object.hasOwn(job.command.spec.secrets, name) || /^(BERTH_|CUDA_VISIBLE_DEVICES$)/.test(name),
+    )
+    .map((name) => `ENV ${name}=`);
+}
+
+async function commit(container: Found, image: string, changes: readonly string[]): Promise<Item> {
+  const { Id, name, podman, job } = container;
+  const target = job ? tenantImage(job.command.ref.tenant, image) : image;
+  const options = [...(await blankedVariables(container)), ...changes].map((change) => `--change=${change}`);
+  // Docker's format keeps ONBUILD, which OCI's drops. A job's cgroup is not podman's to freeze.
+  const result = await podman(
+    ["commit", "--quiet", "--format=docker", "--pause=false", ...options, Id, target],
+    HOUR_MS,
+  );
+  if (result.exitCode !== 0) return failed(name, "failed", complaintOf("podman commit", result));
+  return succeeded(name, "committed", `${target} ${result.stdout.trim().slice(0, 12)}`);
+}
+
+export interface ContainerContext {
+  settings: Settings["container"];
+  jobs: readonly DriverJob[];
+}
+
+export async function operateContainers(
+  command: OperateCommand,
+  operation: ContainerOperation,
+  context: ContainerContext,
+): Promise<Item[]> {
+  const found = await find(command, operation.container, context);
+  switch (operation.kind) {
+    case "find-containers":
+      return found.map(({ name, State, Image, Command }) =>
+        succeeded(name, State, `${Image} ${shorten(quoteCommand(Command ?? []), 500)}`),
+      );
+    case "stop-containers":
+      return mapLimited(found, (container) => stop(container, operation.graceMs), 64);
+    case "commit-container": {
+      // Of a job with several members here, the first stands for all.
+      const [first, ...more] = found.toSorted(
+        (a, b) => (a.job?.command.ref.member ?? 0) - (b.job?.command.ref.member ?? 0),
+      );
+      if (!first)
+        throw new Error("no such container is on this host; a job's container lasts only while the job runs");
+      if (
+        more.some(
+          ({ job }) =>
+            !job ||
+            job.command.ref.tenant !== first.job?.command.ref.tenant ||
+            !("jobId" in operation.container),
+        )
+      ) {
+        throw new Error(
+          `${plural(found.length, "container")} match, and a commit takes one: ${found.map(({ name }) => name).join(", ")}`,
+        );
+      }
+      return [await commit(first, operation.image, operation.changes)];
+    }
+  }
+}

@@ -1,0 +1,112 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { CondorWorker, Operation } from "../../events/operations.ts";
+import { groupBy, mapLimited } from "../../shared/batches.ts";
+import { quoted } from "../../shared/text.ts";
+import { MINUTE_MS } from "../../shared/units.ts";
+import type { Settings } from "../config/schema.ts";
+import { condorTool } from "../drivers/condor.ts";
+import type { ToolResult } from "../drivers/driver.ts";
+import { complaintOf, findProgram, notInstalled, runTool } from "../drivers/tool.ts";
+import { failed, type Item, succeeded } from "./result.ts";
+import { sweep } from "./sweep.ts";
+
+/** Anything else would be read by condor_rm as an option, or as a user whose jobs all go. */
+const BATCH_ID = /^[1-9]\d{0,8}(\.(0|[1-9]\d{0,8}))?$/;
+const REMOVED_STATUS = "3";
+const CALL_TIMEOUT_MS = 2 * MINUTE_MS;
+
+type Condor = (tool: "condor_rm" | "condor_q", args: readonly string[]) => Promise<ToolResult>;
+
+interface QueuedJob {
+  id: string;
+  cluster: string;
+  removed: boolean;
+}
+
+function parseQueue(text: string): QueuedJob[] {
+  return [...text.matchAll(/^(\d+) (\d+) (\d+)\s*$/gm)].map(([, cluster = "", proc, status]) => ({
+    id: `${cluster}.${proc}`,
+    cluster,
+    removed: status === REMOVED_STATUS,
+  }));
+}
+
+/** condor_rm's line about each job. Its exit status says only whether any at all was removed. */
+function linesByJob({ stdout, stderr }: ToolResult): Map<string, string> {
+  return new Map(
+    [...`${stdout}\n${stderr}`.matchAll(/^.*\bjob (\d+\.\d+)\b.*$/gim)].map(([line, id = ""]) => [id, line]),
+  );
+}
+
+/** Removes, checks and forces the batch jobs of one schedd, in at most three calls. The queue has the last word. */
+async function retireGroup(ids: string[], condor: Condor, waitMs: number): Promise<(id: string) => Item> {
+  const removal = await condor("condor_rm", ["-reason", "retired by Berth", ...ids]);
+  if (removal.exitCode === 0) await sleep(waitMs);
+  const check = await condor("condor_q", ["-allusers", ...ids, "-af", "ClusterId", "ProcId", "JobStatus"]);
+  if (check.exitCode !== 0) return (id) => failed(id, "unreachable", complaintOf("condor_q", check));
+
+  const queued = parseQueue(check.stdout);
+  const lingering = queued.filter((job) => job.removed).map((job) => job.id);
+  const forcing = lingering.length > 0 ? await condor("condor_rm", ["-forcex", ...lingering]) : null;
+  const told = linesByJob(removal);
+  const forced = forcing ? linesByJob(forcing) : new Map<string, string>();
+  const queuedAs = new Map([...groupBy(queued, (job) => job.id), ...groupBy(queued, (job) => job.cluster)]);
+  return (id) => {
+    const jobs = queuedAs.get(id) ?? [];
+    const kept = jobs.find((job) => !job.removed);
+    if (kept) return failed(id, "not-removed", told.get(kept.id) ?? complaintOf("condor_rm", removal));
+    const stuck = jobs.find((job) => !/removed locally|not found/.test(forced.get(job.id) ?? ""));
+    if (stuck && forcing)
+      return failed(id, "lingering", forced.get(stuck.id) ?? complaintOf("condor_rm -forcex", forcing));
+    if (jobs.length > 0) return succeeded(id, "forced");
+    return succeeded(id, removal.exitCode !== 0 || /not found/.test(told.get(id) ?? "") ? "gone" : "removed");
+  };
+}
+
+async function retireAll(workers: readonly CondorWorker[], settings: Settings["condor"], waitMs: number) {
+  const outcomes = new Map<CondorWorker, Item>();
+  const missing = ["condor_rm", "condor_q"]
+    .map((name) => condorTool(settings, name))
+    .find(({ program }) => !findProgram(program));
+  const groups = groupBy(workers, ({ schedd, pool }) => JSON.stringify([schedd, pool]));
+  await mapLimited(groups.values(), async (group) => {
+    const { schedd, pool } = group[0] ?? {};
+    const where = [...(schedd ? ["-name", schedd] : []), ...(pool ? ["-pool", pool] : [])];
+    const condor: Condor = (tool, args) =>
+      runTool([condorTool(settings, tool).program, ...where, ...args], CALL_TIMEOUT_MS);
+    const outcomeOf = missing
+      ? (id: string) => failed(id, "failed", notInstalled(missing))
+      : await retireGroup([...new Set(group.flatMap(({ batchId }) => batchId ?? []))], condor, waitMs);
+    for (const worker of group) outcomes.set(worker, outcomeOf(worker.batchId ?? ""));
+  });
+  return outcomes;
+}
+
+function faultOf({ batchId = "", schedd, pool }: CondorWorker): string | null {
+  if (!BATCH_ID.test(batchId))
+    return `its batch id ${quoted(batchId)} is not CLUSTER or CLUSTER.PROC, such as 1234.0`;
+  const odd = [schedd, pool].find((name) => name?.startsWith("-"));
+  return odd ? `${quoted(odd)} is not the name of a schedd or a pool` : null;
+}
+
+/** A result for each worker, in order. Only the directory of one that has left the queue is swept. */
+export async function retireWorkers(
+  { workers, waitMs }: Extract<Operation, { kind: "retire-workers" }>,
+  settings: Settings["condor"],
+): Promise<Item[]> {
+  const outcomes = await retireAll(
+    workers.filter((worker) => !faultOf(worker)),
+    settings,
+    waitMs,
+  );
+  const finish = async (worker: CondorWorker): Promise<Item> => {
+    const { id, batchId, directory } = worker;
+    const unsent = batchId ? failed(id, "refused", faultOf(worker) ?? "") : succeeded(id, "never-submitted");
+    const item = { ...(outcomes.get(worker) ?? unsent), id };
+    if (!item.ok || directory === undefined) return item;
+    const swept = await sweep(settings.stagingBase, directory);
+    if (!swept.ok) return failed(id, "not-swept", `${item.outcome}, but ${swept.detail}`);
+    return swept.outcome === "skipped" ? { ...item, detail: "not swept: no condor.stagingBase" } : item;
+  };
+  return mapLimited(workers, finish, 4);
+}
