@@ -15,6 +15,7 @@ export const ClientConfig = Connection.extend({
   operator: z.boolean().default(false),
 });
 export type ClientConfig = z.infer<typeof ClientConfig>;
+export type ClientConfigInput = z.input<typeof ClientConfig>;
 
 /** Where client and local state live. */
 export function berthHome(env: NodeJS.ProcessEnv = process.env): string {

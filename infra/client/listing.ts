@@ -1,0 +1,108 @@
+import type { JobStatus } from "../../events/job-status.ts";
+import { jobStatus, readStatus } from "../../functions/jobs/status.ts";
+import type { Table } from "../../functions/ports.ts";
+import type { JobRecord } from "../../functions/store/job-record.ts";
+import { shardsOf } from "../../functions/store/layout.ts";
+import { listingPrefix } from "../../functions/store/store.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import { isFinal, type JobState } from "../../shared/job-state.ts";
+import type { Link } from "./link.ts";
+
+export interface JobFilter {
+  /** The default is `active`, or whichever stages `states` belong to. */
+  stage?: "active" | "ended" | "all";
+  states?: readonly JobState[];
+  user?: string;
+  pool?: string;
+  host?: string;
+  /** `*` stands for any text. */
+  name?: string;
+  /** Only this array and its tasks. */
+  array?: string;
+  limit?: number;
+}
+
+const KEYS_PER_SHARD = 100;
+
+/** Job ids from all shards, newest first, a page at a time. */
+async function* listedIds(table: Table, prefix: string): AsyncGenerator<string[]> {
+  let before: string | undefined;
+  do {
+    const pages = await mapLimited(shardsOf(prefix), (pk) => table.list(pk, { before, limit: KEYS_PER_SHARD }));
+    // Below the end of a full page, that shard has keys not yet seen.
+    const floor = pages
+      .flatMap((page) => page[KEYS_PER_SHARD - 1]?.sortKey ?? [])
+      .sort()
+      .at(-1);
+    const keys = pages.flat().map(({ sortKey }) => sortKey);
+    yield keys
+      .filter((key) => floor === undefined || key >= floor)
+      .sort()
+      .reverse()
+      .map((key) => key.slice(key.indexOf("#") + 1));
+    before = floor;
+  } while (before !== undefined);
+}
+
+function nameMatches(pattern: string, name: string): boolean {
+  const [first = "", ...parts] = pattern.split("*");
+  const last = parts.pop();
+  if (last === undefined) return name === first;
+  let at = first.length;
+  for (const part of parts) {
+    const found = name.indexOf(part, at);
+    if (found < 0) return false;
+    at = found + part.length;
+  }
+  return name.startsWith(first) && name.slice(at).endsWith(last);
+}
+
+function matches(job: JobRecord, { states, user, pool, host, name, array }: JobFilter): boolean {
+  return (
+    (!states || states.includes(job.state)) &&
+    (user === undefined || job.user === user) &&
+    (pool === undefined || job.pool === pool) &&
+    (host === undefined || job.members.some((member) => member.host === host)) &&
+    (name === undefined || nameMatches(name, job.name)) &&
+    (array === undefined || job.jobId === array || job.jobId.startsWith(`${array}_`))
+  );
+}
+
+function stagesOf({ stage, states }: JobFilter): ("active" | "ended")[] {
+  if (stage) return stage === "all" ? ["active", "ended"] : [stage];
+  return (["active", "ended"] as const).filter((each) =>
+    states ? states.some((state) => isFinal(state) === (each === "ended")) : each === "active",
+  );
+}
+
+async function findJobs(link: Link, filter: JobFilter): Promise<JobRecord[]> {
+  const { store, config } = link;
+  const stages = stagesOf(filter);
+  const found = new Map<string, JobRecord>();
+  for (const stage of stages) {
+    for await (const ids of listedIds(store.table, listingPrefix(config.tenant, stage))) {
+      for (const job of await store.jobs.getMany(ids.map((jobId) => ({ tenant: config.tenant, jobId })))) {
+        // The index lags, so a job listed as active may have ended.
+        if (!job || !stages.includes(isFinal(job.value.state) ? "ended" : "active")) continue;
+        if (found.size >= (filter.limit ?? Infinity)) return [...found.values()];
+        if (matches(job.value, filter)) found.set(job.value.jobId, job.value);
+      }
+    }
+  }
+  return [...found.values()];
+}
+
+/** Active jobs, the latest submitted first; then ended ones, the latest ended first. */
+export async function listJobs(link: Link, filter: JobFilter): Promise<JobStatus[]> {
+  // Jobs of one class wait for the same reason, so one of them is read for all.
+  const reasons = new Map<string, Promise<JobStatus | null | undefined>>();
+  return mapLimited(await findJobs(link, filter), async (job) => {
+    const status = jobStatus(job);
+    if (!job.queued) return status;
+    const key = [job.queued.pool, job.queued.resourceClass, job.state, job.tasks ? job.jobId : "", job.reason].join();
+    const sample = reasons.get(key) ?? readStatus(link.store, job);
+    reasons.set(key, sample);
+    const fresh = await sample;
+    return fresh?.state === status.state ? { ...status, reason: fresh.reason } : status;
+  });
+}

@@ -1,0 +1,146 @@
+import { logPrefix, type Stream } from "../../events/connection.ts";
+import type { JobRecord, Member } from "../../functions/store/job-record.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { arraySize, indexAt, taskId } from "../../shared/job-array.ts";
+import { isFinal } from "../../shared/job-state.ts";
+import { plural } from "../../shared/text.ts";
+import type { Link } from "./link.ts";
+import { LogCursor } from "./log-cursor.ts";
+import { Poller, type PollOptions } from "./poller.ts";
+import { jobRef, statusOf } from "./statuses.ts";
+
+export interface LogOptions extends PollOptions {
+  /** Go on until the job has ended. */
+  follow?: boolean;
+  stream?: Stream;
+  /** Only this member of a gang, counted from 0. */
+  member?: number;
+  /** Told of output that is not in the bucket, and of a new attempt. */
+  onNotice?(message: string): void;
+}
+
+export interface LogChunk {
+  jobId: string;
+  attempt: number;
+  member: number;
+  stream: Stream;
+  data: Uint8Array;
+}
+
+interface Source {
+  member: Member;
+  stream: Stream;
+  cursor: LogCursor;
+}
+
+const STREAMS = ["stdout", "stderr"] as const;
+
+function hasUnread({ member, stream, cursor }: Source): boolean {
+  const shipped = member.result?.output;
+  if (shipped) return cursor.offset < shipped[`${stream}Bytes`];
+  return member.result !== null || !member.idle;
+}
+
+/** What the bucket lacks of a member that has ended. */
+function shortfall({ member, stream, cursor }: Source): string | null {
+  const { result, host } = member;
+  if (!result) return null;
+  if (!result.output) {
+    return member.startedAt === null ? null : `${host} could not ship all of the output; its own files have it`;
+  }
+  const missing = result.output[`${stream}Bytes`] - cursor.offset;
+  if (missing > 0) return `the last ${plural(missing, "byte")} of ${stream} are not in the log bucket`;
+  return result.output.truncated ? `the output passed the cap on what ${host} ships, and is cut short here` : null;
+}
+
+class JobOutput {
+  private readonly sources = new Map<string, Source>();
+  private attempt = 0;
+
+  constructor(
+    private readonly link: Link,
+    private readonly poller: Poller,
+    private readonly options: LogOptions,
+  ) {}
+
+  /** All that has been shipped since the last call. */
+  async *read(job: JobRecord): AsyncGenerator<LogChunk> {
+    const { poller, options } = this;
+    if (job.attempt !== this.attempt && this.sources.size > 0) {
+      yield* this.drain(job);
+      this.sources.clear();
+      options.onNotice?.(`job ${job.jobId} is running again, as attempt ${job.attempt}`);
+    }
+    this.attempt = job.attempt;
+    for (const member of job.members) {
+      if (options.member !== undefined && options.member !== member.index) continue;
+      for (const stream of options.stream ? [options.stream] : STREAMS) {
+        const prefix = logPrefix(member.host, { ...job, attempt: member.attempt, member: member.index }, stream);
+        const cursor = this.sources.get(prefix)?.cursor ?? new LogCursor(this.link.bucket, prefix);
+        this.sources.set(prefix, { member, stream, cursor });
+      }
+    }
+    for await (const chunk of this.drain(job)) {
+      poller.stir();
+      yield chunk;
+    }
+  }
+
+  shortfalls(): Set<string> {
+    return new Set([...this.sources.values()].flatMap((source) => shortfall(source) ?? []));
+  }
+
+  private async *drain({ jobId }: JobRecord): AsyncGenerator<LogChunk> {
+    const open = [...this.sources.values()].filter(hasUnread);
+    if (open.length === 0) return;
+    await this.poller.call(() => mapLimited(open, ({ cursor }) => cursor.look()));
+    for (const { member, stream, cursor } of open) {
+      const next = () => this.poller.call(() => cursor.next(member.result !== null));
+      for (let pieces = await next(); pieces.length > 0; pieces = await next()) {
+        for (const { missing, data } of pieces) {
+          if (missing > 0) {
+            this.options.onNotice?.(`${plural(missing, "byte")} of ${stream} are not in the log bucket`);
+          }
+          if (data.length > 0) yield { jobId, attempt: member.attempt, member: member.index, stream, data };
+        }
+      }
+    }
+  }
+}
+
+/** A job's output as it was written. For an array, its tasks' in order of index. */
+export async function* readLogs(link: Link, jobId: string, options: LogOptions): AsyncGenerator<LogChunk> {
+  const poller = new Poller(link, options);
+  const record = (id: string) => poller.call(async () => (await link.store.jobs.get(jobRef(link, id)))?.value);
+
+  async function* outputOf(id: string, first: JobRecord | undefined): AsyncGenerator<LogChunk> {
+    const output = new JobOutput(link, poller, options);
+    let state: string | undefined;
+    for (let job = first; ; job = await record(id)) {
+      // A task that has not been taken yet has no item.
+      const now = job ?? (await poller.call(() => statusOf(link, id)));
+      if (now.state !== state) poller.stir();
+      state = now.state;
+      job ??= isFinal(now.state) ? await record(id) : undefined;
+      if (job) yield* output.read(job);
+      if (!options.follow || isFinal(now.state)) break;
+      await poller.pause();
+    }
+    for (const message of output.shortfalls()) options.onNotice?.(message);
+  }
+
+  let job = await record(jobId);
+  if (job && options.member !== undefined && options.member >= job.memberCount) {
+    throw new InputError(`job ${jobId} has ${plural(job.memberCount, "member")}, counted from 0`);
+  }
+  const array = job?.tasks?.array;
+  if (!array) return yield* outputOf(jobId, job);
+  for (let position = 0; position < arraySize(array); position++) {
+    const untaken = () => position >= (job?.tasks?.taken ?? 0);
+    if (untaken()) job = await record(jobId);
+    if (untaken() && (!options.follow || !job || isFinal(job.state))) return;
+    const id = taskId(jobId, indexAt(array, position));
+    yield* outputOf(id, await record(id));
+  }
+}

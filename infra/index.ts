@@ -1,0 +1,18 @@
+export type { JobSpec, JobSpecInput } from "../events/job-spec.ts";
+export type { JobStatus } from "../events/job-status.ts";
+export type { Signal } from "../events/names.ts";
+export type { OperationInput, OperationResult } from "../events/operations.ts";
+export type { JobChange } from "../events/requests.ts";
+export { InputError } from "../shared/input-error.ts";
+export { isFinal, type JobState } from "../shared/job-state.ts";
+export { parseDuration, parseSize } from "../shared/units.ts";
+export { BerthClient } from "./client/client.ts";
+export { ClientConfig, type ClientConfigInput } from "./client/config.ts";
+export type { CancelOptions, ControlOptions, ControlResult } from "./client/control.ts";
+export { NoAnswer, RequestRejected, UnknownJob } from "./client/errors.ts";
+export type { DrainOptions, HostFilter, HostHold, HostStatus } from "./client/hosts.ts";
+export type { JobFilter } from "./client/listing.ts";
+export type { LogChunk, LogOptions } from "./client/logs.ts";
+export type { RequestOptions } from "./client/requests.ts";
+export type { WaitOptions } from "./client/statuses.ts";
+export { newJobId, type SubmitOptions } from "./client/submit.ts";
