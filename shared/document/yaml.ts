@@ -52,6 +52,7 @@ function compose(text: string, source: string, counter: YAML.LineCounter): unkno
 export function parseYaml(text: string, source: string): Document {
   const counter = new YAML.LineCounter();
   const lines = new Map<string, number>();
+  const spellings = new Map<string, string>();
   const anchors = new Map<string, { value: unknown; size: number; depth: number }>();
   let values = 0;
   let deepest = 0;
@@ -106,7 +107,10 @@ export function parseYaml(text: string, source: string): Document {
         lines.set(pathKey([...path, index]), lineAt(item));
         return convert(item, [...path, index]);
       });
-    } else if (YAML.isScalar(node)) value = node.value;
+    } else if (YAML.isScalar(node)) {
+      value = node.value;
+      if (typeof value !== "string" && node.source) spellings.set(pathKey(path), node.source);
+    }
     // Long text counts for more, so that aliases cannot multiply it without bound.
     values += 1 + (typeof value === "string" ? Math.floor(value.length / 64) : 0);
     if (YAML.isNode(node) && node.anchor) {
@@ -116,5 +120,5 @@ export function parseYaml(text: string, source: string): Document {
     return value;
   }
 
-  return { source, value: convert(compose(text, source, counter), []), lines };
+  return { source, value: convert(compose(text, source, counter), []), lines, spellings };
 }
