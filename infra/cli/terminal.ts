@@ -14,17 +14,27 @@ export function printLines(lines: readonly string[]): void {
   if (lines.length > 0) process.stdout.write(`${lines.map(safe).join("\n")}\n`);
 }
 
-/** JSON leaves some control characters raw; escaped, they parse to the same value. */
-export function printJson(value: unknown): void {
-  const text = JSON.stringify(
-    value,
-    (_, item) => (typeof item === "string" ? redact(item) : item),
-    2,
-  ).replace(
+function writeJson(value: unknown, replacer?: (key: string, item: unknown) => unknown): void {
+  // JSON leaves these control characters raw; escaped, they parse to the same value.
+  const text = JSON.stringify(value, replacer, 2).replace(
     /[\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
   process.stdout.write(`${text}\n`);
+}
+
+export function printJson(value: unknown): void {
+  writeJson(value, (_, item) => (typeof item === "string" ? redact(item) : item));
+}
+
+/** Without redaction, for the user's own input, which must read back the same. */
+export function printExactJson(value: unknown): void {
+  writeJson(value);
+}
+
+/** Resolves once the stream has taken the bytes, so that a slow reader slows the source. */
+export function writeBytes(stream: "stdout" | "stderr", data: Uint8Array): Promise<void> {
+  return new Promise((resolve) => process[stream].write(data, () => resolve()));
 }
 
 /** Rows as aligned columns. The last column is not padded, so it suits free text. */

@@ -1,4 +1,4 @@
-import type { JobSpecInput } from "../../events/job-spec.ts";
+import type { JobSpec, JobSpecInput } from "../../events/job-spec.ts";
 import type { JobStatus } from "../../events/job-status.ts";
 import type { Signal } from "../../events/names.ts";
 import type { OperationInput, OperationResult } from "../../events/operations.ts";
@@ -26,7 +26,7 @@ import { awsLink, type Link } from "./link.ts";
 import { type JobFilter, listJobs } from "./listing.ts";
 import { type LogChunk, type LogOptions, readLogs } from "./logs.ts";
 import { checked, type RequestOptions } from "./requests.ts";
-import { statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
+import { jobRef, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
 import { type SubmitOptions, submitJob } from "./submit.ts";
 
 /** One tenant's way into a cluster. It writes by putting events on the bus, and reads the table and the bucket. */
@@ -60,6 +60,11 @@ export class BerthClient {
 
   status(id: string): Promise<JobStatus> {
     return statusOf(this.link, id);
+  }
+
+  /** The job as it was submitted. Undefined for an id that was cancelled first, or never used. */
+  async spec(id: string): Promise<JobSpec | undefined> {
+    return (await this.link.store.specs.get(jobRef(this.link, id)))?.value.spec;
   }
 
   jobs(filter: JobFilter = {}): Promise<JobStatus[]> {

@@ -41,7 +41,7 @@ function once<T>(make: () => T): () => T {
 
 /** The bus's and the bucket's code is loaded on first use: most commands need only one, or neither. */
 function openServices(config: ClientConfig) {
-  const settings = { ...clientConfig(config), requestHandler: TIME_LIMITS };
+  const settings = clientConfig(config, TIME_LIMITS);
   const dynamo = new DynamoDBClient(settings);
   const opened: { destroy(): void }[] = [dynamo];
   const kept = <T extends { destroy(): void }>(service: T): T => {

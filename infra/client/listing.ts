@@ -5,6 +5,7 @@ import type { JobRecord } from "../../functions/store/job-record.ts";
 import { shardsOf } from "../../functions/store/layout.ts";
 import { listingPrefix } from "../../functions/store/store.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { matchesGlob } from "../../shared/glob.ts";
 import { isFinal, type JobState } from "../../shared/job-state.ts";
 import type { Link } from "./link.ts";
 
@@ -15,7 +16,7 @@ export interface JobFilter {
   user?: string;
   pool?: string;
   host?: string;
-  /** `*` stands for any text. */
+  /** A name, or a shell glob. */
   name?: string;
   /** Only this array and its tasks. */
   array?: string;
@@ -44,26 +45,13 @@ async function* listedIds(table: Table, prefix: string): AsyncGenerator<string[]
   } while (before !== undefined);
 }
 
-function nameMatches(pattern: string, name: string): boolean {
-  const [first = "", ...parts] = pattern.split("*");
-  const last = parts.pop();
-  if (last === undefined) return name === first;
-  let at = first.length;
-  for (const part of parts) {
-    const found = name.indexOf(part, at);
-    if (found < 0) return false;
-    at = found + part.length;
-  }
-  return name.startsWith(first) && name.slice(at).endsWith(last);
-}
-
 function matches(job: JobRecord, { states, user, pool, host, name, array }: JobFilter): boolean {
   return (
     (!states || states.includes(job.state)) &&
     (user === undefined || job.user === user) &&
     (pool === undefined || job.pool === pool) &&
     (host === undefined || job.members.some((member) => member.host === host)) &&
-    (name === undefined || nameMatches(name, job.name)) &&
+    (name === undefined || job.name === name || matchesGlob(name, job.name)) &&
     (array === undefined || job.jobId === array || job.jobId.startsWith(`${array}_`))
   );
 }

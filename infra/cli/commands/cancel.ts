@@ -1,0 +1,45 @@
+import type { Command } from "commander";
+import { InputError } from "../../../shared/input-error.ts";
+import { isFinal } from "../../../shared/job-state.ts";
+import { plural } from "../../../shared/text.ts";
+import { parseDuration } from "../../../shared/units.ts";
+import { within } from "../../job-input/values.ts";
+import { noteOutage, withClient } from "../connect.ts";
+import { forEachJob } from "../each-job.ts";
+import { defineFilterFlags, type FilterFlags, filterOf } from "../job-filter.ts";
+import { note, printJson } from "../terminal.ts";
+
+interface Flags extends FilterFlags {
+  all?: boolean;
+  grace?: number;
+  wait?: boolean;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  defineFilterFlags(command)
+    .description("Stop jobs: TERM, the grace period, then KILL. Name them by id, or choose them with filters.")
+    .argument("[id...]", "jobs, arrays or tasks")
+    .option("--all", "every job of this tenant that waits or runs")
+    .option("--grace <DURATION>", "in place of each job's own", (text) => within("--grace", () => parseDuration(text)))
+    .option("--wait", "return only once they have ended")
+    .option("--json", "print their statuses as JSON")
+    .action((ids: string[], flags: Flags) => {
+      const filter = filterOf(flags);
+      const filtered = flags.all || Object.values(filter).some((value) => value !== undefined);
+      if (filtered === ids.length > 0) throw new InputError("give either job ids, or filters such as --name or --all");
+      return withClient(async (client) => {
+        // A mistyped id must be an error: a cancel that is sent would only reserve it.
+        const jobs = filtered
+          ? await client.jobs({ ...filter, stage: "active" })
+          : await forEachJob(ids, (id) => client.status(id));
+        const ended = jobs.filter(({ state }) => isFinal(state));
+        for (const { id, state } of ended) note(`job ${id} had already ended ${state}`);
+        const active = jobs.filter(({ state }) => !isFinal(state)).map(({ id }) => id);
+        let statuses = await client.cancelAll(active, { graceMs: flags.grace });
+        if (filtered) note(`cancelled ${plural(active.length, "job")}`);
+        if (flags.wait) statuses = await client.waitAll(active, { onOutage: noteOutage });
+        if (flags.json) printJson([...statuses, ...ended]);
+      });
+    });
+}

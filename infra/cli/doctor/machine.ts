@@ -1,0 +1,51 @@
+import { accessSync, constants, existsSync, readFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { type Finding, fail, ok, skip, type Verdict, warn } from "./finding.ts";
+
+const CGROUP_ROOT = "/sys/fs/cgroup";
+
+function may(path: string, mode: number): boolean {
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function checkNode(): Verdict {
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  const recent = major > 20 || (major === 20 && minor >= 20);
+  return recent ? ok(process.version) : fail(`${process.version} is too old; Berth needs 20.20 or later`);
+}
+
+function checkCgroups(): Verdict {
+  const unified = existsSync(join(CGROUP_ROOT, "cgroup.controllers"));
+  const own = existsSync("/proc/self/cgroup") ? readFileSync("/proc/self/cgroup", "utf8") : "";
+  const path = (unified ? /^0::(.*)$/m : /^\d+:memory:(.*)$/m).exec(own)?.[1];
+  if (path === undefined) return warn("none are mounted, so a local cluster cannot enforce limits");
+  const version = unified ? "v2" : "v1";
+  const mount = unified ? CGROUP_ROOT : join(CGROUP_ROOT, "memory");
+  // In a container, the mount may itself be the process's own cgroup.
+  const directory = existsSync(join(mount, path)) ? join(mount, path) : mount;
+  if (may(directory, constants.W_OK)) return ok(`${version}, writable; "berth-agent check" lists what it can enforce`);
+  return warn(`${version}, not writable by you; a local cluster asks systemd for one, or says what is unenforced`);
+}
+
+function checkTools(): Verdict {
+  const directories = (process.env.PATH ?? "").split(delimiter);
+  const tools = ["prlimit", "taskset"];
+  const missing = tools.filter((tool) => !directories.some((directory) => may(join(directory, tool), constants.X_OK)));
+  return missing.length === 0 ? ok(tools.join(", ")) : warn(`no ${missing.join(" or ")}; a host needs util-linux`);
+}
+
+/** Whether this machine can run the CLI, and be a host of a local cluster. */
+export function* checkMachine(): Generator<Finding> {
+  yield { name: "node", ...checkNode() };
+  if (process.platform !== "linux") {
+    yield { name: "cgroups", ...skip("jobs run only on Linux; this machine can be a client") };
+    return;
+  }
+  yield { name: "cgroups", ...checkCgroups() };
+  yield { name: "tools", ...checkTools() };
+}

@@ -1,0 +1,27 @@
+import { explain } from "../../events/explain.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { JobArray } from "../../shared/job-array.ts";
+import { quoted } from "../../shared/text.ts";
+
+/** Reads `1-10000%50`, `0-15:4` or `1,3,7-9`. */
+export function parseArray(text: string): JobArray {
+  const malformed = () =>
+    new InputError(`${quoted(text)} is not a list of indexes; write one such as 1-100, 1,3,7-9 or 0-90:10%5`);
+  const [list = "", cap, extra] = text.split("%").map((part) => part.trim());
+  if (extra !== undefined || (cap !== undefined && !/^\d{1,9}$/.test(cap))) throw malformed();
+  if (cap !== undefined && Number(cap) === 0) throw new InputError(`${quoted(text)} lets no task run; raise %0`);
+  const ranges = list.split(",").map((part) => {
+    const match = /^(\d{1,10})(?:-(\d{1,10})(?::(\d{1,10}))?)?$/.exec(part.trim());
+    if (!match) throw malformed();
+    const [first, last, step] = [Number(match[1]), Number(match[2] ?? match[1]), Number(match[3] ?? 1)];
+    if (last < first) throw new InputError(`${quoted(part)} runs backwards; write ${last}-${first}`);
+    if (step === 0) throw new InputError(`${quoted(part)} has a step of 0`);
+    return { first, last: last - ((last - first) % step), step };
+  });
+  const array = JobArray.safeParse({
+    ranges: ranges.sort((a, b) => a.first - b.first),
+    maxRunning: cap === undefined ? null : Number(cap),
+  });
+  if (!array.success) throw new InputError(`${quoted(text)}: ${explain(array.error)}`);
+  return array.data;
+}

@@ -1,0 +1,124 @@
+import type { Container, JobSpec, Mpi } from "../../events/job-spec.ts";
+import type { Constraints, Resources } from "../../shared/resources.ts";
+
+export type ResourceDraft = Partial<Omit<Resources, "memoryBytes" | "swapBytes">> & {
+  memoryBytes?: number;
+  vmemBytes?: number;
+  swapBytes?: number;
+  memoryPerCpuBytes?: number;
+};
+
+export interface ChunkDraft {
+  count: number;
+  resources: ResourceDraft;
+}
+
+/** Which of the submitter's variables a job gets. */
+export interface Export {
+  base?: "all" | "basic" | "none";
+  names: string[];
+}
+
+type Plain = Omit<JobSpec, "resources" | "constraints" | "select" | "mpi" | "container" | "steps">;
+
+/** What flags, a job file or a script's directives say of a job. What they leave out is absent. */
+export interface JobDraft extends Partial<Plain>, ResourceDraft, Partial<Constraints>, Partial<Container> {
+  id?: string;
+  /** A step given as one line is split into words, or given to the shell if `shell` is set. */
+  steps?: (string | string[])[];
+  commandLine?: string;
+  shell?: boolean;
+  export?: Export;
+  select?: ChunkDraft[];
+  /** Slurm's way to count CPUs. */
+  tasks?: number;
+  tasksPerNode?: number;
+  cpusPerTask?: number;
+  gpusPerTask?: number;
+  /** For the whole job, to be divided among its members. */
+  totalGpus?: number;
+  totalMemoryBytes?: number;
+  mpi?: boolean;
+  ranks?: number;
+  programs?: Mpi["programs"];
+  mpiOptions?: string[];
+}
+
+type Field = keyof JobDraft;
+
+const LISTS = [
+  "steps",
+  "after",
+  "pools",
+  "hosts",
+  "excludeHosts",
+  "gpuModels",
+  "mounts",
+  "programs",
+  "mpiOptions",
+] as const;
+const MAPS = ["env", "secrets", "labels", "rlimits"] as const;
+
+/** Fields that say the same thing in different ways: naming one replaces the others. */
+const RIVALS: Field[][] = [
+  ["memoryBytes", "memoryPerCpuBytes", "totalMemoryBytes"],
+  ["gpus", "totalGpus", "gpusPerTask"],
+  ["command", "commandLine", "steps", "script"],
+  ["nodes", "select"],
+  ["cpus", "cpusPerTask"],
+];
+
+function joinedMaps(first: JobDraft, second: JobDraft): JobDraft {
+  const both = MAPS.filter((field) => first[field] && second[field]);
+  return Object.fromEntries(both.map((field) => [field, { ...first[field], ...second[field] }]));
+}
+
+function joinedExports(first: Export, second: Export): Export {
+  return { base: second.base ?? first.base, names: [...first.names, ...second.names] };
+}
+
+/** Two settings from one source: a later value replaces an earlier one, and lists grow. */
+export function extend(draft: JobDraft, more: JobDraft): JobDraft {
+  const lists = LISTS.filter((field) => draft[field] && more[field]).map((field) => [
+    field,
+    [...(draft[field] ?? []), ...(more[field] ?? [])],
+  ]);
+  return {
+    ...draft,
+    ...more,
+    ...Object.fromEntries(lists),
+    ...joinedMaps(draft, more),
+    ...(draft.export &&
+      more.export && { export: joinedExports(draft.export, more.export) }),
+  };
+}
+
+/** What is left of `lower` once `upper` has had its say. */
+function overruled<T extends JobDraft>(lower: T, upper: JobDraft): T {
+  const named = (field: Field) => upper[field] !== undefined;
+  const left = { ...lower };
+  for (const field of RIVALS.filter((fields) => fields.some(named)).flat()) delete left[field];
+  // Any two of these give the third, so at most two may remain.
+  const memory = ["vmemBytes", "swapBytes", "memoryBytes"] as const;
+  const spare = memory.find((field) => !named(field));
+  if (spare && memory.some(named) && memory.every((field) => named(field) || field in left)) delete left[spare];
+  return left;
+}
+
+/** Flags over a file or directives. Maps are joined; a resource that `upper` names applies to every chunk. */
+export function override(lower: JobDraft, upper: JobDraft): JobDraft {
+  const left = overruled(lower, upper);
+  const select = left.select?.map(({ count, resources }) => ({
+    count,
+    resources: Object.fromEntries(
+      Object.entries(overruled(resources, upper)).filter(([field]) => !(field in upper)),
+    ),
+  }));
+  return {
+    ...left,
+    ...(select && { select }),
+    ...upper,
+    ...joinedMaps(lower, upper),
+    ...(lower.export && upper.export && !upper.export.base && { export: joinedExports(lower.export, upper.export) }),
+  };
+}

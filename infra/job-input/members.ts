@@ -1,0 +1,59 @@
+import type { JobSpecInput } from "../../events/job-spec.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { resolveMemory } from "../../shared/memory-rules.ts";
+import type { JobDraft, ResourceDraft } from "./draft.ts";
+
+type Members = Pick<JobSpecInput, "resources" | "nodes" | "select">;
+
+function resourcesOf(draft: ResourceDraft): JobSpecInput["resources"] {
+  const { cpus, cpuUnit, hugepageBytes, gpuModels, mig, phis, memoryPerCpuBytes, vmemBytes, swapBytes } = draft;
+  const memoryBytes = draft.memoryBytes ?? (memoryPerCpuBytes && memoryPerCpuBytes * (cpus || 1));
+  // To name a model is to want one.
+  const gpus = draft.gpus ?? (gpuModels?.length && !mig ? 1 : undefined);
+  const memory = resolveMemory({ memoryBytes, vmemBytes, swapBytes });
+  return { cpus, cpuUnit, hugepageBytes, gpus, gpuModels, mig, phis, ...memory };
+}
+
+/** Slurm's tasks, or MPI's ranks, over the whole job. */
+function processCount({ tasks, ranks, programs = [] }: JobDraft): number | undefined {
+  const others = programs.reduce((sum, program) => sum + program.ranks, 0);
+  if (ranks !== undefined) return ranks + others;
+  return tasks ?? (others > 0 ? others + 1 : undefined);
+}
+
+function refuseRivals(draft: JobDraft): void {
+  if (draft.select && (draft.nodes ?? 1) !== 1) throw new InputError("give --nodes or --select, not both");
+  if (draft.memoryBytes !== undefined && draft.memoryPerCpuBytes !== undefined) {
+    throw new InputError("give --mem or --mem-per-cpu, not both");
+  }
+  if (draft.cpus !== undefined && draft.cpusPerTask !== undefined) {
+    throw new InputError("give --cpus or --cpus-per-task, not both");
+  }
+}
+
+/** Turns the ways to count CPUs, memory and GPUs into what each member needs. Uneven shares round up. */
+export function membersOf(draft: JobDraft, warn: (message: string) => void): Members {
+  refuseRivals(draft);
+  const processes = processCount(draft);
+  const spread = processes && draft.tasksPerNode ? Math.ceil(processes / draft.tasksPerNode) : 1;
+  const nodes = draft.nodes ?? spread;
+  const members = draft.select?.reduce((sum, { count }) => sum + count, 0) ?? nodes;
+  const perMember = draft.tasksPerNode ?? (processes && Math.ceil(processes / members));
+  const { totalGpus, totalMemoryBytes, gpusPerTask, cpusPerTask } = draft;
+  if (totalGpus !== undefined && members > 1 && totalGpus % members !== 0) {
+    warn(`${totalGpus} GPUs do not divide among ${members} nodes; each gets ${Math.ceil(totalGpus / members)}`);
+  }
+  const each: ResourceDraft = {
+    ...draft,
+    cpus: draft.cpus ?? (perMember || 1) * (cpusPerTask ?? 1),
+    memoryBytes: draft.memoryBytes ?? (totalMemoryBytes && Math.ceil(totalMemoryBytes / members)),
+    gpus:
+      draft.gpus ??
+      (gpusPerTask && gpusPerTask * (perMember || 1)) ??
+      (totalGpus && members > 1 ? Math.ceil(totalGpus / members) : totalGpus),
+  };
+  if (!draft.select) return { nodes, resources: resourcesOf(each) };
+  return {
+    select: draft.select.map(({ count, resources }) => ({ count, resources: resourcesOf({ ...each, ...resources }) })),
+  };
+}

@@ -1,0 +1,90 @@
+import { InputError } from "../../../shared/input-error.ts";
+import { quoted } from "../../../shared/text.ts";
+import { parseHostList } from "../host-list.ts";
+import { parseSelect } from "../select.ts";
+import { parseChoice, parseList, parsePair, parsePositive, parseYesNo } from "../values.ts";
+import type { JobOption, Reading } from "./option.ts";
+
+/** A bare name, as a Slurm feature is, asks for the value `true`. */
+export function parseLabels(items: readonly string[]): Record<string, string> {
+  return Object.fromEntries(items.map((item) => parsePair(item.includes("=") ? item : `${item}=true`, "rack=a")));
+}
+
+function parseNodes(text: string, { warn }: Reading): number {
+  const [, least, most] = /^(\d+)-(\d+)$/.exec(text) ?? [];
+  if (least === undefined) return parsePositive(text);
+  if (Number(most) < Number(least)) throw new InputError(`${quoted(text)} runs backwards`);
+  if (least !== most) warn(`a range of node counts is not supported; asking for ${least}`);
+  return parsePositive(least);
+}
+
+export const PLACEMENT_OPTIONS: JobOption[] = [
+  {
+    names: ["nodes"],
+    short: "N",
+    value: "N",
+    help: "a gang of N members, each on its own host with the resources above",
+    read: (text, reading) => ({ nodes: parseNodes(text, reading) }),
+  },
+  {
+    names: ["select"],
+    value: "CHUNKS",
+    help: "members of mixed shapes, as in PBS: 2:ncpus=4:mem=8gb+1:ncpus=2",
+    read: (text, { warn }) => parseSelect(text, warn),
+  },
+  {
+    names: ["scatter"],
+    help: "put each --select member on its own host",
+    read: (text) => ({ scatter: parseYesNo(text) }),
+  },
+  {
+    names: ["launch"],
+    value: "all|first",
+    help: "which members run it (default: first for a script, else all)",
+    read: (text) => ({ launch: parseChoice(text, ["all", "first"]) }),
+  },
+  {
+    names: ["pool", "partition", "pools"],
+    short: "p",
+    value: "LIST", repeats: "list",
+    help: "pools, in order of preference",
+    read: (text) => ({ pools: parseList(text) }),
+  },
+  {
+    names: ["label", "labels"],
+    value: "NAME=VALUE", repeats: "pairs",
+    help: "only hosts with this label",
+    read: (text) => ({ labels: parseLabels([text]) }),
+  },
+  {
+    names: ["host", "nodelist", "hosts"],
+    short: "w",
+    value: "LIST", repeats: "list",
+    help: "only these hosts, such as gpu-[01-04]",
+    read: (text) => ({ hosts: parseHostList(text) }),
+  },
+  {
+    names: ["exclude", "exclude-hosts"],
+    short: "x",
+    value: "LIST", repeats: "list",
+    help: "none of these hosts",
+    read: (text) => ({ excludeHosts: parseHostList(text) }),
+  },
+  {
+    names: ["whole-host", "exclusive"],
+    help: "share no host with another job",
+    read: (text) => ({ wholeHost: parseYesNo(text) }),
+  },
+  {
+    names: ["numa"],
+    value: "preferred|strict",
+    help: "strict waits for room on one NUMA node",
+    read: (text) => ({ numa: parseChoice(text, ["preferred", "strict"]) }),
+  },
+  {
+    names: ["policy"],
+    value: "default|pack|spread",
+    help: "how to choose among hosts",
+    read: (text) => ({ policy: parseChoice(text, ["default", "pack", "spread"]) }),
+  },
+];

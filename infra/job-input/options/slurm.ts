@@ -1,0 +1,61 @@
+import { InputError } from "../../../shared/input-error.ts";
+import { quoted } from "../../../shared/text.ts";
+import { parseDependencies } from "../dependencies.ts";
+import { extend, type JobDraft } from "../draft.ts";
+import { parseChoice, parseInteger, parseList, parseMemory, parsePositive, parseSigned, parseYesNo } from "../values.ts";
+import { type JobOption, withSlurmUnit } from "./option.ts";
+import { parseLabels } from "./placement.ts";
+import { parseGpus } from "./resources.ts";
+
+/** `gpu`, `gpu:2`, `gpu:a100:2` or `mic:1`. */
+function parseGres(item: string): JobDraft {
+  const [name, ...rest] = item.replace(/^gres[:/]/, "").split(":");
+  if (name === "none") return {};
+  if (name === "mic") return { phis: parseInteger(rest[0] ?? "1") };
+  if (name !== "gpu") throw new InputError(`${quoted(item)} is not supported; Berth counts gpu and mic`);
+  return parseGpus((/^[\d.]+$/.test(rest.at(-1) ?? "") ? rest : [...rest, "1"]).join(":"), "gpus");
+}
+
+function parseConstraint(text: string): JobDraft {
+  if (!/[|*[\]()]/.test(text)) return { labels: parseLabels(parseList(text.replaceAll("&", ","))) };
+  throw new InputError(`${quoted(text)} is not supported; join features with &, and all must hold`);
+}
+
+/** Slurm's flags that are more than another spelling of one of Berth's. */
+export const SLURM_OPTIONS: JobOption[] = [
+  { names: ["cpus-per-task"], short: "c", value: "N", read: (text) => ({ cpusPerTask: parsePositive(text) }) },
+  { names: ["ntasks"], short: "n", value: "N", read: (text) => ({ tasks: parsePositive(text) }) },
+  {
+    names: ["ntasks-per-node", "tasks-per-node"],
+    value: "N",
+    read: (text) => ({ tasksPerNode: parsePositive(text) }),
+  },
+  {
+    names: ["mem-per-cpu"],
+    value: "SIZE",
+    read: (text, reading) => ({ memoryPerCpuBytes: parseMemory(withSlurmUnit(text, "M", reading)) }),
+  },
+  { names: ["gres"], value: "LIST", read: (text) => parseList(text).map(parseGres).reduce(extend) },
+  { names: ["gpus-per-node"], value: "N", read: (text) => parseGpus(text, "gpus") },
+  { names: ["gpus-per-task"], value: "N", read: (text) => parseGpus(text, "gpusPerTask") },
+  { names: ["constraint"], short: "C", value: "FEATURES", read: parseConstraint },
+  { names: ["dependency"], short: "d", value: "LIST", read: (text) => ({ after: parseDependencies(text, "any") }) },
+  { names: ["nice"], value: "N", read: (text) => ({ priority: 0 - parseSigned(text) }) },
+  { names: ["no-requeue"], read: (text) => ({ requeue: !parseYesNo(text) }) },
+  {
+    names: ["hint"],
+    value: "HINT",
+    read(text) {
+      const hint = parseChoice(text, ["nomultithread", "compute_bound", "multithread"]);
+      return { cpuUnit: hint === "multithread" ? "thread" : "core" };
+    },
+  },
+  {
+    names: ["threads-per-core"],
+    value: "N",
+    read: (text) => ({ cpuUnit: parsePositive(text) === 1 ? "core" : "thread" }),
+  },
+  { names: ["wrap"], value: "LINE", read: (commandLine) => ({ commandLine, shell: true }) },
+  // The id alone is what `submit` always prints.
+  { names: ["parsable"], read: () => ({}) },
+];

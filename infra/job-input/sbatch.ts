@@ -1,0 +1,82 @@
+import { InputError } from "../../shared/input-error.ts";
+import { nearest, quoted } from "../../shared/text.ts";
+import type { JobDraft } from "./draft.ts";
+import { JOB_OPTIONS, OPTIONS_BY_NAME } from "./options/all.ts";
+import { within } from "./values.ts";
+
+export interface DirectiveReader {
+  add(draft: JobDraft): void;
+  warn(message: string): void;
+  /** A directive that the job runs just the same without. */
+  ignored(name: string, why: string): void;
+  /** One that would change when, where or how it runs. */
+  unsupported(name: string, hint?: string): void;
+}
+
+const NO_MAIL = "Berth sends no mail; subscribe to its job events";
+const NO_ACCOUNTS = "usage is counted by tenant";
+const NO_EFFECT = "it has no counterpart";
+
+const HARMLESS = new Map([
+  ["--mail-type", NO_MAIL],
+  ["--mail-user", NO_MAIL],
+  ["--account", NO_ACCOUNTS],
+  ["-A", NO_ACCOUNTS],
+  ["--wckey", NO_ACCOUNTS],
+  ["--qos", "use --priority and --pool"],
+  ["-q", "use --priority and --pool"],
+  ...[
+    "--comment",
+    "--verbose",
+    "-v",
+    "--quiet",
+    "-Q",
+    "--profile",
+    "--acctg-freq",
+    "--oversubscribe",
+    "-s",
+    "--time-min",
+    "--get-user-env",
+    "--kill-on-invalid-dep",
+    "--wait-all-nodes",
+  ].map((name) => [name, NO_EFFECT] as const),
+]);
+
+/** `--time=5`, `--time`, `-t5` or `-t`, as its flag and the value attached to it. */
+function splitFlag(word: string): [flag: string, attached: string | undefined] {
+  if (!word.startsWith("--")) return [word.slice(0, 2), word.slice(2).replace(/^=/, "") || undefined];
+  const at = word.indexOf("=");
+  return at < 0 ? [word, undefined] : [word.slice(0, at), word.slice(at + 1)];
+}
+
+/** Reads the words of one `#SBATCH` line. Berth's own flags may stand there too. */
+export function readSbatchLine(words: string[], reader: DirectiveReader): void {
+  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+    if (word === "hetjob" || word === "packjob") {
+      reader.unsupported(word, "use --select for members of mixed shapes");
+      continue;
+    }
+    if (!/^-./.test(word)) throw new InputError(`${quoted(word)} is not a flag; put quotes around a value with spaces`);
+    const [flag, attached] = splitFlag(word);
+    const option = flag.startsWith("--")
+      ? OPTIONS_BY_NAME.get(flag.slice(2))
+      : JOB_OPTIONS.find(({ short }) => `-${short}` === flag);
+    if (!option) {
+      if (attached === undefined && !words[0]?.startsWith("-")) words.shift();
+      const why = HARMLESS.get(flag);
+      const near = nearest(flag.slice(2), [...OPTIONS_BY_NAME.keys()]);
+      if (why) reader.ignored(flag, why);
+      else reader.unsupported(flag, flag.startsWith("--") ? `the nearest flag is --${near}` : undefined);
+      continue;
+    }
+    if (flag === "--exclusive" && attached !== undefined) {
+      reader.warn(`${word} is read as --exclusive: no other job shares the host`);
+      reader.add({ wholeHost: true });
+      continue;
+    }
+    const bare = flag === "--nice" ? "100" : option.value ? undefined : "true";
+    const value = attached ?? bare ?? (words[0]?.startsWith("--") ? undefined : words.shift());
+    if (value === undefined) throw new InputError(`${flag} needs a value`);
+    reader.add(within(flag, () => option.read(value, { inDirective: true, warn: reader.warn })));
+  }
+}

@@ -1,0 +1,93 @@
+import { InputError } from "../../shared/input-error.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { quoted } from "../../shared/text.ts";
+import { parseSize } from "../../shared/units.ts";
+import type { ChunkDraft, JobDraft, ResourceDraft } from "./draft.ts";
+import { parseGpuCount, parseInteger, parsePair, parsePositive, within } from "./values.ts";
+
+type SizeReader = (text: string) => number;
+
+/** The resources that PBS names alike in a chunk and for a whole job. Undefined for any other name. */
+export function chunkResource(name: string, value: string, size: SizeReader): ResourceDraft | undefined {
+  switch (name.toLowerCase()) {
+    case "ncpus":
+    case "cpus":
+      return { cpus: parseInteger(value) };
+    case "mem":
+      return { memoryBytes: size(value) };
+    case "vmem":
+      return { vmemBytes: size(value) };
+    case "swap":
+    case "cgswap":
+      return { swapBytes: size(value) };
+    case "hpmem":
+      return { hugepageBytes: size(value) };
+    case "ngpus":
+    case "gpus":
+      return { gpus: parseGpuCount(value) };
+    case "gpu_model":
+    case "gpu_type":
+      return { gpuModels: [value] };
+    case "nmics":
+      return { phis: parseInteger(value) };
+    default:
+      return undefined;
+  }
+}
+
+interface Part extends ChunkDraft {
+  /** Names that are not resources of a chunk. */
+  others: Map<string, string>;
+}
+
+function parsePart(text: string, size: SizeReader): Part {
+  const fields = text.split(":").map((field) => field.trim());
+  const count = /^[+-]?\d+$/.test(fields[0] ?? "") ? parsePositive(fields.shift() ?? "") : 1;
+  const part: Part = { count, resources: {}, others: new Map() };
+  const seen = new Set<string>();
+  for (const field of fields) {
+    const [name, value] = within(quoted(field), () => parsePair(field, "ncpus=4"));
+    if (seen.has(name)) throw new InputError(`${quoted(text)} names ${quoted(name)} twice`);
+    seen.add(name);
+    const resource = within(quoted(name), () => chunkResource(name, value, size));
+    if (resource) Object.assign(part.resources, resource);
+    else part.others.set(name, value);
+  }
+  return part;
+}
+
+/** Takes out what `name` is in every chunk. Berth has one such setting for a whole job. */
+function takeCommon(parts: readonly Part[], name: string): string | undefined {
+  const values = new Set(parts.map(({ others }) => others.get(name)));
+  if (values.size > 1) throw new InputError(`${quoted(name)} must be the same in every chunk, or in none`);
+  for (const { others } of parts) others.delete(name);
+  return [...values][0];
+}
+
+/**
+ * Reads `2:ncpus=4:mem=8gb:ngpus=1+1:ncpus=2`. A name that Berth does not know is a site's own resource,
+ * and is asked for as a host label; `warn` is told.
+ */
+export function parseSelect(text: string, warn: (message: string) => void, size = parseSize): JobDraft {
+  const written = text.replace(/^select=/, "").split("+");
+  if (written.length > LIMITS.gangMembers) {
+    throw new InputError(`has ${written.length} chunks; the limit is ${LIMITS.gangMembers}`);
+  }
+  const parts = written.map((part) => parsePart(part, size));
+  const draft: JobDraft = { select: parts.map(({ count, resources }) => ({ count, resources })) };
+  for (const { count, others } of parts) {
+    const ranks = others.get("mpiprocs");
+    if (ranks !== undefined) draft.tasks = (draft.tasks ?? 0) + count * within("mpiprocs", () => parseInteger(ranks));
+    others.delete("mpiprocs");
+  }
+  const host = takeCommon(parts, "host");
+  if (host !== undefined) draft.hosts = [host];
+  const threads = takeCommon(parts, "ompthreads");
+  if (threads !== undefined) draft.env = { OMP_NUM_THREADS: String(within("ompthreads", () => parsePositive(threads))) };
+  for (const name of new Set(parts.flatMap(({ others }) => [...others.keys()]))) {
+    const value = takeCommon(parts, name) ?? "";
+    draft.labels = { ...draft.labels, [name]: value };
+    warn(`${quoted(name)} is not a resource that Berth counts; the job needs a host labelled ${name}=${value}`);
+  }
+  return draft;
+}

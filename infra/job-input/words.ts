@@ -1,0 +1,38 @@
+import { InputError } from "../../shared/input-error.ts";
+import { quoted } from "../../shared/text.ts";
+
+const PIECE = /\s+|'[^']*'|"[^"\\]*(?:\\.[^"\\]*)*"|\\.|[^\s'"\\]+|./gs;
+
+/**
+ * Splits a line as a shell would, with quotes and backslashes, and expands nothing. In a `command`, what
+ * only a shell could act on is refused. In a `directive`, `#` starts a comment.
+ */
+export function splitWords(line: string, kind: "command" | "directive"): string[] {
+  const words: string[] = [];
+  let word: string | null = null;
+  for (const [piece] of line.matchAll(PIECE)) {
+    if (/^\s/.test(piece)) {
+      if (word !== null) words.push(word);
+      word = null;
+    } else if (piece === "'" || piece === '"' || piece === "\\") {
+      throw new InputError(`${quoted(line)} has a ${piece} that nothing closes`);
+    } else if (piece.startsWith("'")) {
+      word = (word ?? "") + piece.slice(1, -1);
+    } else if (piece.startsWith('"')) {
+      word = (word ?? "") + piece.slice(1, -1).replace(/\\([\\"$`])/g, "$1");
+    } else if (piece.startsWith("\\")) {
+      word = (word ?? "") + piece.slice(1);
+    } else if (kind === "directive" && word === null && piece.startsWith("#")) {
+      break;
+    } else {
+      const operator = kind === "command" && /[|&;<>`$]/.exec(piece);
+      if (operator) {
+        throw new InputError(
+          `${quoted(line)} has ${operator[0]}, which only a shell acts on; add --shell, or put it in quotes`,
+        );
+      }
+      word = (word ?? "") + piece;
+    }
+  }
+  return word === null ? words : [...words, word];
+}
