@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { type BuildOptions, build } from "esbuild";
+import { execa } from "execa";
 
 /** Bundled CommonJS packages call `require`, which an ES module does not have. */
 const REQUIRE =
@@ -38,7 +39,19 @@ const targets: BuildOptions[] = [
     splitting: true,
     chunkNames: "cdk/[name]-[hash]",
   },
+  {
+    ...common,
+    entryPoints: { index: "infra/index.ts", events: "events/index.ts" },
+    outdir: "dist",
+    splitting: true,
+    chunkNames: "library/[name]-[hash]",
+    // A library shares its user's copies of the SDK and zod.
+    packages: "external",
+  },
 ];
 
 rmSync("dist", { recursive: true, force: true });
-await Promise.all(targets.map((target) => build(target)));
+await Promise.all([
+  ...targets.map((target) => build(target)),
+  execa("tsc", ["--project", "tsconfig.types.json"], { preferLocal: true, stdio: "inherit" }),
+]);

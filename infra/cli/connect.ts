@@ -9,7 +9,10 @@ export function connect(): BerthClient {
 }
 
 /** What an SDK error means to the person at the terminal. Null for any other error. */
-export function diagnose(error: unknown, { endpoint, region, table, logBucket }: ClientConfig): string | null {
+export function diagnose(
+  error: unknown,
+  { endpoint, region, table, logBucket }: ClientConfig,
+): string | null {
   if (!(error instanceof Error) || error instanceof InputError) return null;
   const { name, message } = error;
   const code = codeOf(error) ?? "";
@@ -19,12 +22,14 @@ export function diagnose(error: unknown, { endpoint, region, table, logBucket }:
   if (/^E(CONN|NOTFOUND|AI_AGAIN|TIMEDOUT|HOSTUNREACH|NETUNREACH)/.test(code) || name === "TimeoutError") {
     return `cannot reach ${endpoint ?? `AWS in ${region}`} (${message || code}); check the network and HTTPS_PROXY`;
   }
-  if (name === "CredentialsProviderError") return `no AWS credentials (${message}); sign in, or set AWS_PROFILE`;
+  if (name === "CredentialsProviderError")
+    return `no AWS credentials (${message}); sign in, or set AWS_PROFILE`;
   if (/^(ExpiredToken|UnrecognizedClient|InvalidSignature|InvalidAccessKey|InvalidClientToken)/.test(name)) {
     return `the credentials were refused (${message}); sign in again`;
   }
   if (name.startsWith("AccessDenied")) return `these credentials may not do that: ${message}`;
-  if (name === "ResourceNotFoundException") return `there is no table ${table} in ${region} for these credentials`;
+  if (name === "ResourceNotFoundException")
+    return `there is no table ${table} in ${region} for these credentials`;
   return name === "NoSuchBucket" ? `there is no bucket ${logBucket}` : null;
 }
 

@@ -67,20 +67,31 @@ function narrator(): (status: JobStatus) => void {
 }
 
 /** Runs a job as if it were a command here, and gives the status to exit with. */
-export async function runInForeground(client: BerthClient, job: Job, interrupts: Interrupts): Promise<number> {
+export async function runInForeground(
+  client: BerthClient,
+  job: Job,
+  interrupts: Interrupts,
+): Promise<number> {
   const id = job.id ?? newJobId();
   if (interrupts.status !== null) return interrupts.status;
   await client.submit(job.spec, { id });
   const stop = new AbortController();
   interrupts.listen((count) => {
     if (count > 2) return note(`leaving; "berth status ${id}" shows what became of the job`);
-    if (!interrupts.quiet) note(count === 1 ? `cancelling job ${id}; interrupt again to kill it at once` : `killing job ${id}`);
-    client.cancel(id, { graceMs: count === 1 ? undefined : 0, signal: stop.signal }).catch((error: unknown) => {
-      stop.abort(new Error(`could not cancel job ${id}, which may still run: ${messageOf(error)}`));
-    });
+    if (!interrupts.quiet)
+      note(count === 1 ? `cancelling job ${id}; interrupt again to kill it at once` : `killing job ${id}`);
+    client
+      .cancel(id, { graceMs: count === 1 ? undefined : 0, signal: stop.signal })
+      .catch((error: unknown) => {
+        stop.abort(new Error(`could not cancel job ${id}, which may still run: ${messageOf(error)}`));
+      });
   });
   const copyOutput = async () => {
-    for await (const { stream, data } of client.logs(id, { follow: true, onNotice: note, signal: stop.signal })) {
+    for await (const { stream, data } of client.logs(id, {
+      follow: true,
+      onNotice: note,
+      signal: stop.signal,
+    })) {
       if (interrupts.quiet) return;
       await writeBytes(stream, data);
     }
@@ -91,7 +102,8 @@ export async function runInForeground(client: BerthClient, job: Job, interrupts:
       copyOutput(),
     ]);
     // A plain failure speaks through its exit status, as a command's does.
-    const plain = status.state === "COMPLETED" ? !status.usage.oomKills : status.state === "FAILED" && !status.reason;
+    const plain =
+      status.state === "COMPLETED" ? !status.usage.oomKills : status.state === "FAILED" && !status.reason;
     if (!plain && !interrupts.quiet) note(describeOutcome(status));
     return interrupts.status ?? exitStatusOf(status);
   } finally {

@@ -27,14 +27,23 @@ function splitOperands(operands: string[], argv: readonly string[]) {
   const count = dashes < 0 ? operands.length : operands.length - (argv.length - dashes - 1);
   const before = operands.slice(0, count);
   const tail = argv.slice(argv.length - operands.length);
-  return { before, after: operands.slice(count), interrupted: tail.some((word, index) => word !== operands[index]) };
+  return {
+    before,
+    after: operands.slice(count),
+    interrupted: tail.some((word, index) => word !== operands[index]),
+  };
 }
 
 /** Gives a command every job flag. The result reads the job, once the command line has been parsed. */
 export function defineJobFlags(command: Command): () => Promise<Job> {
   let flags: JobDraft = {};
   command
-    .usage("[flags] -- COMMAND...\n       berth NAME [flags] SCRIPT [ARG...]\n       berth NAME [flags] --file JOB.yaml".replaceAll("NAME", command.name()))
+    .usage(
+      "[flags] -- COMMAND...\n       berth NAME [flags] SCRIPT [ARG...]\n       berth NAME [flags] --file JOB.yaml".replaceAll(
+        "NAME",
+        command.name(),
+      ),
+    )
     .argument("[command...]")
     .option("-f, --file <PATH>", "read the job from JSON or YAML (- is stdin); flags override it")
     .option("--dry-run", "print the job and submit nothing; needs no cluster")
@@ -49,7 +58,10 @@ export function defineJobFlags(command: Command): () => Promise<Job> {
         command.addOption(option.helpGroup(`${group}:`).hideHelp(index > 0 || !help));
         command.on(`option:${name}`, (text: string | undefined) => {
           const warn = (message: string) => note(`--${name}: ${message}`);
-          flags = extend(flags, within(`--${name}`, () => read(text ?? "true", { inDirective: false, warn })));
+          flags = extend(
+            flags,
+            within(`--${name}`, () => read(text ?? "true", { inDirective: false, warn })),
+          );
         });
       }
     }
@@ -60,7 +72,9 @@ export function defineJobFlags(command: Command): () => Promise<Job> {
     const sources = { flags, file, before, after, ignoreUnsupported };
     const job = await readJob(sources, currentSubmitter(), note);
     if (interrupted && before.length > 0 && !job.spec.script) {
-      throw new InputError("it is not clear which flags are the command's; put Berth's first, then --, then the command");
+      throw new InputError(
+        "it is not clear which flags are the command's; put Berth's first, then --, then the command",
+      );
     }
     return job;
   };

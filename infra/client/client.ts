@@ -40,7 +40,8 @@ export class BerthClient {
 
   /** From `cluster.json` in `$BERTH_HOME`, which is read again if the cluster stops answering. */
   static connect({ home = berthHome(), tenant }: { home?: string; tenant?: string } = {}): BerthClient {
-    const actingFor = (config: ClientConfig) => checked(ClientConfig, { ...config, ...(tenant && { tenant }) });
+    const actingFor = (config: ClientConfig) =>
+      checked(ClientConfig, { ...config, ...(tenant && { tenant }) });
     return new BerthClient(
       awsLink(actingFor(requireConfig(home)), () => {
         const config = readConfig(home);
@@ -136,7 +137,11 @@ export class BerthClient {
   }
 
   /** Work on one host that is not a job. Resolves with the host's result, also one that is not `ok`. */
-  runOperation(host: string, operation: OperationInput, options: RequestOptions = {}): Promise<OperationResult> {
+  runOperation(
+    host: string,
+    operation: OperationInput,
+    options: RequestOptions = {},
+  ): Promise<OperationResult> {
     return runOperation(this.link, host, operation, options);
   }
 

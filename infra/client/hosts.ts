@@ -10,7 +10,7 @@ import { nearest, quoted } from "../../shared/text.ts";
 import { RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
-import { ask, checked, prepare, type Prepared, type RequestOptions } from "./requests.ts";
+import { ask, checked, type Prepared, prepare, type RequestOptions } from "./requests.ts";
 
 export interface HostHold {
   tenant: string;

@@ -1,5 +1,5 @@
 import type { JobStatus } from "../../events/job-status.ts";
-import { jobStatus, readStatus } from "../../functions/jobs/status.ts";
+import { currentStatuses } from "../../functions/jobs/status.ts";
 import type { Table } from "../../functions/ports.ts";
 import type { JobRecord } from "../../functions/store/job-record.ts";
 import { shardsOf } from "../../functions/store/layout.ts";
@@ -29,7 +29,9 @@ const KEYS_PER_SHARD = 100;
 async function* listedIds(table: Table, prefix: string): AsyncGenerator<string[]> {
   let before: string | undefined;
   do {
-    const pages = await mapLimited(shardsOf(prefix), (pk) => table.list(pk, { before, limit: KEYS_PER_SHARD }));
+    const pages = await mapLimited(shardsOf(prefix), (pk) =>
+      table.list(pk, { before, limit: KEYS_PER_SHARD }),
+    );
     // Below the end of a full page, that shard has keys not yet seen.
     const floor = pages
       .flatMap((page) => page[KEYS_PER_SHARD - 1]?.sortKey ?? [])
@@ -82,15 +84,6 @@ async function findJobs(link: Link, filter: JobFilter): Promise<JobRecord[]> {
 
 /** Active jobs, the latest submitted first; then ended ones, the latest ended first. */
 export async function listJobs(link: Link, filter: JobFilter): Promise<JobStatus[]> {
-  // Jobs of one class wait for the same reason, so one of them is read for all.
-  const reasons = new Map<string, Promise<JobStatus | null | undefined>>();
-  return mapLimited(await findJobs(link, filter), async (job) => {
-    const status = jobStatus(job);
-    if (!job.queued) return status;
-    const key = [job.queued.pool, job.queued.resourceClass, job.state, job.tasks ? job.jobId : "", job.reason].join();
-    const sample = reasons.get(key) ?? readStatus(link.store, job);
-    reasons.set(key, sample);
-    const fresh = await sample;
-    return fresh?.state === status.state ? { ...status, reason: fresh.reason } : status;
-  });
+  const jobs = await findJobs(link, filter);
+  return currentStatuses(link.store, jobs);
 }

@@ -9,7 +9,12 @@ export function openBucket(settings: S3ClientConfig, name: string): Bucket & { d
       let token: string | undefined;
       do {
         const page = await client.send(
-          new ListObjectsV2Command({ Bucket: name, Prefix: prefix, StartAfter: after, ContinuationToken: token }),
+          new ListObjectsV2Command({
+            Bucket: name,
+            Prefix: prefix,
+            StartAfter: after,
+            ContinuationToken: token,
+          }),
         );
         for (const { Key = "", Size = 0 } of page.Contents ?? []) objects.push({ key: Key, bytes: Size });
         token = page.NextContinuationToken;

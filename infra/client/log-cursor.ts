@@ -53,7 +53,7 @@ export class LogCursor {
       this.lastChunk = start;
       return piece;
     });
-    this.listed = this.listed.slice(this.listed.findIndex((chunk) => chunk === wanted.at(-1)) + 1);
+    this.listed = this.listed.filter((chunk) => chunk.end > this.offset && !wanted.includes(chunk));
     return pieces;
   }
 }

@@ -47,11 +47,15 @@ function shortfall({ member, stream, cursor }: Source): string | null {
   const { result, host } = member;
   if (!result) return null;
   if (!result.output) {
-    return member.startedAt === null ? null : `${host} could not ship all of the output; its own files have it`;
+    return member.startedAt === null
+      ? null
+      : `${host} could not ship all of the output; its own files have it`;
   }
   const missing = result.output[`${stream}Bytes`] - cursor.offset;
   if (missing > 0) return `the last ${plural(missing, "byte")} of ${stream} are not in the log bucket`;
-  return result.output.truncated ? `the output passed the cap on what ${host} ships, and is cut short here` : null;
+  return result.output.truncated
+    ? `the output passed the cap on what ${host} ships, and is cut short here`
+    : null;
 }
 
 class JobOutput {
@@ -76,7 +80,11 @@ class JobOutput {
     for (const member of job.members) {
       if (options.member !== undefined && options.member !== member.index) continue;
       for (const stream of options.stream ? [options.stream] : STREAMS) {
-        const prefix = logPrefix(member.host, { ...job, attempt: member.attempt, member: member.index }, stream);
+        const prefix = logPrefix(
+          member.host,
+          { ...job, attempt: member.attempt, member: member.index },
+          stream,
+        );
         const cursor = this.sources.get(prefix)?.cursor ?? new LogCursor(this.link.bucket, prefix);
         this.sources.set(prefix, { member, stream, cursor });
       }
@@ -112,7 +120,8 @@ class JobOutput {
 /** A job's output as it was written. For an array, its tasks' in order of index. */
 export async function* readLogs(link: Link, jobId: string, options: LogOptions): AsyncGenerator<LogChunk> {
   const poller = new Poller(link, options);
-  const record = (id: string) => poller.call(async () => (await link.store.jobs.get(jobRef(link, id)))?.value);
+  const record = (id: string) =>
+    poller.call(async () => (await link.store.jobs.get(jobRef(link, id)))?.value);
 
   async function* outputOf(id: string, first: JobRecord | undefined): AsyncGenerator<LogChunk> {
     const output = new JobOutput(link, poller, options);

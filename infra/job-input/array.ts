@@ -9,7 +9,8 @@ export function parseArray(text: string): JobArray {
     new InputError(`${quoted(text)} is not a list of indexes; write one such as 1-100, 1,3,7-9 or 0-90:10%5`);
   const [list = "", cap, extra] = text.split("%").map((part) => part.trim());
   if (extra !== undefined || (cap !== undefined && !/^\d{1,9}$/.test(cap))) throw malformed();
-  if (cap !== undefined && Number(cap) === 0) throw new InputError(`${quoted(text)} lets no task run; raise %0`);
+  if (cap !== undefined && Number(cap) === 0)
+    throw new InputError(`${quoted(text)} lets no task run; raise %0`);
   const ranges = list.split(",").map((part) => {
     const match = /^(\d{1,10})(?:-(\d{1,10})(?::(\d{1,10}))?)?$/.exec(part.trim());
     if (!match) throw malformed();

@@ -37,13 +37,22 @@ function programOf(draft: JobDraft): Pick<JobSpecInput, "command" | "steps" | "s
   return { command: written === undefined ? undefined : argv(written), steps: steps?.map(argv), script };
 }
 
-function mpiOf({ mpi, ranks, tasks, tasksPerNode, nodes = 1, programs, mpiOptions }: JobDraft): JobSpecInput["mpi"] {
+function mpiOf({
+  mpi,
+  ranks,
+  tasks,
+  tasksPerNode,
+  nodes = 1,
+  programs,
+  mpiOptions,
+}: JobDraft): JobSpecInput["mpi"] {
   if (mpi) {
     const all = tasks ?? (tasksPerNode && tasksPerNode * nodes);
     const others = (programs ?? []).reduce((sum, program) => sum + program.ranks, 0);
     return { ranks: ranks ?? (all && all - others), programs, options: mpiOptions };
   }
-  if (ranks || programs || mpiOptions) throw new InputError("--ranks, --mpi-program and --mpi-option need --mpi");
+  if (ranks || programs || mpiOptions)
+    throw new InputError("--ranks, --mpi-program and --mpi-option need --mpi");
   return undefined;
 }
 
@@ -77,7 +86,8 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surro
   const own = Object.keys({ ...draft.env, ...draft.secrets });
   const inherited = exported({ base, names: draft.export?.names ?? [] }, submitter.environment, own, warn);
   const { name, secrets, output, error, scatter, launch, rlimits, pids, timeLimitMs, graceMs } = draft;
-  const { labels, hosts, excludeHosts, wholeHost, numa, policy, priority, requeue, hold, array, after } = draft;
+  const { labels, hosts, excludeHosts, wholeHost, numa, policy, priority, requeue, hold, array, after } =
+    draft;
   const input: JobSpecInput = {
     ...{ name, secrets, output, error, scatter, launch, rlimits, pids, timeLimitMs, graceMs },
     ...{ user, priority, requeue, hold, array, after },
@@ -92,6 +102,8 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surro
   };
   const result = examine(JobSpec, JSON.parse(JSON.stringify(input)));
   if (result.ok) return { id: id.data, spec: result.data };
-  const faults = result.faults.slice(0, 10).map(({ path, message }) => [formatPath(path), message].filter(Boolean).join(": "));
+  const faults = result.faults
+    .slice(0, 10)
+    .map(({ path, message }) => [formatPath(path), message].filter(Boolean).join(": "));
   throw new InputError(faults.join("\n"));
 }

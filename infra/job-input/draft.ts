@@ -88,8 +88,7 @@ export function extend(draft: JobDraft, more: JobDraft): JobDraft {
     ...more,
     ...Object.fromEntries(lists),
     ...joinedMaps(draft, more),
-    ...(draft.export &&
-      more.export && { export: joinedExports(draft.export, more.export) }),
+    ...(draft.export && more.export && { export: joinedExports(draft.export, more.export) }),
   };
 }
 
@@ -101,7 +100,8 @@ function overruled<T extends JobDraft>(lower: T, upper: JobDraft): T {
   // Any two of these give the third, so at most two may remain.
   const memory = ["vmemBytes", "swapBytes", "memoryBytes"] as const;
   const spare = memory.find((field) => !named(field));
-  if (spare && memory.some(named) && memory.every((field) => named(field) || field in left)) delete left[spare];
+  if (spare && memory.some(named) && memory.every((field) => named(field) || field in left))
+    delete left[spare];
   return left;
 }
 
@@ -119,6 +119,8 @@ export function override(lower: JobDraft, upper: JobDraft): JobDraft {
     ...(select && { select }),
     ...upper,
     ...joinedMaps(lower, upper),
-    ...(lower.export && upper.export && !upper.export.base && { export: joinedExports(lower.export, upper.export) }),
+    ...(lower.export &&
+      upper.export &&
+      !upper.export.base && { export: joinedExports(lower.export, upper.export) }),
   };
 }

@@ -28,7 +28,10 @@ export function parseExport(text: string, listBase?: Export["base"]): JobDraft {
     } else if (/^all$/i.test(word)) wanted.base = "all";
     else if (/^(none|nil)$/i.test(word)) wanted.base = "none";
     else if (/^[A-Za-z_]\w*$/.test(word)) wanted.names.push(word);
-    else throw new InputError(`${quoted(word)} is not a variable's name; put quotes around a value that has a comma`);
+    else
+      throw new InputError(
+        `${quoted(word)} is not a variable's name; put quotes around a value that has a comma`,
+      );
   }
   return { export: wanted, env };
 }
@@ -53,7 +56,9 @@ export function exported(
     else if (inBase) withheld.push(name);
   }
   if (withheld.length > 0) {
-    warn(`not exported, since they look like credentials: ${withheld.sort().join(", ")}; use --secret, or name them in --export`);
+    warn(
+      `not exported, since they look like credentials: ${withheld.sort().join(", ")}; use --secret, or name them in --export`,
+    );
   }
   for (const name of names.filter((each) => !Object.hasOwn(environment, each) && !own.includes(each))) {
     warn(`${name} is not set here, so the job does not get it`);

@@ -13,7 +13,9 @@ function expandRange(range: string): string[] {
   const count = Number(last) - Number(first) + 1;
   if (!first || !(count > 0)) throw new InputError(`${quoted(range)} is not a range such as 01-04`);
   if (count > LIMITS.gangMembers) throw tooMany(range);
-  return Array.from({ length: count }, (_, index) => String(Number(first) + index).padStart(first.length, "0"));
+  return Array.from({ length: count }, (_, index) =>
+    String(Number(first) + index).padStart(first.length, "0"),
+  );
 }
 
 /** Reads `gpu-[01-04,07],login1` as the names that it stands for. */
@@ -26,7 +28,10 @@ export function parseHostList(text: string): string[] {
       names = [""];
       continue;
     }
-    if ((!ranges && !/^[\w.-]/.test(token)) || token.length + (names[0]?.length ?? 0) > LONGEST_NAME_PATTERN) {
+    if (
+      (!ranges && !/^[\w.-]/.test(token)) ||
+      token.length + (names[0]?.length ?? 0) > LONGEST_NAME_PATTERN
+    ) {
       throw new InputError(`${quoted(text)} is not a list of hosts; write one such as gpu-[01-04],login1`);
     }
     const endings = ranges ? ranges.split(",").flatMap(expandRange) : [token];

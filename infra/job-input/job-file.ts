@@ -1,7 +1,20 @@
 import * as z from "zod";
 import { Container, JobSpec, Mpi } from "../../events/job-spec.ts";
-import { type Document, isMapping, lineOf, type Path, pathKey, placeIn } from "../../shared/document/document.ts";
-import { describeValue, documentError, examine, formatPath, unknownKey } from "../../shared/document/validate.ts";
+import {
+  type Document,
+  isMapping,
+  lineOf,
+  type Path,
+  pathKey,
+  placeIn,
+} from "../../shared/document/document.ts";
+import {
+  describeValue,
+  documentError,
+  examine,
+  formatPath,
+  unknownKey,
+} from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { Constraints, Resources } from "../../shared/resources.ts";
 import { type ChunkDraft, extend, type JobDraft } from "./draft.ts";
@@ -44,14 +57,17 @@ class JobFile {
   ) {}
 
   mapping(value: unknown, path: Path, known: readonly string[]): JobDraft {
-    if (!isMapping(value)) throw this.fault(path, `must be a mapping of keys to values, not ${describeValue(value)}`);
+    if (!isMapping(value))
+      throw this.fault(path, `must be a mapping of keys to values, not ${describeValue(value)}`);
     let draft: JobDraft = {};
     for (const [key, item] of Object.entries(value)) {
       const here = [...path, key];
       if (!known.includes(camelCase(key))) throw this.fault(here, unknownKey(key, known));
       if (item === null) continue;
       const more = this.entry(camelCase(key), item, here);
-      const twice = Object.keys(more).find((field) => field in draft && typeof Reflect.get(more, field) !== "object");
+      const twice = Object.keys(more).find(
+        (field) => field in draft && typeof Reflect.get(more, field) !== "object",
+      );
       if (twice) throw this.fault(here, `sets ${twice}, as an earlier key does; keep one`);
       draft = extend(draft, more);
     }
@@ -113,7 +129,9 @@ class JobFile {
   }
 
   private command(value: unknown, path: Path): string | string[] {
-    return Array.isArray(value) ? value.map((word, index) => this.text(word, [...path, index])) : this.text(value, path);
+    return Array.isArray(value)
+      ? value.map((word, index) => this.text(word, [...path, index]))
+      : this.text(value, path);
   }
 
   /** As it was written: YAML would read the argument 1.10 as the number 1.1. */

@@ -6,7 +6,8 @@ import type { JobDraft, ResourceDraft } from "./draft.ts";
 type Members = Pick<JobSpecInput, "resources" | "nodes" | "select">;
 
 function resourcesOf(draft: ResourceDraft): JobSpecInput["resources"] {
-  const { cpus, cpuUnit, hugepageBytes, gpuModels, mig, phis, memoryPerCpuBytes, vmemBytes, swapBytes } = draft;
+  const { cpus, cpuUnit, hugepageBytes, gpuModels, mig, phis, memoryPerCpuBytes, vmemBytes, swapBytes } =
+    draft;
   const memoryBytes = draft.memoryBytes ?? (memoryPerCpuBytes && memoryPerCpuBytes * (cpus || 1));
   // To name a model is to want one.
   const gpus = draft.gpus ?? (gpuModels?.length && !mig ? 1 : undefined);
@@ -41,7 +42,9 @@ export function membersOf(draft: JobDraft, warn: (message: string) => void): Mem
   const perMember = draft.tasksPerNode ?? (processes && Math.ceil(processes / members));
   const { totalGpus, totalMemoryBytes, gpusPerTask, cpusPerTask } = draft;
   if (totalGpus !== undefined && members > 1 && totalGpus % members !== 0) {
-    warn(`${totalGpus} GPUs do not divide among ${members} nodes; each gets ${Math.ceil(totalGpus / members)}`);
+    warn(
+      `${totalGpus} GPUs do not divide among ${members} nodes; each gets ${Math.ceil(totalGpus / members)}`,
+    );
   }
   const each: ResourceDraft = {
     ...draft,
@@ -54,6 +57,9 @@ export function membersOf(draft: JobDraft, warn: (message: string) => void): Mem
   };
   if (!draft.select) return { nodes, resources: resourcesOf(each) };
   return {
-    select: draft.select.map(({ count, resources }) => ({ count, resources: resourcesOf({ ...each, ...resources }) })),
+    select: draft.select.map(({ count, resources }) => ({
+      count,
+      resources: resourcesOf({ ...each, ...resources }),
+    })),
   };
 }

@@ -56,7 +56,8 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
       reader.unsupported(word, "use --select for members of mixed shapes");
       continue;
     }
-    if (!/^-./.test(word)) throw new InputError(`${quoted(word)} is not a flag; put quotes around a value with spaces`);
+    if (!/^-./.test(word))
+      throw new InputError(`${quoted(word)} is not a flag; put quotes around a value with spaces`);
     const [flag, attached] = splitFlag(word);
     const option = flag.startsWith("--")
       ? OPTIONS_BY_NAME.get(flag.slice(2))

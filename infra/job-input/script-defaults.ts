@@ -37,7 +37,11 @@ function pbsDefaults(draft: JobDraft, { directory, host }: Submitter, join: Scri
 }
 
 /** The output files and variables that a script written for Slurm or PBS counts on. */
-export function withScriptDefaults(draft: JobDraft, { dialect, join }: Script, submitter: Submitter): JobDraft {
+export function withScriptDefaults(
+  draft: JobDraft,
+  { dialect, join }: Script,
+  submitter: Submitter,
+): JobDraft {
   if (dialect === "SBATCH") return slurmDefaults(draft, submitter);
   return dialect === "PBS" ? pbsDefaults(draft, submitter, join) : draft;
 }

@@ -41,7 +41,8 @@ function findDirectives(text: string, warn: (line: number, message: string) => v
   for (const [index, line] of text.split("\n").entries()) {
     const [, indent, dialect, rest = ""] = /^(\s*)#(SBATCH|PBS)(?![\w])(.*)$/s.exec(line) ?? [];
     if (dialect !== "SBATCH" && dialect !== "PBS") {
-      if (inHeader && /^\s*#(sbatch|pbs)\s+-/i.test(line)) warn(index + 1, "is a comment, since a directive is in capitals");
+      if (inHeader && /^\s*#(sbatch|pbs)\s+-/i.test(line))
+        warn(index + 1, "is a comment, since a directive is in capitals");
       inHeader &&= /^\s*(#|$)/.test(line);
     } else if (!inHeader) warn(index + 1, `#${dialect} is ignored after the script's first command`);
     else if (indent && dialect === "SBATCH") warn(index + 1, "#SBATCH is ignored unless it starts its line");
@@ -80,7 +81,8 @@ export function readScript(bytes: Uint8Array, source: string, options: ScriptOpt
       ignored: (name, why) => warn(line, `${shown(name)} is not supported and is ignored: ${why}`),
       unsupported(name, hint) {
         if (options.ignoreUnsupported) warn(line, `${shown(name)} is not supported and is ignored`);
-        else refused.push(`${placeIn(source, line)}: ${shown(name)} is not supported${hint ? `; ${hint}` : ""}`);
+        else
+          refused.push(`${placeIn(source, line)}: ${shown(name)} is not supported${hint ? `; ${hint}` : ""}`);
       },
     };
     within(placeIn(source, line), () => {
@@ -94,7 +96,9 @@ export function readScript(bytes: Uint8Array, source: string, options: ScriptOpt
     throw new InputError([...refused.slice(0, MOST_SHOWN), advice].join("\n"));
   }
   if (/^[ \t]*(srun|pbsdsh)\s/m.test(text)) {
-    options.warn(`${printable(source)} calls srun or pbsdsh, which Berth does not have; run the program itself, or use --mpi`);
+    options.warn(
+      `${printable(source)} calls srun or pbsdsh, which Berth does not have; run the program itself, or use --mpi`,
+    );
   }
   const draft = override(drafts.PBS, drafts.SBATCH);
   if (draft.array && extras.maxRunning) draft.array = { ...draft.array, maxRunning: extras.maxRunning };

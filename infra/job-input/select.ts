@@ -77,17 +77,21 @@ export function parseSelect(text: string, warn: (message: string) => void, size 
   const draft: JobDraft = { select: parts.map(({ count, resources }) => ({ count, resources })) };
   for (const { count, others } of parts) {
     const ranks = others.get("mpiprocs");
-    if (ranks !== undefined) draft.tasks = (draft.tasks ?? 0) + count * within("mpiprocs", () => parseInteger(ranks));
+    if (ranks !== undefined)
+      draft.tasks = (draft.tasks ?? 0) + count * within("mpiprocs", () => parseInteger(ranks));
     others.delete("mpiprocs");
   }
   const host = takeCommon(parts, "host");
   if (host !== undefined) draft.hosts = [host];
   const threads = takeCommon(parts, "ompthreads");
-  if (threads !== undefined) draft.env = { OMP_NUM_THREADS: String(within("ompthreads", () => parsePositive(threads))) };
+  if (threads !== undefined)
+    draft.env = { OMP_NUM_THREADS: String(within("ompthreads", () => parsePositive(threads))) };
   for (const name of new Set(parts.flatMap(({ others }) => [...others.keys()]))) {
     const value = takeCommon(parts, name) ?? "";
     draft.labels = { ...draft.labels, [name]: value };
-    warn(`${quoted(name)} is not a resource that Berth counts; the job needs a host labelled ${name}=${value}`);
+    warn(
+      `${quoted(name)} is not a resource that Berth counts; the job needs a host labelled ${name}=${value}`,
+    );
   }
   return draft;
 }

@@ -18,16 +18,21 @@ interface Flags extends FilterFlags {
 
 export function define(command: Command): void {
   defineFilterFlags(command)
-    .description("Stop jobs: TERM, the grace period, then KILL. Name them by id, or choose them with filters.")
+    .description(
+      "Stop jobs: TERM, the grace period, then KILL. Name them by id, or choose them with filters.",
+    )
     .argument("[id...]", "jobs, arrays or tasks")
     .option("--all", "every job of this tenant that waits or runs")
-    .option("--grace <DURATION>", "in place of each job's own", (text) => within("--grace", () => parseDuration(text)))
+    .option("--grace <DURATION>", "in place of each job's own", (text) =>
+      within("--grace", () => parseDuration(text)),
+    )
     .option("--wait", "return only once they have ended")
     .option("--json", "print their statuses as JSON")
     .action((ids: string[], flags: Flags) => {
       const filter = filterOf(flags);
       const filtered = flags.all || Object.values(filter).some((value) => value !== undefined);
-      if (filtered === ids.length > 0) throw new InputError("give either job ids, or filters such as --name or --all");
+      if (filtered === ids.length > 0)
+        throw new InputError("give either job ids, or filters such as --name or --all");
       return withClient(async (client) => {
         // A mistyped id must be an error: a cancel that is sent would only reserve it.
         const jobs = filtered

@@ -2,7 +2,14 @@ import type { Command } from "commander";
 import type { JobChange } from "../../../events/requests.ts";
 import { InputError } from "../../../shared/input-error.ts";
 import { parseSize } from "../../../shared/units.ts";
-import { parseGpuCount, parseInteger, parseMemory, parseSigned, parseTimeLimit, within } from "../../job-input/values.ts";
+import {
+  parseGpuCount,
+  parseInteger,
+  parseMemory,
+  parseSigned,
+  parseTimeLimit,
+  within,
+} from "../../job-input/values.ts";
 import { controlJobs } from "../each-job.ts";
 
 type Setting = [flag: string, value: string, help: string, read: (text: string) => JobChange];
@@ -27,14 +34,23 @@ function changing(description: string, settings: readonly Setting[]) {
       const change: JobChange = {};
       command.description(description).argument("<id...>");
       for (const [flag, value, help, read] of settings) {
-        command.option(`--${flag} <${value}>`, help, (text) => Object.assign(change, within(`--${flag}`, () => read(text))));
+        command.option(`--${flag} <${value}>`, help, (text) =>
+          Object.assign(
+            change,
+            within(`--${flag}`, () => read(text)),
+          ),
+        );
       }
-      command.option("--json", "print each outcome as JSON").action((ids: string[], flags: { json?: boolean }) => {
-        if (Object.keys(change).length === 0) {
-          throw new InputError(`nothing to change; give one of ${settings.map(([flag]) => `--${flag}`).join(", ")}`);
-        }
-        return controlJobs(ids, flags, (client, id) => client.change(id, change));
-      });
+      command
+        .option("--json", "print each outcome as JSON")
+        .action((ids: string[], flags: { json?: boolean }) => {
+          if (Object.keys(change).length === 0) {
+            throw new InputError(
+              `nothing to change; give one of ${settings.map(([flag]) => `--${flag}`).join(", ")}`,
+            );
+          }
+          return controlJobs(ids, flags, (client, id) => client.change(id, change));
+        });
     },
   };
 }

@@ -15,12 +15,17 @@ export function parseDeadline(text: string, now: number): number {
   if (!/^\d{4}-\d\d-\d\d/.test(text)) return now + (text === "now" ? 0 : parseDuration(text));
   // JavaScript reads a date alone as UTC, but one with a time as local.
   const at = Date.parse(text.length === "2030-01-31".length ? `${text}T00:00` : text.replace(" ", "T"));
-  if (Number.isNaN(at)) throw new InputError(`${quoted(text)} is not a time; write one such as 2030-01-31T18:00, or 2h`);
+  if (Number.isNaN(at))
+    throw new InputError(`${quoted(text)} is not a time; write one such as 2030-01-31T18:00, or 2h`);
   if (at < now) throw new InputError(`${quoted(text)} has passed; write "now" to stop its jobs at once`);
   return at;
 }
 
-function onHosts(lists: string[], json: boolean | undefined, request: (client: BerthClient, host: string) => Promise<void>) {
+function onHosts(
+  lists: string[],
+  json: boolean | undefined,
+  request: (client: BerthClient, host: string) => Promise<void>,
+) {
   const names = lists.flatMap(parseHostList);
   return withClient(async (client) => {
     await mapLimited(await client.hosts({ names }), ({ host }) => request(client, host));
@@ -42,8 +47,11 @@ export const drain = {
         (text) => within("--deadline", () => parseDeadline(text, Date.now())),
       )
       .option("--json", "print the hosts as JSON")
-      .action((hosts: string[], { reason, deadline, json }: { reason?: string; deadline?: number; json?: boolean }) =>
-        onHosts(hosts, json, (client, host) => client.drain(host, { reason, deadline })),
+      .action(
+        (
+          hosts: string[],
+          { reason, deadline, json }: { reason?: string; deadline?: number; json?: boolean },
+        ) => onHosts(hosts, json, (client, host) => client.drain(host, { reason, deadline })),
       );
   },
 };
@@ -54,6 +62,8 @@ export const undrain = {
       .description("End an operator's drain. A host that drained itself comes back once it is healthy.")
       .argument("<host...>", "names, or ranges such as gpu-[01-04]")
       .option("--json", "print the hosts as JSON")
-      .action((hosts: string[], { json }: { json?: boolean }) => onHosts(hosts, json, (client, host) => client.undrain(host)));
+      .action((hosts: string[], { json }: { json?: boolean }) =>
+        onHosts(hosts, json, (client, host) => client.undrain(host)),
+      );
   },
 };

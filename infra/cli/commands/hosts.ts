@@ -26,7 +26,8 @@ export function define(command: Command): void {
         const names = lists.length > 0 ? lists.flatMap(parseHostList) : undefined;
         const hosts = await client.hosts({ names, pool, removed });
         if (json) printJson(hosts);
-        else if (hosts.length === 0) note(`there are no hosts${pool ? ` in pool ${pool}` : ""}; "berth hosts add" enrols one`);
+        else if (hosts.length === 0)
+          note(`there are no hosts${pool ? ` in pool ${pool}` : ""}; "berth hosts add" enrols one`);
         else if (brief) printLines(listHostLines(hosts));
         else printLines(hosts.flatMap((host) => ["", ...drawHost(host, client.config.tenant)]).slice(1));
         if (hosts.some(({ holds }) => holds === null)) {

@@ -18,12 +18,20 @@ export function define(command: Command): void {
     .option("-f, --follow", "go on until the job ends")
     .option("--stdout", "only its stdout")
     .addOption(new Option("--stderr", "only its stderr, printed to stdout").conflicts("stdout"))
-    .option("--member <N>", "only this member of a gang, from 0", (text) => within("--member", () => parseInteger(text)))
+    .option("--member <N>", "only this member of a gang, from 0", (text) =>
+      within("--member", () => parseInteger(text)),
+    )
     .option("--json", "print a line of JSON for each piece: {jobId, attempt, member, stream, base64}")
     .action((id: string, { follow, stdout, stderr, member, json }: Flags) =>
       withClient(async (client) => {
         const only = stdout ? "stdout" : stderr ? "stderr" : undefined;
-        const chunks = client.logs(id, { follow, stream: only, member, onNotice: note, onOutage: noteOutage });
+        const chunks = client.logs(id, {
+          follow,
+          stream: only,
+          member,
+          onNotice: note,
+          onOutage: noteOutage,
+        });
         for await (const { data, ...origin } of chunks) {
           if (!json) await writeBytes(only ? "stdout" : origin.stream, data);
           else {

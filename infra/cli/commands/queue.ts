@@ -19,7 +19,12 @@ export function define(command: Command): void {
     .description("List jobs that wait or run, the newest first, each with where it runs or why it waits.")
     .option("-a, --all", "finished jobs too")
     .addOption(new Option("--finished", "only finished jobs").conflicts("all"))
-    .option("--limit <N>", "the most to list", (text) => within("--limit", () => parsePositive(text)), DEFAULT_LIMIT)
+    .option(
+      "--limit <N>",
+      "the most to list",
+      (text) => within("--limit", () => parsePositive(text)),
+      DEFAULT_LIMIT,
+    )
     .option("--json", "print a list of statuses as JSON")
     .action((flags: Flags) =>
       withClient(async (client) => {
@@ -28,7 +33,8 @@ export function define(command: Command): void {
         const jobs = found.slice(0, flags.limit);
         if (flags.json) printJson(jobs);
         else printLines(describeQueue(jobs, Date.now()));
-        if (found.length > jobs.length) note(`there are more than these ${jobs.length}; raise --limit, or filter`);
+        if (found.length > jobs.length)
+          note(`there are more than these ${jobs.length}; raise --limit, or filter`);
       }),
     );
 }

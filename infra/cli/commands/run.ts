@@ -22,7 +22,10 @@ export function define(command: Command): void {
     .action(async (_: string[], { dryRun, json }: JobFlags) => {
       const job = await readJob();
       if (dryRun) return printDryRun(job, json);
-      if (json) throw new InputError('stdout is the job\'s, so --json needs --dry-run; "berth submit" and "berth wait" take it');
+      if (json)
+        throw new InputError(
+          'stdout is the job\'s, so --json needs --dry-run; "berth submit" and "berth wait" take it',
+        );
       const [{ Interrupts, runInForeground }, { withClient }] = await Promise.all([
         import("../foreground.ts"),
         import("../connect.ts"),

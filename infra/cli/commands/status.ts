@@ -5,7 +5,9 @@ import { describeStatus } from "../views/status.ts";
 
 export function define(command: Command): void {
   command
-    .description("Show a job's state, why it waits, where it runs, and what it has used of what it asked for.")
+    .description(
+      "Show a job's state, why it waits, where it runs, and what it has used of what it asked for.",
+    )
     .argument("<id>", "a job, an array, or ARRAY_INDEX for one task")
     .option("--json", "print it as JSON")
     .action((id: string, { json }: { json?: boolean }) =>

@@ -11,7 +11,9 @@ Examples:
 export function define(command: Command): void {
   const readJob = defineJobFlags(command);
   command
-    .description("Queue a job and print its id. A script is sent with the job, and its #SBATCH or #PBS lines are read.")
+    .description(
+      "Queue a job and print its id. A script is sent with the job, and its #SBATCH or #PBS lines are read.",
+    )
     .option("--json", "print {id}; with --dry-run, the normalised job")
     .addHelpText("after", EXAMPLES)
     .action(async (_: string[], { dryRun, json }: JobFlags) => {

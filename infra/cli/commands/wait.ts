@@ -23,7 +23,9 @@ function abortAfter(ms: number): AbortSignal {
 
 export function define(command: Command): void {
   command
-    .description("Wait for jobs to end. Exits 0 if all completed, or else with the status of the first that did not.")
+    .description(
+      "Wait for jobs to end. Exits 0 if all completed, or else with the status of the first that did not.",
+    )
     .argument("<id...>")
     .option("--timeout <DURATION>", `give up after this long and exit ${TIMED_OUT}; the jobs go on`)
     .option("--json", "print the list of final statuses as JSON")

@@ -30,7 +30,8 @@ async function attempt({ run, forOperators }: Check, client: BerthClient): Promi
   try {
     return await run(client);
   } catch (error) {
-    if (forOperators && !client.config.operator && isDenied(error)) return skip("only an operator can check this");
+    if (forOperators && !client.config.operator && isDenied(error))
+      return skip("only an operator can check this");
     return fail(diagnose(error, client.config) ?? messageOf(error));
   }
 }
@@ -49,7 +50,10 @@ export async function* checkCluster({ job }: { job: boolean }): AsyncGenerator<F
     return;
   }
   const { endpoint, region, tenant, operator } = client.config;
-  yield { name: "cluster", ...ok(`${endpoint ?? region}, as ${operator ? "operator, for " : ""}tenant ${tenant}`) };
+  yield {
+    name: "cluster",
+    ...ok(`${endpoint ?? region}, as ${operator ? "operator, for " : ""}tenant ${tenant}`),
+  };
   let blocker: string | undefined;
   for (const check of job ? [...CHECKS, { name: "job", run: services.checkJob }] : CHECKS) {
     const verdict = blocker ? skip(`needs the ${blocker}`) : await attempt(check, client);

@@ -28,15 +28,22 @@ function checkCgroups(): Verdict {
   const mount = unified ? CGROUP_ROOT : join(CGROUP_ROOT, "memory");
   // In a container, the mount may itself be the process's own cgroup.
   const directory = existsSync(join(mount, path)) ? join(mount, path) : mount;
-  if (may(directory, constants.W_OK)) return ok(`${version}, writable; "berth-agent check" lists what it can enforce`);
-  return warn(`${version}, not writable by you; a local cluster asks systemd for one, or says what is unenforced`);
+  if (may(directory, constants.W_OK))
+    return ok(`${version}, writable; "berth-agent check" lists what it can enforce`);
+  return warn(
+    `${version}, not writable by you; a local cluster asks systemd for one, or says what is unenforced`,
+  );
 }
 
 function checkTools(): Verdict {
   const directories = (process.env.PATH ?? "").split(delimiter);
   const tools = ["prlimit", "taskset"];
-  const missing = tools.filter((tool) => !directories.some((directory) => may(join(directory, tool), constants.X_OK)));
-  return missing.length === 0 ? ok(tools.join(", ")) : warn(`no ${missing.join(" or ")}; a host needs util-linux`);
+  const missing = tools.filter(
+    (tool) => !directories.some((directory) => may(join(directory, tool), constants.X_OK)),
+  );
+  return missing.length === 0
+    ? ok(tools.join(", "))
+    : warn(`no ${missing.join(" or ")}; a host needs util-linux`);
 }
 
 /** Whether this machine can run the CLI, and be a host of a local cluster. */

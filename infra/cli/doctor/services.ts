@@ -35,7 +35,9 @@ export async function checkBucket({ link, config }: BerthClient): Promise<Verdic
 
 async function busExists({ config }: BerthClient): Promise<boolean> {
   const events = new EventBridgeClient(clientConfig(config));
-  const answer = await events.send(new DescribeEventBusCommand({ Name: config.bus })).catch((error: unknown) => error);
+  const answer = await events
+    .send(new DescribeEventBusCommand({ Name: config.bus }))
+    .catch((error: unknown) => error);
   events.destroy();
   return !isError(answer, "ResourceNotFoundException");
 }
@@ -60,8 +62,13 @@ export async function checkBus(client: BerthClient): Promise<Verdict> {
 
 export async function checkTenant({ link, config }: BerthClient): Promise<Verdict> {
   const record = (await link.store.tenants.get(config.tenant))?.value;
-  if (!record) return fail(`${config.tenant} has no record, so its jobs are refused; an operator adds it with "berth tenants"`);
-  return ok(`${config.tenant} may run as ${record.users.join(", ") || "no user"} in pools ${record.pools.join(", ")}`);
+  if (!record)
+    return fail(
+      `${config.tenant} has no record, so its jobs are refused; an operator adds it with "berth tenants"`,
+    );
+  return ok(
+    `${config.tenant} may run as ${record.users.join(", ") || "no user"} in pools ${record.pools.join(", ")}`,
+  );
 }
 
 export async function checkTick({ link }: BerthClient): Promise<Verdict> {
@@ -69,7 +76,9 @@ export async function checkTick({ link }: BerthClient): Promise<Verdict> {
   if (!tick) return warn("has not run yet; it should within a minute of the cluster's start");
   const age = formatDuration(Date.now() - tick.at);
   if (Date.now() - tick.at < LATE_TICK_MS) return ok(`ran ${age} ago`);
-  return fail(`last ran ${age} ago, so nothing lost is repaired; check the Tick rule and the tick function's logs`);
+  return fail(
+    `last ran ${age} ago, so nothing lost is repaired; check the Tick rule and the tick function's logs`,
+  );
 }
 
 export function judgeHosts(hosts: readonly HostStatus[]): Verdict {
@@ -81,7 +90,11 @@ export function judgeHosts(hosts: readonly HostStatus[]): Verdict {
       : [`${host} is ${state}: ${reason}`],
   );
   const more = troubles.length > MOST_HOSTS_NAMED ? ['"berth hosts" shows the rest'] : [];
-  const detail = [`${ready} of ${plural(hosts.length, "host")} ready`, ...troubles.slice(0, MOST_HOSTS_NAMED), ...more];
+  const detail = [
+    `${ready} of ${plural(hosts.length, "host")} ready`,
+    ...troubles.slice(0, MOST_HOSTS_NAMED),
+    ...more,
+  ];
   return (ready === 0 ? fail : troubles.length > 0 ? warn : ok)(detail.join("; "));
 }
 
@@ -91,16 +104,28 @@ export async function checkDeadLetters({ config }: BerthClient): Promise<Verdict
     import("../../admin/deployment.ts"),
     import("../../admin/dead-letters.ts"),
   ]);
-  const counts = (await countDeadLetters(config, await readDeployment(config))).filter(({ count }) => count > 0);
+  const counts = (await countDeadLetters(config, await readDeployment(config))).filter(
+    ({ count }) => count > 0,
+  );
   if (counts.length === 0) return ok("none");
-  return fail(`${counts.map(({ kind, count }) => `${count} of ${kind}`).join(", ")}; fix the cause, then run "berth redrive"`);
+  return fail(
+    `${counts.map(({ kind, count }) => `${count} of ${kind}`).join(", ")}; fix the cause, then run "berth redrive"`,
+  );
 }
 
 export async function checkJob(client: BerthClient): Promise<Verdict> {
   const word = newId();
   const user = currentSubmitter().user ?? "nobody";
-  const id = await client.submit({ name: "berth doctor", user, command: ["echo", word], chdir: "/", timeLimitMs: MINUTE_MS });
-  const status = await client.wait(id, { signal: AbortSignal.timeout(MINUTE_MS) }).catch(() => client.status(id));
+  const id = await client.submit({
+    name: "berth doctor",
+    user,
+    command: ["echo", word],
+    chdir: "/",
+    timeLimitMs: MINUTE_MS,
+  });
+  const status = await client
+    .wait(id, { signal: AbortSignal.timeout(MINUTE_MS) })
+    .catch(() => client.status(id));
   if (status.endedAt === null) await client.cancel(id);
   if (status.state !== "COMPLETED") return fail(describeOutcome(status));
   let output = "";
@@ -108,5 +133,7 @@ export async function checkJob(client: BerthClient): Promise<Verdict> {
   const host = status.placement[0]?.host;
   if (!output.includes(word)) return fail(`job ${id} ran on ${host}, but its output is not in the bucket`);
   const detail = `job ${id} ran on ${host}, and its output came back`;
-  return status.unenforced.length > 0 ? warn(`${detail}; not enforced: ${status.unenforced.join("; ")}`) : ok(detail);
+  return status.unenforced.length > 0
+    ? warn(`${detail}; not enforced: ${status.unenforced.join("; ")}`)
+    : ok(detail);
 }

@@ -33,7 +33,10 @@ function bar(holds: Holds, total: number, partOf: (allocation: Allocation) => nu
   for (const [index, { allocation }] of holds.entries()) {
     if (partOf(allocation) === 0) continue;
     held += partOf(allocation);
-    cells = cells.padEnd(Math.max(cells.length + 1, Math.round((Math.min(held, total) / (total || 1)) * BAR_WIDTH)), markOf(index));
+    cells = cells.padEnd(
+      Math.max(cells.length + 1, Math.round((Math.min(held, total) / (total || 1)) * BAR_WIDTH)),
+      markOf(index),
+    );
   }
   return `[${cells.slice(0, BAR_WIDTH).padEnd(BAR_WIDTH, ".")}]`;
 }
@@ -45,14 +48,19 @@ function cpuLines(cpus: readonly Cpu[], holds: Holds): string[] {
   );
   const gap = cores.length < cpus.length ? " " : "";
   const perLine = Math.max(1, Math.floor(CPUS_PER_LINE / ((cores[0]?.length ?? 1) + gap.length)));
-  return Array.from({ length: Math.ceil(cores.length / perLine) }, (_, line) =>
-    `[${cores.slice(line * perLine, (line + 1) * perLine).join(gap)}]`,
+  return Array.from(
+    { length: Math.ceil(cores.length / perLine) },
+    (_, line) => `[${cores.slice(line * perLine, (line + 1) * perLine).join(gap)}]`,
   );
 }
 
 function gpuRows(gpu: Gpu, index: number, holds: Holds): string[][] {
   const milli = ({ gpus }: Allocation) => gpus.find(({ uuid }) => uuid === gpu.uuid)?.milli ?? 0;
-  const about = [gpu.model, gpu.memoryBytes && formatSize(gpu.memoryBytes), gpu.unavailable && `unavailable: ${gpu.unavailable}`];
+  const about = [
+    gpu.model,
+    gpu.memoryBytes && formatSize(gpu.memoryBytes),
+    gpu.unavailable && `unavailable: ${gpu.unavailable}`,
+  ];
   const slices = gpu.mig.map(
     ({ uuid, profile }) => `${profile ?? "MIG"}[${holder(holds, ({ mig }) => mig.includes(uuid))}]`,
   );
@@ -60,20 +68,30 @@ function gpuRows(gpu: Gpu, index: number, holds: Holds): string[][] {
   return [[`GPU ${gpu.minor ?? index}`, `${drawing} ${about.filter(Boolean).join(", ")}`]];
 }
 
-function deviceRows({ gpus, phis }: Topology, holds: Holds, here: (node: number | null) => boolean): string[][] {
+function deviceRows(
+  { gpus, phis }: Topology,
+  holds: Holds,
+  here: (node: number | null) => boolean,
+): string[][] {
   return [
     ...gpus.flatMap((gpu, index) => (here(gpu.node) ? gpuRows(gpu, index, holds) : [])),
     ...phis
       .filter(({ node }) => here(node))
-      .map(({ index }) => [`Phi ${index}`, `[${holder(holds, (allocation) => allocation.phis.includes(index))}]`]),
+      .map(({ index }) => [
+        `Phi ${index}`,
+        `[${holder(holds, (allocation) => allocation.phis.includes(index))}]`,
+      ]),
   ];
 }
 
 function nodeRows(node: NumaNode, topology: Topology, holds: Holds): string[][] {
   const cpus = topology.cpus.filter((cpu) => cpu.node === node.id);
   const amount = (label: string, total: number, field: "memory" | "hugepages") => {
-    const partOf = (allocation: Allocation) => allocation[field].find((part) => part.node === node.id)?.bytes ?? 0;
-    const held = holds ? `${formatSize(sum(holds.map(({ allocation }) => partOf(allocation))))} held of ` : "";
+    const partOf = (allocation: Allocation) =>
+      allocation[field].find((part) => part.node === node.id)?.bytes ?? 0;
+    const held = holds
+      ? `${formatSize(sum(holds.map(({ allocation }) => partOf(allocation))))} held of `
+      : "";
     return total > 0 ? [[label, `${bar(holds, total, partOf)} ${held}${formatSize(total)}`]] : [];
   };
   return [
@@ -142,7 +160,10 @@ export function listHostLines(hosts: readonly HostStatus[]): string[] {
     const figures = topology && [
       `${held(({ cpus }) => cpus.length)}/${topology.cpus.length}`,
       `${held(({ memory }) => sum(memory.map(({ bytes }) => bytes)), formatSize)}/${formatSize(sum(topology.nodes.map(({ memoryBytes }) => memoryBytes)))}`,
-      `${held(({ gpus }) => sum(gpus.map(({ milli }) => milli)), (milli) => String(milli / WHOLE_GPU_MILLI))}/${topology.gpus.length}`,
+      `${held(
+        ({ gpus }) => sum(gpus.map(({ milli }) => milli)),
+        (milli) => String(milli / WHOLE_GPU_MILLI),
+      )}/${topology.gpus.length}`,
     ];
     return [status.host, status.pool, String(status.jobs), ...(figures ?? ["-", "-", "-"]), standing(status)];
   });

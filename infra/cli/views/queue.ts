@@ -11,7 +11,8 @@ export function describeQueue(jobs: readonly JobStatus[], now: number): string[]
   const rows = jobs.map((job) => {
     const ranMs = runTimeMs(job, now);
     const hosts = [...new Set(job.placement.map(({ host }) => host))];
-    const where = hosts.length > 3 ? `${hosts.slice(0, 2).join(",")} and ${hosts.length - 2} more` : hosts.join(",");
+    const where =
+      hosts.length > 3 ? `${hosts.slice(0, 2).join(",")} and ${hosts.length - 2} more` : hosts.join(",");
     const about = [job.tasks && describeTasks(job.tasks), where, job.reason];
     return [
       job.id,

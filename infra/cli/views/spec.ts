@@ -22,7 +22,9 @@ export function programRows({ command, steps, script, mpi, container }: JobSpec)
     ...(steps ?? []).map((step, index): Row => [`step ${index + 1}`, shown(step)]),
     ["script", script && `${lines}${script.args.length > 0 ? `, given ${shown(script.args)}` : ""}`],
     ["mpi", mpi && (mpi.ranks === null ? "one rank for each CPU" : plural(mpi.ranks, "rank"))],
-    ...(mpi?.programs ?? []).map(({ ranks, command }): Row => ["", `${plural(ranks, "rank")} of ${shown(command)}`]),
+    ...(mpi?.programs ?? []).map(
+      ({ ranks, command }): Row => ["", `${plural(ranks, "rank")} of ${shown(command)}`],
+    ),
     ["image", container?.image],
   ];
 }
@@ -43,12 +45,21 @@ export function describeSpec(spec: JobSpec): string[] {
     ...programRows(spec),
     ["user", spec.user],
     ["directory", spec.chdir],
-    ["needs", chunksOf(spec).map(({ count, resources }) => describeResources(resources, count)).join(" + ")],
+    [
+      "needs",
+      chunksOf(spec)
+        .map(({ count, resources }) => describeResources(resources, count))
+        .join(" + "),
+    ],
     ["placement", placement.filter(Boolean).join(", ")],
     ["time limit", spec.timeLimitMs === null ? "none" : formatDuration(spec.timeLimitMs)],
     ["pools", spec.pools.join(", ")],
     ["priority", spec.priority !== 0 && String(spec.priority)],
-    ["array", array && `${plural(arraySize(array), "task")}${array.maxRunning ? `, ${array.maxRunning} at a time` : ""}`],
+    [
+      "array",
+      array &&
+        `${plural(arraySize(array), "task")}${array.maxRunning ? `, ${array.maxRunning} at a time` : ""}`,
+    ],
     ["after", spec.after.map(({ jobId, outcome }) => `${jobId} (${outcome})`).join(", ")],
     ["output", spec.output],
     ["error", spec.error],

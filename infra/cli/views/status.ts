@@ -52,7 +52,8 @@ function usageTable(status: JobStatus, now: number): string[] {
   const share = (used: number | null, asked: number | null) =>
     used !== null && asked ? ` (${Math.round((100 * used) / asked)}%)` : "";
   const busy = usage.cpuPercent === null ? "" : `, ${Math.round(usage.cpuPercent)}% of one CPU`;
-  const gpuBusy = usage.gpuUtilisationPercent === null ? "" : `, ${Math.round(usage.gpuUtilisationPercent)}% busy`;
+  const gpuBusy =
+    usage.gpuUtilisationPercent === null ? "" : `, ${Math.round(usage.gpuUtilisationPercent)}% busy`;
   const devices = describeDevices(resources).join(", ");
   const rows: (string[] | false)[] = [
     ["", "USED", "ASKED"],
@@ -66,13 +67,21 @@ function usageTable(status: JobStatus, now: number): string[] {
       usage.cpuSeconds === null ? "unknown" : formatDuration(usage.cpuSeconds * SECOND_MS) + busy,
       describeCpus(resources) + each,
     ],
-    ["peak memory", size(usage.peakMemoryBytes) + share(usage.peakMemoryBytes, limit), limit ? size(limit) : "no limit"],
+    [
+      "peak memory",
+      size(usage.peakMemoryBytes) + share(usage.peakMemoryBytes, limit),
+      limit ? size(limit) : "no limit",
+    ],
     Boolean(resources.swapBytes || usage.peakSwapBytes) && [
       "peak swap",
       size(usage.peakSwapBytes),
       resources.swapBytes === null ? "the host's default" : size(resources.swapBytes) + each,
     ],
-    Boolean(resources.hugepageBytes) && ["huge pages", size(usage.peakHugepageBytes), size(resources.hugepageBytes) + each],
+    Boolean(resources.hugepageBytes) && [
+      "huge pages",
+      size(usage.peakHugepageBytes),
+      size(resources.hugepageBytes) + each,
+    ],
     devices !== "" && ["GPU memory", size(usage.peakGpuMemoryBytes) + gpuBusy, devices + each],
   ];
   return ["", ...columns(rows.filter((row) => row !== false))];
@@ -81,7 +90,8 @@ function usageTable(status: JobStatus, now: number): string[] {
 export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now: number): string[] {
   const { placement, usage, submittedAt, startedAt, endedAt } = status;
   const hits = Object.entries(usage.limitHits).filter(([, count]) => count > 0);
-  const listed = (label: string, values: string[]) => values.map((value, index): Row => [index === 0 ? label : "", value]);
+  const listed = (label: string, values: string[]) =>
+    values.map((value, index): Row => [index === 0 ? label : "", value]);
   const hidden = placement.length - MOST_MEMBERS_SHOWN;
   const head = labelled([
     ["job", status.id],
@@ -92,10 +102,16 @@ export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now
     ...(spec ? programRows(spec) : []),
     ["user", status.user && `${status.user}, of tenant ${status.tenant}`],
     ["pool", `${status.pool}${status.priority === 0 ? "" : `, priority ${status.priority}`}`],
-    ["needs", (startedAt === null || status.tasks !== null) && describeResources(status.resources, status.members)],
+    [
+      "needs",
+      (startedAt === null || status.tasks !== null) && describeResources(status.resources, status.members),
+    ],
     ["attempt", status.attempt > 1 && String(status.attempt)],
     ["submitted", formatTime(submittedAt)],
-    ["started", startedAt !== null && `${formatTime(startedAt)}, after ${formatDuration(startedAt - submittedAt)}`],
+    [
+      "started",
+      startedAt !== null && `${formatTime(startedAt)}, after ${formatDuration(startedAt - submittedAt)}`,
+    ],
     ["ended", endedAt !== null && formatTime(endedAt)],
     ...listed("placed on", placement.slice(0, MOST_MEMBERS_SHOWN).map(describeMember)),
     ["", hidden > 0 && `and ${hidden} more; --json lists all`],
@@ -105,4 +121,3 @@ export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now
   ]);
   return [...head, ...usageTable(status, now)];
 }
-

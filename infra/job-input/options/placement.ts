@@ -7,7 +7,9 @@ import type { JobOption, Reading } from "./option.ts";
 
 /** A bare name, as a Slurm feature is, asks for the value `true`. */
 export function parseLabels(items: readonly string[]): Record<string, string> {
-  return Object.fromEntries(items.map((item) => parsePair(item.includes("=") ? item : `${item}=true`, "rack=a")));
+  return Object.fromEntries(
+    items.map((item) => parsePair(item.includes("=") ? item : `${item}=true`, "rack=a")),
+  );
 }
 
 function parseNodes(text: string, { warn }: Reading): number {
@@ -46,27 +48,31 @@ export const PLACEMENT_OPTIONS: JobOption[] = [
   {
     names: ["pool", "partition", "pools"],
     short: "p",
-    value: "LIST", repeats: "list",
+    value: "LIST",
+    repeats: "list",
     help: "pools, in order of preference",
     read: (text) => ({ pools: parseList(text) }),
   },
   {
     names: ["label", "labels"],
-    value: "NAME=VALUE", repeats: "pairs",
+    value: "NAME=VALUE",
+    repeats: "pairs",
     help: "only hosts with this label",
     read: (text) => ({ labels: parseLabels([text]) }),
   },
   {
     names: ["host", "nodelist", "hosts"],
     short: "w",
-    value: "LIST", repeats: "list",
+    value: "LIST",
+    repeats: "list",
     help: "only these hosts, such as gpu-[01-04]",
     read: (text) => ({ hosts: parseHostList(text) }),
   },
   {
     names: ["exclude", "exclude-hosts"],
     short: "x",
-    value: "LIST", repeats: "list",
+    value: "LIST",
+    repeats: "list",
     help: "none of these hosts",
     read: (text) => ({ excludeHosts: parseHostList(text) }),
   },

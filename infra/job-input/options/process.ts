@@ -12,7 +12,9 @@ function parseSecret(text: string): Record<string, SecretRef> {
     /^(?:arn:[\w-]+:(secretsmanager|ssm):.+|(secretsmanager|ssm):(.+))$/s.exec(reference) ?? [];
   if (store === "ssm" || store === "secretsmanager") return { [variable]: { store, name } };
   // What was typed may be the secret itself, so it is not shown.
-  throw new InputError(`${quoted(variable)} needs a reference, not a value: ssm:NAME, secretsmanager:NAME or an ARN`);
+  throw new InputError(
+    `${quoted(variable)} needs a reference, not a value: ssm:NAME, secretsmanager:NAME or an ARN`,
+  );
 }
 
 function parseMount(text: string): Container["mounts"][number] {
@@ -28,7 +30,8 @@ function parseMount(text: string): Container["mounts"][number] {
 export const PROCESS_OPTIONS: JobOption[] = [
   {
     names: ["env"],
-    value: "NAME=VALUE", repeats: "pairs",
+    value: "NAME=VALUE",
+    repeats: "pairs",
     help: "set a variable; NAME alone copies yours",
     read: (text) =>
       /^\w+$/.test(text)
@@ -37,13 +40,15 @@ export const PROCESS_OPTIONS: JobOption[] = [
   },
   {
     names: ["export"],
-    value: "ALL|NONE|LIST", repeats: "list",
+    value: "ALL|NONE|LIST",
+    repeats: "list",
     help: "which of your variables it gets (default: PATH, locale and the like)",
     read: (text, { inDirective }) => parseExport(text, inDirective ? "basic" : undefined),
   },
   {
     names: ["secret", "secrets"],
-    value: "NAME=REF", repeats: "pairs",
+    value: "NAME=REF",
+    repeats: "pairs",
     help: "a variable that the host fetches: ssm:NAME or secretsmanager:NAME",
     read: (text) => ({ secrets: parseSecret(text) }),
   },
@@ -68,10 +73,16 @@ export const PROCESS_OPTIONS: JobOption[] = [
     help: "a file for stderr (default: with --output)",
     read: (error) => ({ error }),
   },
-  { names: ["user", "uid"], value: "NAME", help: "Unix user to run as (default: you)", read: (user) => ({ user }) },
+  {
+    names: ["user", "uid"],
+    value: "NAME",
+    help: "Unix user to run as (default: you)",
+    read: (user) => ({ user }),
+  },
   {
     names: ["step"],
-    value: "LINE", repeats: "list",
+    value: "LINE",
+    repeats: "list",
     help: "a command; steps run in turn until one fails",
     read: (line) => ({ steps: [line] }),
   },
@@ -83,7 +94,11 @@ export const PROCESS_OPTIONS: JobOption[] = [
 ];
 
 export const DRIVER_OPTIONS: JobOption[] = [
-  { names: ["mpi"], help: "launch with mpirun, one rank for each CPU", read: (text) => ({ mpi: parseYesNo(text) }) },
+  {
+    names: ["mpi"],
+    help: "launch with mpirun, one rank for each CPU",
+    read: (text) => ({ mpi: parseYesNo(text) }),
+  },
   {
     names: ["ranks"],
     value: "N",
@@ -92,17 +107,20 @@ export const DRIVER_OPTIONS: JobOption[] = [
   },
   {
     names: ["mpi-program"],
-    value: "RANKS:LINE", repeats: "list",
+    value: "RANKS:LINE",
+    repeats: "list",
     help: "another program in the same launch, such as '3:./worker -v'",
     read(text) {
       const [, ranks, line] = /^\s*(\d+):(.+)$/s.exec(text) ?? [];
-      if (!ranks || !line) throw new InputError(`${quoted(text)} needs ranks and a command, such as 3:./worker`);
+      if (!ranks || !line)
+        throw new InputError(`${quoted(text)} needs ranks and a command, such as 3:./worker`);
       return { programs: [{ ranks: parsePositive(ranks), command: splitWords(line, "command") }] };
     },
   },
   {
     names: ["mpi-option"],
-    value: "WORDS", repeats: "list",
+    value: "WORDS",
+    repeats: "list",
     help: "passed to mpirun, such as '--mca btl self,tcp'",
     read: (text) => ({ mpiOptions: splitWords(text, "command") }),
   },
@@ -114,7 +132,8 @@ export const DRIVER_OPTIONS: JobOption[] = [
   },
   {
     names: ["mount", "mounts"],
-    value: "SOURCE[:TARGET][:ro]", repeats: "list",
+    value: "SOURCE[:TARGET][:ro]",
+    repeats: "list",
     help: "a host path in the container",
     read: (text) => ({ mounts: [parseMount(text)] }),
   },

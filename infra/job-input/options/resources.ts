@@ -15,17 +15,22 @@ export function parseGpus(text: string, field: "gpus" | "totalGpus" | "gpusPerTa
   if (at < 0) return { [field]: count };
   const model = text.slice(0, at);
   if (/[,:]/.test(model)) throw new InputError(`${quoted(text)} asks for several kinds of GPU; name one`);
-  return MIG_PROFILE.test(model) ? { mig: { count, profile: model } } : { [field]: count, gpuModels: [model] };
+  return MIG_PROFILE.test(model)
+    ? { mig: { count, profile: model } }
+    : { [field]: count, gpuModels: [model] };
 }
 
 /** `1g.10gb` or `20G`, then `:COUNT` for more than one. */
 function parseMig(text: string): JobDraft {
   const [kind = "", count = "1", extra] = text.trim().split(":");
-  if (extra === undefined && MIG_PROFILE.test(kind)) return { mig: { count: parsePositive(count), profile: kind } };
+  if (extra === undefined && MIG_PROFILE.test(kind))
+    return { mig: { count: parsePositive(count), profile: kind } };
   if (extra === undefined && /^[\d.]+\s*[kmgt]i?b?$/i.test(kind)) {
     return { mig: { count: parsePositive(count), minMemoryBytes: parseSize(kind) } };
   }
-  throw new InputError(`${quoted(text)} is neither a MIG profile nor a size; write 1g.10gb, 20G or 1g.10gb:2`);
+  throw new InputError(
+    `${quoted(text)} is neither a MIG profile nor a size; write 1g.10gb, 20G or 1g.10gb:2`,
+  );
 }
 
 export const RESOURCE_OPTIONS: JobOption[] = [
@@ -51,7 +56,12 @@ export const RESOURCE_OPTIONS: JobOption[] = [
       return { memoryBytes: parseMemory(withSlurmUnit(text, "M", reading)) };
     },
   },
-  { names: ["swap"], value: "SIZE", help: "swap, beside memory", read: (text) => ({ swapBytes: parseSize(text) }) },
+  {
+    names: ["swap"],
+    value: "SIZE",
+    help: "swap, beside memory",
+    read: (text) => ({ swapBytes: parseSize(text) }),
+  },
   {
     names: ["vmem"],
     value: "SIZE",
@@ -73,7 +83,8 @@ export const RESOURCE_OPTIONS: JobOption[] = [
   },
   {
     names: ["gpu-model", "gpu-models"],
-    value: "LIST", repeats: "list",
+    value: "LIST",
+    repeats: "list",
     help: "GPU models to allow, such as A100,H100",
     read: (text) => ({ gpuModels: parseList(text) }),
   },
@@ -92,7 +103,8 @@ export const RESOURCE_OPTIONS: JobOption[] = [
   },
   {
     names: ["rlimit", "rlimits"],
-    value: "NAME=SOFT[:HARD]", repeats: "pairs",
+    value: "NAME=SOFT[:HARD]",
+    repeats: "pairs",
     help: "a limit on each process, such as nofile=4096",
     read: (text) => ({ rlimits: parseRlimits(text) }),
   },

@@ -5,7 +5,13 @@ import { parseSigned, parseTimeLimit, parseYesNo } from "../values.ts";
 import { type JobOption, withSlurmUnit } from "./option.ts";
 
 export const SCHEDULING_OPTIONS: JobOption[] = [
-  { names: ["name", "job-name"], short: "J", value: "TEXT", help: "a name for people", read: (name) => ({ name }) },
+  {
+    names: ["name", "job-name"],
+    short: "J",
+    value: "TEXT",
+    help: "a name for people",
+    read: (name) => ({ name }),
+  },
   {
     names: ["id"],
     value: "ID",
@@ -43,7 +49,8 @@ export const SCHEDULING_OPTIONS: JobOption[] = [
   },
   {
     names: ["after"],
-    value: "[HOW:]ID", repeats: "list",
+    value: "[HOW:]ID",
+    repeats: "list",
     help: "wait until that job ends: ok (default), not-ok or any",
     read: (text) => ({ after: parseDependencies(text, "ok") }),
   },
@@ -52,5 +59,10 @@ export const SCHEDULING_OPTIONS: JobOption[] = [
     help: "run again elsewhere if its host is lost",
     read: (text) => ({ requeue: parseYesNo(text) }),
   },
-  { names: ["hold"], short: "H", help: "start as HELD, until released", read: (text) => ({ hold: parseYesNo(text) }) },
+  {
+    names: ["hold"],
+    short: "H",
+    help: "start as HELD, until released",
+    read: (text) => ({ hold: parseYesNo(text) }),
+  },
 ];

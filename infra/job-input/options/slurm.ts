@@ -2,7 +2,15 @@ import { InputError } from "../../../shared/input-error.ts";
 import { quoted } from "../../../shared/text.ts";
 import { parseDependencies } from "../dependencies.ts";
 import { extend, type JobDraft } from "../draft.ts";
-import { parseChoice, parseInteger, parseList, parseMemory, parsePositive, parseSigned, parseYesNo } from "../values.ts";
+import {
+  parseChoice,
+  parseInteger,
+  parseList,
+  parseMemory,
+  parsePositive,
+  parseSigned,
+  parseYesNo,
+} from "../values.ts";
 import { type JobOption, withSlurmUnit } from "./option.ts";
 import { parseLabels } from "./placement.ts";
 import { parseGpus } from "./resources.ts";
@@ -23,7 +31,12 @@ function parseConstraint(text: string): JobDraft {
 
 /** Slurm's flags that are more than another spelling of one of Berth's. */
 export const SLURM_OPTIONS: JobOption[] = [
-  { names: ["cpus-per-task"], short: "c", value: "N", read: (text) => ({ cpusPerTask: parsePositive(text) }) },
+  {
+    names: ["cpus-per-task"],
+    short: "c",
+    value: "N",
+    read: (text) => ({ cpusPerTask: parsePositive(text) }),
+  },
   { names: ["ntasks"], short: "n", value: "N", read: (text) => ({ tasks: parsePositive(text) }) },
   {
     names: ["ntasks-per-node", "tasks-per-node"],
@@ -39,7 +52,12 @@ export const SLURM_OPTIONS: JobOption[] = [
   { names: ["gpus-per-node"], value: "N", read: (text) => parseGpus(text, "gpus") },
   { names: ["gpus-per-task"], value: "N", read: (text) => parseGpus(text, "gpusPerTask") },
   { names: ["constraint"], short: "C", value: "FEATURES", read: parseConstraint },
-  { names: ["dependency"], short: "d", value: "LIST", read: (text) => ({ after: parseDependencies(text, "any") }) },
+  {
+    names: ["dependency"],
+    short: "d",
+    value: "LIST",
+    read: (text) => ({ after: parseDependencies(text, "any") }),
+  },
   { names: ["nice"], value: "N", read: (text) => ({ priority: 0 - parseSigned(text) }) },
   { names: ["no-requeue"], read: (text) => ({ requeue: !parseYesNo(text) }) },
   {
