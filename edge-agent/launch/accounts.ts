@@ -1,0 +1,89 @@
+import { readFileSync } from "node:fs";
+import { stat } from "node:fs/promises";
+import { userInfo } from "node:os";
+import { quoted } from "../../shared/text.ts";
+import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
+import { type Account, StartFailure, type ToolResult } from "../drivers/driver.ts";
+import { commandScript } from "./script.ts";
+import { findTool, runTool, type ToolOptions, tool } from "./tools.ts";
+
+export const USER_PATH = "/usr/local/bin:/usr/bin:/bin";
+const NO_SUCH_KEY = 2;
+
+export const ownUid = process.geteuid?.() ?? 0;
+
+async function passwdLines(name: string): Promise<string> {
+  const getent = findTool("getent");
+  if (getent === null) return readFileSync("/etc/passwd", "utf8");
+  const { exitCode, stdout, stderr } = await runTool([getent, "passwd", name], { timeoutMs: 20 * SECOND_MS });
+  if (exitCode === 0 || exitCode === NO_SUCH_KEY) return stdout;
+  throw new StartFailure("host", `cannot look up user ${name}: ${stderr.trim() || "getent did not answer"}`);
+}
+
+function ownAccount(): Account | null {
+  try {
+    const { username, uid, gid, homedir, shell } = userInfo();
+    return { name: username, uid, gid, home: homedir, shell: shell || "/bin/sh" };
+  } catch {
+    return null;
+  }
+}
+
+async function lookUp(name: string): Promise<Account> {
+  const own = ownAccount();
+  if (own?.name === name) return own;
+  // getent also takes a uid, which would get round a list of allowed names.
+  const entry = (await passwdLines(name))
+    .split("\n")
+    .map((line) => line.split(":"))
+    .find(([entryName]) => entryName === name);
+  if (!entry) throw new StartFailure("user", `there is no user ${quoted(name)} on this host`);
+  const [, , uid, gid, , home, shell] = entry;
+  return { name, uid: Number(uid), gid: Number(gid), home: home || "/", shell: shell || "/bin/sh" };
+}
+
+export interface KnownAccount {
+  account: Account;
+  /** The home directory, or `/` for an account without one. */
+  startDirectory: string;
+}
+
+const recent = new Map<string, Promise<KnownAccount>>();
+
+/** Answers are kept for a minute, since a directory service can take longer than a short job. */
+export function findAccount(name: string): Promise<KnownAccount> {
+  const kept = recent.get(name);
+  if (kept) return kept;
+  const answer = lookUp(name).then(async (account) => ({
+    account,
+    startDirectory: await stat(account.home).then(
+      () => account.home,
+      () => "/",
+    ),
+  }));
+  recent.set(name, answer);
+  answer.then(
+    () => setTimeout(() => recent.delete(name), MINUTE_MS).unref(),
+    () => recent.delete(name),
+  );
+  return answer;
+}
+
+/** What to put before a command so that it runs as the account, with its groups. */
+export function becomeUser({ uid, gid }: Account): string[] {
+  return uid === ownUid ? [] : [tool("setpriv"), `--reuid=${uid}`, `--regid=${gid}`, "--init-groups"];
+}
+
+export function loginEnvironment({ name, home, shell }: Account): Record<string, string> {
+  return { HOME: home, USER: name, LOGNAME: name, SHELL: shell, PATH: USER_PATH };
+}
+
+/** The environment travels on stdin, so that no process sees it while still root. */
+export function runAsUser(
+  account: Account,
+  argv: readonly string[],
+  { env, ...options }: Omit<ToolOptions, "input">,
+): Promise<ToolResult> {
+  const input = commandScript(argv, { ...loginEnvironment(account), ...env });
+  return runTool([...becomeUser(account), "/bin/sh", "-s"], { ...options, input });
+}

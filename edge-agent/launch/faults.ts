@@ -1,0 +1,36 @@
+import { quoted } from "../../shared/text.ts";
+import type { NotStarted } from "../core/ports.ts";
+import type { LaunchRecord } from "./launch-record.ts";
+import type { ScriptPlan } from "./script.ts";
+
+/** Why a launch never reached its program. */
+export function launchFault(record: LaunchRecord, plan: ScriptPlan, user: string, hasRlimits: boolean): NotStarted {
+  const { fault, complaint, exitCode } = record;
+  const program = plan.steps[0]?.[0] ?? "";
+  const byUser = (reason: string): NotStarted => ({ failure: "user", reason });
+  const systemError = complaint.split(": ").at(-1);
+  switch (fault) {
+    case "no-directory":
+      return byUser(`the working directory ${quoted(plan.directory)} does not exist, or ${user} cannot reach it`);
+    case "closed-directory":
+      return byUser(`${user} may not enter the working directory ${quoted(plan.directory)}`);
+    case "stdout":
+    case "stderr": {
+      const redirect = plan[fault];
+      const path = typeof redirect === "object" ? (redirect?.path ?? "") : "";
+      return byUser(`${user} cannot write ${fault} to ${quoted(path)}: ${systemError}`);
+    }
+    case "missing":
+      return byUser(
+        `the program ${quoted(program)} was not found${program.includes("/") ? "" : ` on PATH (${plan.env.PATH})`}`,
+      );
+    case "unrunnable":
+      return byUser(`the program ${quoted(program)} is not a file that ${user} may execute`);
+    case "cgroup":
+      return { failure: "host", reason: `cannot enter the job's cgroup: ${complaint}` };
+  }
+  const cause = complaint || `its shell ended with status ${exitCode ?? "unknown"}`;
+  return hasRlimits
+    ? byUser(`cannot start under the job's rlimits: ${cause}`)
+    : { failure: "host", reason: `cannot launch the job: ${cause}` };
+}

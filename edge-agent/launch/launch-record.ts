@@ -1,0 +1,47 @@
+import type { ProcessId } from "../proc.ts";
+
+/** What the agent, the launcher and the job's first shell have noted of one launch, a line at a time. */
+export interface LaunchRecord {
+  launcher: (ProcessId & { bootId: string }) | null;
+  launchedAt: number | null;
+  /** Set just before the program's first instruction; 0 for an idle member. */
+  mainPid: number | null;
+  fault: string | null;
+  step: number | null;
+  exitCode: number | null;
+  /** Of the processes that were waited for. */
+  cpuSeconds: number | null;
+  /** The epilogue has run. */
+  finished: boolean;
+  /** The last complaint of a tool on the way to the program. */
+  complaint: string;
+}
+
+const TIMES = /^(\d+)m([\d.]+)s (\d+)m([\d.]+)s$/;
+
+export function parseLaunchRecord(text: string): LaunchRecord {
+  // What follows the last newline is still being written.
+  const lines = text.split("\n").slice(0, -1);
+  const words = (mark: string) =>
+    lines
+      .findLast((line) => line.startsWith(`@${mark} `))
+      ?.split(" ")
+      .slice(1);
+  const number = (mark: string) => {
+    const word = words(mark)?.[0] ?? "";
+    return /^\d{1,15}$/.test(word) ? Number(word) : null;
+  };
+  const [pid, startTicks, bootId] = /^@launcher (\d+) (\d+) (\S+)$/.exec(lines[0] ?? "")?.slice(1) ?? [];
+  const times = TIMES.exec(lines.findLast((line) => TIMES.test(line)) ?? "");
+  return {
+    launcher: bootId ? { pid: Number(pid), startTicks: Number(startTicks), bootId } : null,
+    launchedAt: number("at"),
+    mainPid: number("started"),
+    fault: words("failed")?.[0] ?? null,
+    step: number("step"),
+    exitCode: number("exit"),
+    cpuSeconds: times?.slice(1).reduce((sum, part, index) => sum + Number(part) * (index % 2 ? 1 : 60), 0) ?? null,
+    finished: number("finished") !== null,
+    complaint: lines.findLast((line) => line !== "" && !line.startsWith("@") && !TIMES.test(line)) ?? "",
+  };
+}

@@ -1,0 +1,49 @@
+import { grantsSecret, type RunCommand } from "../../events/commands.ts";
+import type { SecretRef } from "../../events/job-spec.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { quoted } from "../../shared/text.ts";
+import { StartFailure } from "../drivers/driver.ts";
+import { isShellVariable } from "./script.ts";
+
+/** Undefined for a secret that is not text. */
+export type SecretReader = (secret: SecretRef, stopped: AbortSignal) => Promise<string | undefined>;
+
+const USER_FAULTS = /NotFound|^Validation|^Invalid(Parameter|Request)/;
+const SITE_FAULTS = /^AccessDenied|^DecryptionFailure|^InvalidKeyId/;
+
+function failureOf(error: unknown): StartFailure["failure"] {
+  const name = error instanceof Error ? error.name : "";
+  if (USER_FAULTS.test(name)) return "user";
+  return SITE_FAULTS.test(name) ? "unknown" : "host";
+}
+
+/** The job's secret variables. Nothing is fetched unless the tenant's grant covers every one. */
+export async function resolveSecrets(
+  { spec, grant, ref }: RunCommand,
+  read: SecretReader,
+  stopped: AbortSignal,
+): Promise<Record<string, string>> {
+  const wanted = Object.entries(spec.secrets);
+  for (const [variable, { name }] of wanted) {
+    if (!grantsSecret(grant, name)) {
+      throw new StartFailure("user", `tenant ${ref.tenant} may not read the secret ${quoted(name)}`);
+    }
+    // Any other name would put the value in an argument list.
+    if (!isShellVariable(variable)) {
+      throw new StartFailure("user", `a secret cannot go in ${quoted(variable)}; use a plain name such as API_KEY`);
+    }
+  }
+  const fetchOne = async ([variable, secret]: [string, SecretRef]) => {
+    const shown = `the secret ${quoted(secret.name)} in ${secret.store}`;
+    const value = await read(secret, stopped).catch((error: unknown) => {
+      const kind = error instanceof Error && error.name !== "Error" ? `${error.name}: ` : "";
+      throw new StartFailure(failureOf(error), `cannot read ${shown}: ${kind}${messageOf(error)}`);
+    });
+    if (value === undefined || value.includes("\0")) {
+      throw new StartFailure("user", `${shown} is binary, so it cannot be a variable's value`);
+    }
+    return [variable, value] as const;
+  };
+  return Object.fromEntries(await mapLimited(wanted, fetchOne, 4));
+}

@@ -1,0 +1,162 @@
+import { appendFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
+import { truncate } from "node:fs/promises";
+import { join } from "node:path";
+import { logPrefix, type Stream } from "../../events/connection.ts";
+import { type MemberRef, memberKey } from "../../events/names.ts";
+import type { ShippedOutput } from "../../events/usage.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
+import type { Log } from "../core/ports.ts";
+import type { Account } from "../drivers/driver.ts";
+import { runAsUser } from "../launch/accounts.ts";
+import type { ScriptPlan } from "../launch/script.ts";
+import { Mirror } from "./mirror.ts";
+import { type PutChunk, StreamShipper, sizeOf } from "./stream-shipper.ts";
+
+export interface OutputSettings {
+  host: string;
+  /** The most of a stream that is shipped, and the most that the job directory keeps. */
+  capBytes: number;
+  keepBytes: number;
+  /** Names the ended members whose output is still to be shipped. */
+  backlogDirectory: string;
+  put: PutChunk;
+  log: Log;
+}
+
+const FLUSH_MS = 10 * SECOND_MS;
+/** With less free than this, the job directory keeps only what is shipped. */
+const LOW_DISK_BYTES = 512 * MiB;
+
+async function within<T>(ms: number, work: Promise<T>): Promise<T | null> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<null>((resolve) => {
+    timer = setTimeout(resolve, ms, null);
+  });
+  return Promise.race([work, late]).finally(() => clearTimeout(timer));
+}
+
+/** A member's two streams, from its files to the log bucket. */
+export class MemberOutput {
+  private readonly streams: Record<Stream, StreamShipper>;
+  private mirrors: Mirror[] = [];
+  private namedStderr: { path: string; account: Account } | null = null;
+  private shipping: Promise<boolean> | null = null;
+  private readonly openedAt = Date.now();
+  private shipAt = 0;
+  private warned = false;
+  private readonly trimming = new Set<string>();
+
+  constructor(
+    private readonly ref: MemberRef,
+    directory: string,
+    private readonly settings: OutputSettings,
+  ) {
+    const { host, capBytes, put } = settings;
+    const shipper = (stream: Stream) =>
+      new StreamShipper(join(directory, stream), logPrefix(host, ref, stream), capBytes, put);
+    this.streams = { stdout: shipper("stdout"), stderr: shipper("stderr") };
+  }
+
+  /** Follows the files that the job named. */
+  mirror({ stdout, stderr }: Pick<ScriptPlan, "stdout" | "stderr">, account: Account): void {
+    // One byte past the cap shows that there was more.
+    const mirror = (path: string, stream: Stream) =>
+      new Mirror(path, this.streams[stream].path, account, this.settings.capBytes + 1);
+    this.mirrors = [
+      ...(stdout ? [mirror(stdout.path, "stdout")] : []),
+      ...(stderr && stderr !== "stdout" ? [mirror(stderr.path, "stderr")] : []),
+    ];
+    const named = stderr === "stdout" ? stdout : stderr;
+    this.namedStderr = named && { path: named.path, account };
+  }
+
+  /** Ships what is new, if that is due. Returns whether the files call for another look soon. */
+  poll(now: number): boolean {
+    for (const mirror of this.mirrors) mirror.follow();
+    let behind = false;
+    let large = false;
+    for (const stream of Object.values(this.streams)) {
+      const size = sizeOf(stream.path);
+      behind ||= stream.isBehind(size);
+      if (size <= this.settings.capBytes + 1) continue;
+      large = true;
+      this.trim(stream.path, size);
+    }
+    if (behind && now >= this.shipAt && !this.shipping) {
+      // Each chunk is a billed request, so an older job's output is gathered for longer.
+      this.shipAt = now + Math.min((now - this.openedAt) / 50, 5 * SECOND_MS);
+      void this.ship();
+    }
+    return behind || large;
+  }
+
+  async addToStderr(line: string): Promise<void> {
+    const named = this.namedStderr;
+    if (!named) return appendFileSync(this.streams.stderr.path, `${line}\n`);
+    const argv = ["/bin/sh", "-c", 'printf "%s\\n" "$1" >>"$0"', named.path, line];
+    await runAsUser(named.account, argv, { timeoutMs: FLUSH_MS });
+  }
+
+  /** Null if the bucket could not be reached in time; shipping then goes on, after a restart too. */
+  async flush(): Promise<ShippedOutput | null> {
+    await within(FLUSH_MS, Promise.all(this.mirrors.map((mirror) => mirror.finish(FLUSH_MS))));
+    this.mirrors = [];
+    const { stdout, stderr } = this.streams;
+    for (const { path } of [stdout, stderr]) this.trim(path, sizeOf(path));
+    const twice = async () => {
+      await this.shipping;
+      return (await this.ship()) || this.ship();
+    };
+    if (await within(FLUSH_MS, twice())) {
+      const truncated = stdout.truncated || stderr.truncated;
+      return { stdoutBytes: stdout.shippedBytes, stderrBytes: stderr.shippedBytes, truncated };
+    }
+    void this.shipLater();
+    return null;
+  }
+
+  async shipLater(): Promise<void> {
+    const marker = join(this.settings.backlogDirectory, memberKey(this.ref));
+    try {
+      writeFileSync(marker, "");
+    } catch {
+      // Without it, shipping lasts only as long as this agent.
+    }
+    for (let waitMs = SECOND_MS; !(await this.ship()); waitMs = Math.min(2 * waitMs, MINUTE_MS / 2)) {
+      await new Promise((resolve) => setTimeout(resolve, waitMs));
+    }
+    rmSync(marker, { force: true });
+  }
+
+  private ship(): Promise<boolean> {
+    this.shipping ??= Promise.allSettled(Object.values(this.streams).map((stream) => stream.catchUp())).then(
+      (outcomes) => {
+        this.shipping = null;
+        const failed = outcomes.find((outcome) => outcome.status === "rejected");
+        if (!failed) return true;
+        this.shipAt = Date.now() + 2 * SECOND_MS;
+        if (!this.warned) {
+          const fields = { member: memberKey(this.ref), error: messageOf(failed.reason) };
+          this.settings.log.warn(fields, "cannot ship output; trying again");
+        }
+        this.warned = true;
+        return false;
+      },
+    );
+    return this.shipping;
+  }
+
+  /** Cuts a flood back, so that it cannot fill the disk. The job appends, so it does not notice. */
+  private trim(path: string, size: number): void {
+    const { capBytes, keepBytes } = this.settings;
+    if (this.trimming.has(path) || size <= capBytes + 1) return;
+    const { bavail, bsize } = statfsSync(path);
+    const most = Math.max(capBytes + 1, bavail * bsize < LOW_DISK_BYTES ? 0 : keepBytes);
+    if (size <= most) return;
+    this.trimming.add(path);
+    void truncate(path, most)
+      .catch(() => {})
+      .then(() => this.trimming.delete(path));
+  }
+}

@@ -1,0 +1,57 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { appendFileSync } from "node:fs";
+import type { Account } from "../drivers/driver.ts";
+import { becomeUser } from "../launch/accounts.ts";
+import { SYSTEM_PATH, tool } from "../launch/tools.ts";
+import { sizeOf } from "./stream-shipper.ts";
+
+/** Reading a pipe or a device would take the output away from its real reader. */
+const READ_PLAIN_FILE = '[ -f "$0" ] && exec "$@" "$0"';
+
+/** Copies the start of a file that the job named into the job directory. Only its user ever opens that path. */
+export class Mirror {
+  private reader: ChildProcess | null = null;
+  private done: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly source: string,
+    private readonly copy: string,
+    private readonly account: Account,
+    private readonly mostBytes: number,
+  ) {}
+
+  follow(): void {
+    if (!this.reader) this.read(["-f", `--pid=${process.pid}`]);
+  }
+
+  /** Copies the rest, and stops. */
+  async finish(timeoutMs: number): Promise<void> {
+    this.reader?.kill("SIGKILL");
+    await this.done;
+    this.read([]);
+    const timer = setTimeout(() => this.reader?.kill("SIGKILL"), timeoutMs);
+    await this.done;
+    clearTimeout(timer);
+  }
+
+  private read(options: string[]): void {
+    let copied = sizeOf(this.copy);
+    if (copied >= this.mostBytes) return;
+    const tail = [tool("tail"), "-c", `+${copied + 1}`, ...options];
+    const [program = "", ...args] = [...becomeUser(this.account), "/bin/sh", "-c", READ_PLAIN_FILE, this.source, ...tail];
+    const reader = spawn(program, args, { cwd: "/", env: { PATH: SYSTEM_PATH }, stdio: ["ignore", "pipe", "ignore"] });
+    this.reader = reader;
+    this.done = new Promise((resolve) => reader.on("close", resolve).on("error", resolve));
+    reader.stdout?.on("data", (data: Buffer) => {
+      try {
+        appendFileSync(this.copy, data.subarray(0, this.mostBytes - copied));
+        copied += data.length;
+        if (copied < this.mostBytes) return;
+      } catch {
+        // The disk is full; `finish` tries again from where the copy ends.
+      }
+      reader.kill("SIGKILL");
+      reader.stdout.destroy();
+    });
+  }
+}

@@ -1,0 +1,86 @@
+import { closeSync, openSync, readFileSync, readSync, statSync, writeFileSync } from "node:fs";
+import { logChunkKey } from "../../events/connection.ts";
+import { MiB } from "../../shared/units.ts";
+
+export type PutChunk = (key: string, body: Buffer) => Promise<void>;
+
+const CHUNK_BYTES = MiB;
+const UPLOADS_AT_ONCE = 8;
+
+let uploads = 0;
+const queued: (() => void)[] = [];
+
+/** Bounds the memory in chunks, however many jobs flood their output. */
+async function inTurn(work: () => Promise<void>): Promise<void> {
+  if (uploads < UPLOADS_AT_ONCE) uploads++;
+  else await new Promise<void>((resolve) => queued.push(resolve));
+  try {
+    await work();
+  } finally {
+    const next = queued.shift();
+    if (next) next();
+    else uploads--;
+  }
+}
+
+export function sizeOf(path: string): number {
+  return statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+/** Copies one output file to the log bucket as it grows, up to a cap. */
+export class StreamShipper {
+  shippedBytes = 0;
+  /** The next byte's place in the file. It is behind `shippedBytes` once the job has emptied the file. */
+  private position = 0;
+
+  constructor(
+    readonly path: string,
+    private readonly prefix: string,
+    private readonly capBytes: number,
+    private readonly put: PutChunk,
+  ) {
+    if (sizeOf(`${path}.shipped`) === 0) return;
+    const [, shipped, position] = /^(\d+) (\d+)/.exec(readFileSync(`${path}.shipped`, "utf8")) ?? [];
+    this.shippedBytes = Number(shipped ?? 0);
+    this.position = Number(position ?? 0);
+  }
+
+  get truncated(): boolean {
+    return this.shippedBytes >= this.capBytes && sizeOf(this.path) > this.position;
+  }
+
+  isBehind(size = sizeOf(this.path)): boolean {
+    // Opening /dev/stdout with > empties the file.
+    if (size < this.position) this.position = 0;
+    return size > this.position && this.shippedBytes < this.capBytes;
+  }
+
+  /** Ships what the file holds now. One call at a time. */
+  async catchUp(): Promise<void> {
+    const size = sizeOf(this.path);
+    while (this.position < size && this.isBehind()) await inTurn(() => this.shipChunk());
+  }
+
+  private async shipChunk(): Promise<void> {
+    const waiting = Math.max(0, sizeOf(this.path) - this.position);
+    const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, waiting, this.capBytes - this.shippedBytes));
+    const file = openSync(this.path, "r");
+    let length: number;
+    try {
+      length = readSync(file, buffer, 0, buffer.length, this.position);
+    } finally {
+      closeSync(file);
+    }
+    if (length === 0) return;
+    await this.put(logChunkKey(this.prefix, this.shippedBytes), buffer.subarray(0, length));
+    this.shippedBytes += length;
+    this.position += length;
+    try {
+      // In place and of one length, so that it needs no new space and is never seen empty.
+      const text = `${this.shippedBytes} ${this.position}`.padEnd(40);
+      writeFileSync(`${this.path}.shipped`, text, { flag: this.shippedBytes === length ? "w" : "r+" });
+    } catch {
+      // After a restart, the chunks since the last note are sent again.
+    }
+  }
+}
