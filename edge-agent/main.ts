@@ -12,6 +12,20 @@ const program = new Command("berth-agent")
   .exitOverride();
 
 program
+  .command("run")
+  .description("Run the agent. Stopping it leaves jobs running, and the next one adopts them.")
+  .option("-c, --config <file>", "the agent's config (default: /etc/berth/agent.yaml)")
+  .action(async (options) => (await import("./run-command.ts")).runAgent(options, manifest.version));
+
+program
+  .command("attach")
+  .description("Move a process, such as a login shell, into a running job's cgroup and rlimits.")
+  .argument("<job>", "the job's id, or TENANT.ID")
+  .argument("<pid>", "a process of the job's user")
+  .option("-c, --config <file>", "the agent's config (default: /etc/berth/agent.yaml)")
+  .action(async (job, pid, options) => (await import("./attach-command.ts")).runAttach(job, pid, options));
+
+program
   .command("inventory")
   .description("Print this host's hardware, as found.")
   .option("--root <dir>", "read sys and proc under this directory, such as another machine's copy")

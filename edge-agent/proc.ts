@@ -11,6 +11,9 @@ export interface ProcessStat extends ProcessId {
   name: string;
   state: string;
   parentPid: number;
+  session: number;
+  /** User and system time, with that of the children it has waited for. */
+  cpuTicks: number;
   kernelThread: boolean;
   threads: number;
 }
@@ -34,6 +37,8 @@ export function parseStat(text: string): ProcessStat | null {
     name: text.slice(open + 1, close),
     state: fields[0] ?? "",
     parentPid: field(4),
+    session: field(6),
+    cpuTicks: field(14) + field(15) + field(16) + field(17),
     kernelThread: (field(9) & PF_KTHREAD) !== 0,
     threads: field(20),
     startTicks: field(22),

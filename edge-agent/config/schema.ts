@@ -51,6 +51,8 @@ export const Settings = section({
     killTimeout: Interval.default(10 * SECOND_MS),
     /** The most of each output stream that is shipped to the log bucket. */
     outputCap: Size.default(64 * MiB),
+    /** The most of each stream that a job's directory keeps. Files named with `--output` have no such bound. */
+    outputKeep: Size.default(1024 * MiB),
     /** How long an ended job's directory is kept. */
     retention: Duration.default(7 * DAY_MS),
     prologue: Hook.nullable().default(null),

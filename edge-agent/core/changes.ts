@@ -28,11 +28,11 @@ async function reallocate(record: MemberRecord, { allocation, suspended }: RunCo
   const before = state.suspendedAt === null ? state.allocation : null;
   holdings.set(key, spanning(before ?? allocation, allocation), suspended);
   try {
-    const refusal = await machine.reshape(key, allocation);
-    if (refusal) return refusal;
+    const outcome = await machine.reshape(key, allocation);
+    if ("refusal" in outcome) return outcome.refusal;
     if (resuming) await machine.freeze(key, false);
     const suspendedMs = state.suspendedMs + Math.max(0, clock.now() - (state.suspendedAt ?? 0));
-    record.update({ allocation, ...(resuming && { suspendedAt: null, suspendedMs }) });
+    record.update({ allocation, unenforced: outcome.unenforced, ...(resuming && { suspendedAt: null, suspendedMs }) });
     return null;
   } finally {
     record.hold();

@@ -12,7 +12,7 @@ export class Health {
 
   constructor(
     private readonly ports: Pick<Ports, "machine" | "clock" | "log">,
-    private readonly healAfterMs: number,
+    private readonly healAfterMs: number | null,
     private readonly changed: () => void,
   ) {}
 
@@ -22,7 +22,7 @@ export class Health {
     else this.troubles.set(subject, reason);
     this.cancelHealing?.();
     if (this.troubles.size > 0) this.drain([...this.troubles.values()].join("; "));
-    else this.cancelHealing = this.ports.clock.after(this.healAfterMs, () => this.drain(null));
+    else if (this.healAfterMs !== null) this.cancelHealing = this.ports.clock.after(this.healAfterMs, () => this.drain(null));
   }
 
   /** Kills and removes each cgroup that no live member accounts for. */

@@ -8,7 +8,8 @@ export const MOST_MESSAGE_BYTES = 240 * KiB;
 const LAZY_MS = SECOND_MS;
 
 export function retryDelayMs(failures: number): number {
-  return Math.min(50 * 2 ** failures, 5 * SECOND_MS);
+  // Quick for a minute, in which most restarts and blips end; then easy on a service that is down.
+  return failures < 60 ? Math.min(50 * 2 ** failures, SECOND_MS) : 5 * SECOND_MS;
 }
 
 export function jsonBytes(value: unknown): number {

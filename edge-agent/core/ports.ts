@@ -83,8 +83,8 @@ export interface Machine {
   hasProcesses(key: string): boolean;
   /** `cpuPercent` is left to the caller. */
   usage(key: string): Usage;
-  /** Returns why it cannot be done, having changed nothing; or null. */
-  reshape(key: string, allocation: Allocation): Promise<string | null>;
+  /** A refusal has changed nothing. */
+  reshape(key: string, allocation: Allocation): Promise<{ refusal: string } | { unenforced: string[] }>;
   /** Pins every member that holds no CPUs to these, now and from now on. */
   share(cpus: readonly number[]): void;
   freeze(key: string, frozen: boolean): Promise<void>;
@@ -119,8 +119,8 @@ export interface Settings {
   discoveryMs: number;
   /** How often to look for orphans. */
   healthMs: number;
-  /** How long a host that drained itself must stay clean before it takes jobs again. */
-  healAfterMs: number;
+  /** How long a host that drained itself must stay clean before it takes jobs again; null, until a restart. */
+  healAfterMs: number | null;
 }
 
 export interface Ports {

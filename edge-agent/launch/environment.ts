@@ -56,6 +56,7 @@ function batchVariables(own: Record<string, string>, { spec, allocation }: RunCo
     PBS_JOBNAME: own.BERTH_JOB_NAME,
     PBS_ARRAY_ID: own.BERTH_ARRAY_ID,
     PBS_ARRAY_INDEX: own.BERTH_ARRAY_INDEX,
+    PBS_ARRAYID: own.BERTH_ARRAY_INDEX,
     PBS_NODEFILE: own.BERTH_NODE_FILE,
     PBS_NODENUM: own.BERTH_NODE_RANK,
     PBS_O_WORKDIR: spec.env.PBS_O_WORKDIR ?? places.workingDirectory,

@@ -96,6 +96,13 @@ export class JobDirectory {
     }
   }
 
+  /** Starts its retention time. */
+  retire(): void {
+    if (!fs.existsSync(this.path)) return;
+    const now = new Date();
+    fs.utimesSync(this.path, now, now);
+  }
+
   note(line: string): void {
     fs.appendFileSync(this.files.record, `${line}\n`, { mode: 0o600 });
   }

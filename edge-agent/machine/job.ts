@@ -17,6 +17,7 @@ import { MemberOutput } from "../output/member-output.ts";
 import { isRunning } from "../proc.ts";
 import type { Enclosure } from "./enclosure.ts";
 import type { JobDirectory, Placed } from "./job-directory.ts";
+import { GpuMeter } from "./gpu-meter.ts";
 import type { Site } from "./site.ts";
 
 const QUICKEST_POLL_MS = 50;
@@ -30,12 +31,15 @@ export function limitsOf(site: Site, command: RunCommand, allocation: Allocation
 /** One member on the real machine, from when it has a directory and an enclosure until they are removed. */
 export class Job {
   readonly output: MemberOutput;
+  readonly gpuMeter = new GpuMeter();
   readonly driver: Driver | null;
   /** `child` while this agent's own launcher runs; `watched` where its end has to be polled for. */
   launcher: "none" | "child" | "watched" = "none";
   /** When its program was started or, if it is idle, when it was ready. */
   startedAt: number | null = null;
   private recordedLauncher: LaunchRecord["launcher"] = null;
+  /** Settles when this agent's own launcher has gone. */
+  launcherGone: Promise<unknown> | null = null;
   private exit: Exit | null = null;
   private pollAt = 0;
   private pollMs = QUICKEST_POLL_MS;
@@ -57,6 +61,12 @@ export class Job {
   get places(): JobPlaces {
     const { workingDirectory } = this.placed;
     return { host: this.site.config.host.name, directory: this.directory.reachable, workingDirectory };
+  }
+
+  /** On v1, a lone thread that moves itself through `tasks` skips a kernel-wide lock that costs milliseconds. */
+  get joinFiles(): string[] {
+    const { procsFiles } = this.enclosure;
+    return this.placed.cgroup?.version === "v1" ? procsFiles.map((file) => file.replace(/cgroup\.procs$/, "tasks")) : procsFiles;
   }
 
   /** The CPUs to pin its processes to, where no cpuset does that. */
@@ -116,8 +126,7 @@ export class Job {
   usage(): Usage {
     const own = this.enclosure.usage();
     const waitedFor = this.placed.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
-    const gpus = this.site.survey.gpuUsageOf(this.command.allocation, () => this.enclosure.pids());
-    return Usage.parse({ ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, ...gpus });
+    return Usage.parse({ ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, ...this.gpuMeter.usage });
   }
 
   async signal(signal: Signal, maybeSent = false): Promise<void> {

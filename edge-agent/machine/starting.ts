@@ -45,11 +45,11 @@ async function prepare(job: Job, steps: string[][], stopped: AbortSignal): Promi
 }
 
 function launchIn(job: Job, plan: ScriptPlan, record: string): Promise<Launched> {
-  const { site, enclosure } = job;
+  const { site } = job;
   return launch({
     files: { ...job.directory.files, record },
     launcherJoinFiles: site.cgroups.tree?.launcherProcsFiles ?? [],
-    joinFiles: enclosure.procsFiles,
+    joinFiles: job.joinFiles,
     affinity: job.affinity,
     siteRlimits: site.config.defaults.rlimits,
     rlimits: job.command.spec.rlimits,
@@ -73,7 +73,7 @@ async function runProgram(job: Job, { steps, env }: Launch, stopped: AbortSignal
   const plan = { directory: placed.workingDirectory, ...redirectsOf(command, job.places), steps, env };
   const { ready, gone } = await launchIn(job, plan, directory.files.record);
   job.launcher = "child";
-  void gone.then(() => {
+  job.launcherGone = gone.then(() => {
     job.launcher = "watched";
     site.events?.exited(job.key);
   });

@@ -1,0 +1,104 @@
+import { isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import type { JobSpec } from "../../events/job-spec.ts";
+import type { GpuMeter } from "./gpu-meter.ts";
+import type { Enclosure } from "./enclosure.ts";
+import type { Allocation } from "../../shared/allocation.ts";
+import { messageOf } from "../../shared/input-error.ts";
+import { Topology } from "../../shared/topology.ts";
+import { SECOND_MS } from "../../shared/units.ts";
+import { inspectCgroups } from "../cgroups/index.ts";
+import type { OpenedTree } from "../cgroups/types.ts";
+import type { AgentConfig } from "../config/schema.ts";
+import type { HostDescription } from "../core/ports.ts";
+import { discover, type Inventory } from "../discovery/discover.ts";
+import { gpuUsage, sampleGpuUse } from "../discovery/nvidia/usage.ts";
+import { hostOffer } from "../discovery/offer.ts";
+import { type Driver, type Probe, StartFailure } from "../drivers/driver.ts";
+import { ownUid } from "../launch/accounts.ts";
+import { findTool, missingTool, type Tool } from "../launch/tools.ts";
+
+const GPU_SAMPLE_MS = 10 * SECOND_MS;
+
+interface GpuHolder {
+  allocation: Allocation;
+  enclosure: Enclosure;
+  gpuMeter: GpuMeter;
+}
+
+/** The host's address, where it has only one that others could use. Otherwise peers go by its name. */
+function onlyAddress(): string | null {
+  const outer = Object.values(networkInterfaces())
+    .flat()
+    .flatMap((each) => (each && !each.internal && isIP(each.address) === 4 ? each.address : []));
+  return outer.length === 1 ? (outer[0] ?? null) : null;
+}
+
+/** The latest look at the host: its hardware, its cgroups and its drivers. */
+export class Survey {
+  /** As offered. */
+  topology = Topology.parse({ cpus: [], nodes: [] });
+  hasCpusets = false;
+  private inventory: Inventory | undefined;
+  private readonly probes = new Map<Driver, Probe>();
+  private sampleGpusAt = 0;
+
+  constructor(
+    private readonly config: AgentConfig,
+    private readonly cgroups: OpenedTree,
+    readonly drivers: readonly Driver[],
+    private readonly agentVersion: string,
+  ) {}
+
+  async look(isOwnProcess: (pid: number) => boolean): Promise<HostDescription> {
+    const { config, cgroups } = this;
+    const [inventory] = await Promise.all([
+      discover({ gpus: config.gpus, isOwnProcess, previous: this.inventory }),
+      ...this.drivers.map(async (driver) => {
+        const failed = (error: unknown): Probe => ({ available: false, reason: messageOf(error) });
+        this.probes.set(driver, await driver.probe().catch(failed));
+      }),
+    ]);
+    this.inventory = inventory;
+    const support = inspectCgroups(config.cgroups);
+    const names = this.drivers.filter((driver) => this.probes.get(driver)?.available).map(({ name }) => name);
+    const { offer, warnings } = hostOffer(inventory.topology, config, support.allowance, names);
+    this.topology = offer.topology;
+    this.hasCpusets = !support.capabilities.some(({ name, missing }) => name === "cpuset" && missing);
+    const gaps = cgroups.tree
+      ? support.capabilities.flatMap(({ name, missing }) => (missing ? `${name}: ${missing}` : []))
+      : [`jobs get CPU affinity and rlimits only: ${cgroups.why}`];
+    const needed: Tool[] = ["setsid", ...(cgroups.tree ? [] : ["taskset" as const])];
+    const wanted: Tool[] = ["prlimit", "tail", ...(ownUid === 0 ? ["setpriv" as const] : [])];
+    const lacking = (tools: Tool[]) => tools.filter((name) => findTool(name) === null).map(missingTool);
+    const [fatal] = lacking(needed);
+    return {
+      offer,
+      agentVersion: this.agentVersion,
+      address: config.host.address ?? onlyAddress(),
+      cgroups: cgroups.tree?.version ?? "none",
+      warnings: [...inventory.warnings, ...warnings, ...gaps, ...lacking(wanted)],
+      drain: fatal ? { reason: fatal, evict: false } : null,
+    };
+  }
+
+  /** Placement avoids a host without the driver, but its tool may have gone since. */
+  requireDrivers(spec: JobSpec): void {
+    const probe = [...this.probes].find(([driver]) => driver.handles(spec))?.[1];
+    if (probe && !probe.available) throw new StartFailure("host", probe.reason);
+  }
+
+  /** Runs one nvidia-smi for all the members that hold GPUs, unless the last one was recent. */
+  async sampleGpus(holders: Iterable<GpuHolder>): Promise<void> {
+    if (Date.now() < this.sampleGpusAt) return;
+    this.sampleGpusAt = Infinity;
+    const sample = await sampleGpuUse(this.config.gpus).finally(() => {
+      this.sampleGpusAt = Date.now() + GPU_SAMPLE_MS;
+    });
+    for (const { allocation, enclosure, gpuMeter } of holders) {
+      const parents = this.topology.gpus.filter(({ mig }) => mig.some(({ uuid }) => allocation.mig.includes(uuid)));
+      const uuids = [...allocation.gpus, ...parents].map(({ uuid }) => uuid);
+      gpuMeter.add(gpuUsage(sample, { pids: enclosure.pids(), uuids }));
+    }
+  }
+}

@@ -1,0 +1,143 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, rmdirSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { Connection } from "../events/connection.ts";
+import { explain } from "../events/explain.ts";
+import { decodeText } from "../shared/decode-text.ts";
+import { InputError, messageOf } from "../shared/input-error.ts";
+import { DAY_MS, SECOND_MS } from "../shared/units.ts";
+import { secretReader } from "./aws/secret-stores.ts";
+import { sqsLink } from "./aws/sqs-link.ts";
+import { openTree } from "./cgroups/index.ts";
+import type { OpenedTree } from "./cgroups/types.ts";
+import { DEFAULT_CONFIG_PATH, loadConfig } from "./config/load.ts";
+import type { AgentConfig } from "./config/schema.ts";
+import { Agent } from "./core/agent.ts";
+import type { Clock, Log, Settings } from "./core/ports.ts";
+import { parseLine } from "./core/tombstones.ts";
+import { enterDelegatedScope } from "./delegated-scope.ts";
+import { journalDisk } from "./journal-disk.ts";
+import { jobRoots, makeEnterable } from "./machine/job-directory.ts";
+import { LinuxMachine } from "./machine/linux-machine.ts";
+import type { Site } from "./machine/site.ts";
+import { Survey } from "./machine/survey.ts";
+import type { PutChunk } from "./output/stream-shipper.ts";
+import { bootId } from "./proc.ts";
+import { lockStateDirectory } from "./state-lock.ts";
+
+const clock: Clock = {
+  now: Date.now,
+  after(ms, callback) {
+    // Node's timers overflow past 24 days.
+    const timer = setTimeout(callback, Math.min(ms, 24 * DAY_MS));
+    return () => clearTimeout(timer);
+  },
+};
+
+function logLine(level: string, fields: object, msg: string): void {
+  try {
+    writeSync(2, `${JSON.stringify({ level, time: new Date().toISOString(), ...fields, msg })}\n`);
+  } catch {
+    // A log on a full disk must not stop the agent.
+  }
+}
+
+const log: Log = {
+  info: (fields, message) => logLine("info", fields, message),
+  warn: (fields, message) => logLine("warn", fields, message),
+};
+
+function readConnection(path: string): Connection {
+  if (!existsSync(path)) {
+    throw new InputError(`there is no connection file at ${path}; \`berth hosts add\` prints how to get one`);
+  }
+  const value = parseLine(decodeText(readFileSync(path), path));
+  if (value === undefined) throw new InputError(`${path} is not JSON`);
+  const parsed = Connection.safeParse(value);
+  if (!parsed.success) throw new InputError(`${path}: ${explain(parsed.error)}`);
+  return parsed.data;
+}
+
+function claimStateDirectory(stateDir: string): void {
+  try {
+    if (!existsSync(stateDir)) makeEnterable(stateDir);
+    lockStateDirectory(stateDir);
+    makeEnterable(join(stateDir, "jobs"));
+    mkdirSync(join(stateDir, "unshipped"), { recursive: true, mode: 0o700 });
+  } catch (error) {
+    if (error instanceof InputError) throw error;
+    throw new InputError(`cannot use ${stateDir}: ${messageOf(error)}; set stateDir to a directory of this user's`);
+  }
+}
+
+async function openCgroups({ cgroups, stateDir }: AgentConfig): Promise<OpenedTree> {
+  const opened = openTree(cgroups, stateDir);
+  const mayHelp = !opened.tree && cgroups.enabled && cgroups.parent === null;
+  return mayHelp && (await enterDelegatedScope()) ? openTree(cgroups, stateDir) : opened;
+}
+
+function settingsOf(config: AgentConfig): Settings {
+  const { usage, health } = config;
+  return {
+    host: config.host.name,
+    heartbeatMs: config.heartbeatInterval,
+    graceMs: config.jobs.grace,
+    usageMs: usage.live ? usage.interval : null,
+    discoveryMs: config.discoveryInterval,
+    healthMs: Math.max(health.orphanGrace, SECOND_MS / 10),
+    healAfterMs: health.selfHeal ? health.selfHealDelay : null,
+  };
+}
+
+function lazyBucket(connection: Connection): PutChunk {
+  let bucket: Promise<PutChunk> | undefined;
+  return async (key, body) => {
+    bucket ??= import("./aws/log-bucket.ts").then(({ logBucket }) => logBucket(connection));
+    await (await bucket)(key, body);
+  };
+}
+
+function leave({ cgroups, roots }: Site): never {
+  try {
+    cgroups.tree?.close();
+    if (roots.reachable !== roots.jobs) rmdirSync(roots.reachable);
+  } catch {
+    // Jobs still run there, or none ever did.
+  }
+  process.exit(0);
+}
+
+export async function runAgent(options: { config?: string }, version: string): Promise<void> {
+  // A fault in either file stops the agent before it has touched a running job.
+  const config = await loadConfig(options.config ?? DEFAULT_CONFIG_PATH);
+  const connection = readConnection(config.connection);
+  const { stateDir, host, jobs } = config;
+  claimStateDirectory(stateDir);
+  const cgroups = await openCgroups(config);
+  const site: Site = {
+    config,
+    cgroups,
+    roots: jobRoots(stateDir),
+    survey: new Survey(config, cgroups, [], version),
+    output: {
+      host: host.name,
+      capBytes: jobs.outputCap,
+      keepBytes: jobs.outputKeep,
+      backlogDirectory: join(stateDir, "unshipped"),
+      put: lazyBucket(connection),
+      log,
+    },
+    readSecret: secretReader(connection),
+    bootId: bootId(),
+    sharedCpus: [],
+    events: null,
+    log,
+  };
+  const machine = new LinuxMachine(site, () => Promise.reject(new Error("operations are not available")));
+  const disk = await journalDisk(join(stateDir, "journal"));
+  const link = sqsLink(connection, host.name);
+  const agent = new Agent({ clock, disk, link, machine, log, newIncarnation: randomUUID }, settingsOf(config));
+  for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => agent.close().then(() => leave(site)));
+  await agent.start();
+  log.info({ host: host.name, cgroups: cgroups.tree?.version ?? "none", version }, "the agent is ready");
+}
