@@ -25,7 +25,8 @@ function findMember(stateDir: string, job: string): { placed: Placed; directory:
     })
     .sort((a, b) => b.placed.ref.attempt - a.placed.ref.attempt || a.placed.ref.member - b.placed.ref.member);
   const names = [...new Set(found.map(({ placed }) => jobKey(placed.ref)))];
-  if (names.length > 1) throw new InputError(`several tenants have such a job here; name one of ${names.join(", ")}`);
+  if (names.length > 1)
+    throw new InputError(`several tenants have such a job here; name one of ${names.join(", ")}`);
   if (!found[0]) throw new InputError(`job ${quoted(job)} is not running on this host`);
   return found[0];
 }
@@ -64,20 +65,26 @@ export async function runAttach(job: string, pidText: string, options: { config?
     const target = readStat(Number(pidText));
     if (!target) throw new InputError(`there is no process ${pidText}`);
     checkOwner(target, placed);
-    if (!placed.cgroup) throw new InputError(`job ${placed.ref.jobId} has no cgroup on this host to attach to`);
+    if (!placed.cgroup)
+      throw new InputError(`job ${placed.ref.jobId} has no cgroup on this host to attach to`);
     const own = `/job.${placed.cgroup.name}`;
     const cgroups = readProcFile(target.pid, "cgroup") ?? "";
     const trees = Object.values(placed.cgroup.paths).map((path) => `/${path.split("/").at(-2)}/job.`);
     if (target.pid === 1 || (trees.some((tree) => cgroups.includes(tree)) && !cgroups.includes(own))) {
-      throw new InputError(`process ${target.pid} is ${target.pid === 1 ? "init" : "in another job"}, and stays there`);
+      throw new InputError(
+        `process ${target.pid} is ${target.pid === 1 ? "init" : "in another job"}, and stays there`,
+      );
     }
     await applyRlimits(target.pid, placed);
     checkOwner(target, placed);
     for (const file of placed.procsFiles) writeFileSync(file, pidText, { flag: "r+" });
-    console.log(`process ${pidText} is now in job ${placed.ref.jobId}; its variables are in ${directory.reachable}/env`);
+    console.log(
+      `process ${pidText} is now in job ${placed.ref.jobId}; its variables are in ${directory.reachable}/env`,
+    );
   } catch (error) {
     if (codeOf(error) === undefined) throw error;
-    const fix = codeOf(error) === "EACCES" ? "run this as the agent's user" : "is the job still running here?";
+    const fix =
+      codeOf(error) === "EACCES" ? "run this as the agent's user" : "is the job still running here?";
     throw new InputError(`cannot attach to job ${quoted(job)}: ${messageOf(error)}; ${fix}`);
   }
 }

@@ -14,7 +14,11 @@ export async function enterDelegatedScope(): Promise<boolean> {
   if (!busctl || !isV2 || !XDG_RUNTIME_DIR || !existsSync(`${XDG_RUNTIME_DIR}/bus`)) return false;
   const scope = `berth-agent-${process.pid}.scope`;
   // systemd-run would do this only for a new process, and whoever started the agent knows it by this pid.
-  const manager = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"];
+  const manager = [
+    "org.freedesktop.systemd1",
+    "/org/freedesktop/systemd1",
+    "org.freedesktop.systemd1.Manager",
+  ];
   const properties = ["2", "PIDs", "au", "1", String(process.pid), "Delegate", "b", "true"];
   const call = ["StartTransientUnit", "ssa(sv)a(sa(sv))", scope, "fail", ...properties, "0"];
   const { exitCode } = await runTool([busctl, "--user", "call", ...manager, ...call], {

@@ -16,6 +16,7 @@ import { Agent } from "./core/agent.ts";
 import type { Clock, Log, Settings } from "./core/ports.ts";
 import { parseLine } from "./core/tombstones.ts";
 import { enterDelegatedScope } from "./delegated-scope.ts";
+import { driversFor } from "./drivers/index.ts";
 import { journalDisk } from "./journal-disk.ts";
 import { jobRoots, makeEnterable } from "./machine/job-directory.ts";
 import { LinuxMachine } from "./machine/linux-machine.ts";
@@ -66,7 +67,9 @@ function claimStateDirectory(stateDir: string): void {
     mkdirSync(join(stateDir, "unshipped"), { recursive: true, mode: 0o700 });
   } catch (error) {
     if (error instanceof InputError) throw error;
-    throw new InputError(`cannot use ${stateDir}: ${messageOf(error)}; set stateDir to a directory of this user's`);
+    throw new InputError(
+      `cannot use ${stateDir}: ${messageOf(error)}; set stateDir to a directory of this user's`,
+    );
   }
 }
 
@@ -118,7 +121,7 @@ export async function runAgent(options: { config?: string }, version: string): P
     config,
     cgroups,
     roots: jobRoots(stateDir),
-    survey: new Survey(config, cgroups, [], version),
+    survey: new Survey(config, cgroups, driversFor(config), version),
     output: {
       host: host.name,
       capBytes: jobs.outputCap,
@@ -133,11 +136,15 @@ export async function runAgent(options: { config?: string }, version: string): P
     events: null,
     log,
   };
-  const machine = new LinuxMachine(site, () => Promise.reject(new Error("operations are not available")));
+  const machine = new LinuxMachine(site);
   const disk = await journalDisk(join(stateDir, "journal"));
   const link = sqsLink(connection, host.name);
-  const agent = new Agent({ clock, disk, link, machine, log, newIncarnation: randomUUID }, settingsOf(config));
-  for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => agent.close().then(() => leave(site)));
+  const agent = new Agent(
+    { clock, disk, link, machine, log, newIncarnation: randomUUID },
+    settingsOf(config),
+  );
+  for (const signal of ["SIGTERM", "SIGINT"])
+    process.once(signal, () => agent.close().then(() => leave(site)));
   await agent.start();
   log.info({ host: host.name, cgroups: cgroups.tree?.version ?? "none", version }, "the agent is ready");
 }

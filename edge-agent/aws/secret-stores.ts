@@ -17,8 +17,8 @@ export function secretReader(connection: Connection): SecretReader {
       const { GetParameterCommand, SSMClient } = await import("./ssm.ts");
       const client = new SSMClient(clientConfig(connection));
       return async (Name: string, abortSignal: AbortSignal) =>
-        (await client.send(new GetParameterCommand({ Name, WithDecryption: true }), { abortSignal })).Parameter
-          ?.Value;
+        (await client.send(new GetParameterCommand({ Name, WithDecryption: true }), { abortSignal }))
+          .Parameter?.Value;
     },
   };
   const stores = new Map<string, ReturnType<typeof open.ssm>>();

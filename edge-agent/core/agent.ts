@@ -9,7 +9,14 @@ import { Inbox } from "./inbox.ts";
 import { Journal } from "./journal.ts";
 import { Member } from "./member.ts";
 import { type Host, MemberRecord } from "./member-record.ts";
-import { commandEntry, fromTombstone, MemberState, reportOf, STATE_PREFIX, stateEntry } from "./member-state.ts";
+import {
+  commandEntry,
+  fromTombstone,
+  MemberState,
+  reportOf,
+  STATE_PREFIX,
+  stateEntry,
+} from "./member-state.ts";
 import { Operations } from "./operations.ts";
 import { Outbox } from "./outbox.ts";
 import { type HostDescription, type Ports, type Settings, sleep } from "./ports.ts";
@@ -106,7 +113,10 @@ export class Agent {
       return this.add(MemberState.parse({ ref, bootId: machine.bootId }), null).receive(command);
     }
     const state = fromTombstone(ref, tombstone);
-    outbox.send(memberKey(ref), reportOf({ ...state, ack: Math.max(state.ack, seq) }, settings.host, clock.now()));
+    outbox.send(
+      memberKey(ref),
+      reportOf({ ...state, ack: Math.max(state.ack, seq) }, settings.host, clock.now()),
+    );
   }
 
   private add(state: MemberState, command: RunCommand | null): Member {
@@ -119,7 +129,14 @@ export class Agent {
     const ref = this.members.get(key)?.record.state.ref;
     const { outbox, settings } = this.host;
     if (!ref) return;
-    outbox.send(`${key}/${spawn.id}`, { version: VERSION, host: settings.host, type: "spawn", ref, target, spawn });
+    outbox.send(`${key}/${spawn.id}`, {
+      version: VERSION,
+      host: settings.host,
+      type: "spawn",
+      ref,
+      target,
+      spawn,
+    });
   }
 
   private liveCount(): number {

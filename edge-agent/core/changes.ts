@@ -17,7 +17,10 @@ async function suspend(record: MemberRecord): Promise<string | null> {
 }
 
 /** Moves to the command's allocation, and thaws the member if it is to run. Returns why not, or null. */
-async function reallocate(record: MemberRecord, { allocation, suspended }: RunCommand): Promise<string | null> {
+async function reallocate(
+  record: MemberRecord,
+  { allocation, suspended }: RunCommand,
+): Promise<string | null> {
   const { machine, holdings, clock } = record.host;
   const { key, state } = record;
   const resuming = state.suspendedAt !== null && !suspended;
@@ -32,7 +35,11 @@ async function reallocate(record: MemberRecord, { allocation, suspended }: RunCo
     if ("refusal" in outcome) return outcome.refusal;
     if (resuming) await machine.freeze(key, false);
     const suspendedMs = state.suspendedMs + Math.max(0, clock.now() - (state.suspendedAt ?? 0));
-    record.update({ allocation, unenforced: outcome.unenforced, ...(resuming && { suspendedAt: null, suspendedMs }) });
+    record.update({
+      allocation,
+      unenforced: outcome.unenforced,
+      ...(resuming && { suspendedAt: null, suspendedMs }),
+    });
     return null;
   } finally {
     record.hold();

@@ -37,7 +37,9 @@ export async function conclude(record: MemberRecord, notStarted: NotStarted | nu
   if (record.state.startedAt !== null) {
     const usage = withReading(record.state.usage, machine.usage(key), 0);
     const ranMs = runMs(record.state, exit?.at ?? clock.now());
-    record.update({ usage: { ...usage, memoryBytes: null, cpuPercent: cpuPercent(usage.cpuSeconds, ranMs) } });
+    record.update({
+      usage: { ...usage, memoryBytes: null, cpuPercent: cpuPercent(usage.cpuSeconds, ranMs) },
+    });
   }
   const spec = record.command?.spec ?? null;
   const { result, note } = outcomeOf({ state: record.state, spec, exit, notStarted, now: clock.now() });

@@ -22,7 +22,8 @@ export class Health {
     else this.troubles.set(subject, reason);
     this.cancelHealing?.();
     if (this.troubles.size > 0) this.drain([...this.troubles.values()].join("; "));
-    else if (this.healAfterMs !== null) this.cancelHealing = this.ports.clock.after(this.healAfterMs, () => this.drain(null));
+    else if (this.healAfterMs !== null)
+      this.cancelHealing = this.ports.clock.after(this.healAfterMs, () => this.drain(null));
   }
 
   /** Kills and removes each cgroup that no live member accounts for. */

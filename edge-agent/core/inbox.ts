@@ -25,7 +25,8 @@ export class Inbox {
         if (failures > 0) log.info({}, "the host's queue can be read again");
         failures = 0;
       } catch (error) {
-        if (failures === 0) log.warn({ error: messageOf(error) }, "cannot read the host's queue; trying again");
+        if (failures === 0)
+          log.warn({ error: messageOf(error) }, "cannot read the host's queue; trying again");
         await sleep(clock, retryDelayMs(failures++));
       }
     }

@@ -124,7 +124,8 @@ export class Member {
         return RETRY_MS;
       });
       if (waitMs <= 0) this.again = true;
-      else if (waitMs < Infinity && !this.forgotten) this.cancelTimer = clock.after(waitMs, () => this.wake());
+      else if (waitMs < Infinity && !this.forgotten)
+        this.cancelTimer = clock.after(waitMs, () => this.wake());
     }
     this.busy = false;
   }
@@ -200,7 +201,8 @@ export class Member {
     if (settings.usageMs === null) return Infinity;
     const startedAt = record.state.startedAt ?? 0;
     const last = this.sampledAt ?? startedAt;
-    const dueInMs = last + Math.min(settings.usageMs, Math.max(FIRST_USAGE_MS, last - startedAt)) - clock.now();
+    const dueInMs =
+      last + Math.min(settings.usageMs, Math.max(FIRST_USAGE_MS, last - startedAt)) - clock.now();
     if (dueInMs > 0) return dueInMs;
     // With no reading by this agent yet, the only known interval is the whole run.
     const known = { ...record.state.usage, ...(this.sampledAt === null && { cpuSeconds: null }) };

@@ -16,7 +16,10 @@ function fitted(result: OperationResult): OperationResult {
   const fits = () => jsonBytes(items) < MOST_MESSAGE_BYTES - 8192;
   for (const most of [200, 40, 0]) {
     if (fits()) break;
-    items = items.map((item) => ({ ...item, detail: most > 0 && item.detail ? shorten(item.detail, most) : null }));
+    items = items.map((item) => ({
+      ...item,
+      detail: most > 0 && item.detail ? shorten(item.detail, most) : null,
+    }));
   }
   if (fits()) return { ...result, items };
   items = items.toSorted((a, b) => Number(a.ok) - Number(b.ok));

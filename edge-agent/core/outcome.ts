@@ -32,7 +32,9 @@ function limitsHit({ state, spec, now }: Ending): string[] {
   }
   if (usage.oomKills) {
     const memory = figures(allocation && memoryLimitBytes(allocation), usage.peakMemoryBytes);
-    const swap = allocation?.swapBytes ? ` and swap${figures(allocation.swapBytes, usage.peakSwapBytes)}` : "";
+    const swap = allocation?.swapBytes
+      ? ` and swap${figures(allocation.swapBytes, usage.peakSwapBytes)}`
+      : "";
     const killed = plural(usage.oomKills, "process", "processes");
     hits.push(`ran out of memory${memory}${swap}: the kernel killed ${killed}`);
   }
@@ -42,7 +44,9 @@ function limitsHit({ state, spec, now }: Ending): string[] {
     hits.push(`hit its hugepage limit ${plural(hugepages, "time")}${shown}`);
   }
   if (pids) {
-    hits.push(`hit its process limit${spec?.pids ? ` of ${spec.pids}` : ""}: ${plural(pids, "fork")} refused`);
+    hits.push(
+      `hit its process limit${spec?.pids ? ` of ${spec.pids}` : ""}: ${plural(pids, "fork")} refused`,
+    );
   }
   return hits;
 }

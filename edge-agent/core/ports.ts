@@ -78,7 +78,7 @@ export interface Machine {
   start(command: RunCommand, stopped: AbortSignal): Promise<Started | NotStarted>;
   /** Takes up a member after a restart. Null if there is no sign that its program was ever started. */
   adopt(command: RunCommand, allocation: Allocation): Promise<Started | null>;
-  /** Null while the program runs, and always for an idle member. */
+  /** Null while the program runs. An idle member exits only if a spawn fails. */
   exitOf(key: string): Exit | null;
   hasProcesses(key: string): boolean;
   /** `cpuPercent` is left to the caller. */

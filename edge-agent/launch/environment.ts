@@ -15,7 +15,9 @@ export interface JobPlaces {
 type Variables = Record<string, string | number | undefined | null>;
 
 export function nameOf(spec: JobSpec): string {
-  return spec.name ?? basename(spec.command?.[0] ?? spec.steps?.[0]?.[0] ?? spec.container?.image ?? "script");
+  return (
+    spec.name ?? basename(spec.command?.[0] ?? spec.steps?.[0]?.[0] ?? spec.container?.image ?? "script")
+  );
 }
 
 export function arrayTaskOf(jobId: string): { arrayId: string; index: string | undefined } {
@@ -32,7 +34,11 @@ function defined(variables: Variables): Record<string, string> {
 }
 
 /** SLURM_JOBID and PBS_ENVIRONMENT are left out: they make mpirun look for srun or a PBS server. */
-function batchVariables(own: Record<string, string>, { spec, allocation }: RunCommand, places: JobPlaces): Variables {
+function batchVariables(
+  own: Record<string, string>,
+  { spec, allocation }: RunCommand,
+  places: JobPlaces,
+): Variables {
   const memoryBytes = memoryLimitBytes(allocation);
   const cpus = Math.max(1, allocation.cpus.length);
   return {
@@ -88,7 +94,11 @@ export function jobVariables(command: RunCommand, places: JobPlaces): Record<str
     BERTH_NODE_FILE: `${places.directory}/nodes`,
     BERTH_ENV_FILE: `${places.directory}/env`,
   });
-  return { ...own, ...(spec.script && defined(batchVariables(own, command, places))), ...deviceEnvironment(allocation) };
+  return {
+    ...own,
+    ...(spec.script && defined(batchVariables(own, command, places))),
+    ...deviceEnvironment(allocation),
+  };
 }
 
 /** One line for each member, as PBS writes it. */

@@ -4,14 +4,21 @@ import type { LaunchRecord } from "./launch-record.ts";
 import type { ScriptPlan } from "./script.ts";
 
 /** Why a launch never reached its program. */
-export function launchFault(record: LaunchRecord, plan: ScriptPlan, user: string, hasRlimits: boolean): NotStarted {
+export function launchFault(
+  record: LaunchRecord,
+  plan: ScriptPlan,
+  user: string,
+  hasRlimits: boolean,
+): NotStarted {
   const { fault, complaint, exitCode } = record;
   const program = plan.steps[0]?.[0] ?? "";
   const byUser = (reason: string): NotStarted => ({ failure: "user", reason });
   const systemError = complaint.split(": ").at(-1);
   switch (fault) {
     case "no-directory":
-      return byUser(`the working directory ${quoted(plan.directory)} does not exist, or ${user} cannot reach it`);
+      return byUser(
+        `the working directory ${quoted(plan.directory)} does not exist, or ${user} cannot reach it`,
+      );
     case "closed-directory":
       return byUser(`${user} may not enter the working directory ${quoted(plan.directory)}`);
     case "stdout":

@@ -40,7 +40,8 @@ export function parseLaunchRecord(text: string): LaunchRecord {
     fault: words("failed")?.[0] ?? null,
     step: number("step"),
     exitCode: number("exit"),
-    cpuSeconds: times?.slice(1).reduce((sum, part, index) => sum + Number(part) * (index % 2 ? 1 : 60), 0) ?? null,
+    cpuSeconds:
+      times?.slice(1).reduce((sum, part, index) => sum + Number(part) * (index % 2 ? 1 : 60), 0) ?? null,
     finished: number("finished") !== null,
     complaint: lines.findLast((line) => line !== "" && !line.startsWith("@") && !TIMES.test(line)) ?? "",
   };

@@ -96,7 +96,10 @@ export async function launch(plan: LaunchPlan): Promise<Launched> {
     });
     try {
       // This also claims the disk block that the exit status will need.
-      writeSync(record, `@launcher ${child.pid} ${readStat(child.pid)?.startTicks} ${thisBoot}\n@at ${Date.now()}\n`);
+      writeSync(
+        record,
+        `@launcher ${child.pid} ${readStat(child.pid)?.startTicks} ${thisBoot}\n@at ${Date.now()}\n`,
+      );
       input?.write(`go\n${plan.script}`);
     } finally {
       input?.end();

@@ -35,7 +35,9 @@ export function exportLines(env: Record<string, string>): string[] {
 }
 
 function execLine(argv: readonly string[], env: Record<string, string>): string {
-  const others = Object.entries(env).flatMap(([name, value]) => (isShellVariable(name) ? [] : `${name}=${value}`));
+  const others = Object.entries(env).flatMap(([name, value]) =>
+    isShellVariable(name) ? [] : `${name}=${value}`,
+  );
   // env would take a program with "=" in its name for a variable, and bash's exec one with "-" for an option.
   const isOdd = argv[0]?.startsWith("-") || (others.length > 0 && argv[0]?.includes("="));
   const words = [
@@ -57,7 +59,9 @@ export function commandScript(argv: readonly string[], env: Record<string, strin
 
 /** `command -v` would not do: it also finds the shell's builtins. */
 function programCheck(program: string, searchPath: string): string {
-  const places = program.includes("/") ? [program] : searchPath.split(":").map((part) => `${part || "."}/${program}`);
+  const places = program.includes("/")
+    ? [program]
+    : searchPath.split(":").map((part) => `${part || "."}/${program}`);
   return `berth_find ${places.map(shellQuote).join(" ")}`;
 }
 

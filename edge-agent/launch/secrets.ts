@@ -31,7 +31,10 @@ export async function resolveSecrets(
     }
     // Any other name would put the value in an argument list.
     if (!isShellVariable(variable)) {
-      throw new StartFailure("user", `a secret cannot go in ${quoted(variable)}; use a plain name such as API_KEY`);
+      throw new StartFailure(
+        "user",
+        `a secret cannot go in ${quoted(variable)}; use a plain name such as API_KEY`,
+      );
     }
   }
   const fetchOne = async ([variable, secret]: [string, SecretRef]) => {

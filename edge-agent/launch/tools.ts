@@ -62,7 +62,10 @@ export interface ToolOptions {
 }
 
 /** Runs a program to its end. Out of time, its process group is killed and not waited for. */
-export function runTool([program = "", ...args]: readonly string[], options: ToolOptions): Promise<ToolResult> {
+export function runTool(
+  [program = "", ...args]: readonly string[],
+  options: ToolOptions,
+): Promise<ToolResult> {
   const { timeoutMs, env, input, signal } = options;
   return new Promise((resolve) => {
     const child = spawn(program, args, { cwd: "/", detached: true, env: { PATH: SYSTEM_PATH, ...env } });
@@ -75,7 +78,8 @@ export function runTool([program = "", ...args]: readonly string[], options: Too
       resolve({ exitCode, ...output });
     }
     function giveUp() {
-      if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, "SIGKILL");
+      if (child.pid && child.exitCode === null && child.signalCode === null)
+        process.kill(-child.pid, "SIGKILL");
       settle(child.exitCode);
     }
     signal?.addEventListener("abort", giveUp);

@@ -28,7 +28,11 @@ export async function killJob(job: Job): Promise<string | null> {
 }
 
 /** Every part is tried, whatever became of the one before: nothing here may keep a result from its owner. */
-export async function finishJob(job: Job, result: MemberResult, note: string | null): Promise<ShippedOutput | null> {
+export async function finishJob(
+  job: Job,
+  result: MemberResult,
+  note: string | null,
+): Promise<ShippedOutput | null> {
   const { site, directory, output, driver } = job;
   const { epilogue } = site.config.jobs;
   const warn = (error: unknown) => {
@@ -39,7 +43,10 @@ export async function finishJob(job: Job, result: MemberResult, note: string | n
     if (directory.readRecord().finished) return;
     if (note) await output.addToStderr(note).catch(warn);
     const ending = { BERTH_END_CAUSE: result.cause, BERTH_EXIT_CODE: String(result.exitCode ?? "") };
-    const env = () => ({ ...jobVariables({ ...job.command, allocation: job.allocation }, job.places), ...ending });
+    const env = () => ({
+      ...jobVariables({ ...job.command, allocation: job.allocation }, job.places),
+      ...ending,
+    });
     const fault = epilogue && (await runHook("epilogue", epilogue, env()));
     if (fault) warn(fault);
     directory.note("@finished 1");

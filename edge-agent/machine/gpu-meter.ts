@@ -6,7 +6,13 @@ export class GpuMeter {
   private percentSum = 0;
   private percents = 0;
 
-  add({ memoryBytes, utilisationPercent }: { memoryBytes: number | null; utilisationPercent: number | null }): void {
+  add({
+    memoryBytes,
+    utilisationPercent,
+  }: {
+    memoryBytes: number | null;
+    utilisationPercent: number | null;
+  }): void {
     if (memoryBytes !== null) this.peakBytes = Math.max(memoryBytes, this.peakBytes ?? 0);
     if (utilisationPercent === null) return;
     this.percentSum += utilisationPercent;

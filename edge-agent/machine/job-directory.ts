@@ -42,7 +42,10 @@ export function makeEnterable(path: string): void {
 export function jobRoots(stateDir: string): JobRoots {
   const jobs = join(stateDir, "jobs");
   if (ownUid !== 0 || everyoneReaches(fs.realpathSync(stateDir))) return { jobs, reachable: jobs };
-  return { jobs, reachable: `/run/berth-${createHash("sha256").update(stateDir).digest("hex").slice(0, 12)}` };
+  return {
+    jobs,
+    reachable: `/run/berth-${createHash("sha256").update(stateDir).digest("hex").slice(0, 12)}`,
+  };
 }
 
 /** One member's files. The directories are the agent's, so a job can swap none of them for a link. */
@@ -105,6 +108,16 @@ export class JobDirectory {
 
   note(line: string): void {
     fs.appendFileSync(this.files.record, `${line}\n`, { mode: 0o600 });
+  }
+
+  spawnRecord(id: string): string {
+    return join(this.path, `launch-${id}`);
+  }
+
+  spawnRecords(): string[] {
+    return fs
+      .readdirSync(this.path)
+      .flatMap((name) => (name.startsWith("launch-") ? join(this.path, name) : []));
   }
 
   readRecord(path = this.files.record): LaunchRecord {

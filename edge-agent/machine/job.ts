@@ -3,6 +3,7 @@ import type { RunCommand } from "../../events/commands.ts";
 import type { Signal } from "../../events/names.ts";
 import { Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
+import { formatIdList } from "../../shared/id-list.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
 import { limitsFor } from "../cgroups/index.ts";
 import type { Limits } from "../cgroups/types.ts";
@@ -12,16 +13,17 @@ import { runAsUser } from "../launch/accounts.ts";
 import type { JobPlaces } from "../launch/environment.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
 import { runTool, tool } from "../launch/tools.ts";
-import { formatIdList } from "../../shared/id-list.ts";
 import { MemberOutput } from "../output/member-output.ts";
 import { isRunning } from "../proc.ts";
 import type { Enclosure } from "./enclosure.ts";
-import type { JobDirectory, Placed } from "./job-directory.ts";
 import { GpuMeter } from "./gpu-meter.ts";
+import type { JobDirectory, Placed } from "./job-directory.ts";
 import type { Site } from "./site.ts";
 
 const QUICKEST_POLL_MS = 50;
 const SLOWEST_POLL_MS = 1000;
+/** A spawn often fails because its asker is ending, whose exit status is the one that tells why. */
+const ASKER_FIRST_MS = 10_000;
 
 export function limitsOf(site: Site, command: RunCommand, allocation: Allocation): Limits {
   const settings = site.config.cgroups;
@@ -66,7 +68,9 @@ export class Job {
   /** On v1, a lone thread that moves itself through `tasks` skips a kernel-wide lock that costs milliseconds. */
   get joinFiles(): string[] {
     const { procsFiles } = this.enclosure;
-    return this.placed.cgroup?.version === "v1" ? procsFiles.map((file) => file.replace(/cgroup\.procs$/, "tasks")) : procsFiles;
+    return this.placed.cgroup?.version === "v1"
+      ? procsFiles.map((file) => file.replace(/cgroup\.procs$/, "tasks"))
+      : procsFiles;
   }
 
   /** The CPUs to pin its processes to, where no cpuset does that. */
@@ -80,7 +84,9 @@ export class Job {
     const pids = affinity ? this.enclosure.pids().map(String) : [];
     if (!affinity || pids.length === 0) return;
     const each = 'cpus=$1; shift; for pid; do "$0" -a -p -c "$cpus" "$pid"; done';
-    await runTool(["/bin/sh", "-c", each, tool("taskset"), formatIdList(affinity), ...pids], { timeoutMs: 10_000 });
+    await runTool(["/bin/sh", "-c", each, tool("taskset"), formatIdList(affinity), ...pids], {
+      timeoutMs: 10_000,
+    });
   }
 
   get forDriver(): DriverJob {
@@ -107,7 +113,12 @@ export class Job {
   }
 
   exitOf(): Exit | null {
-    if (this.exit || this.startedAt === null || this.command.idle || this.launcherRuns()) return this.exit;
+    if (this.exit || this.startedAt === null) return this.exit;
+    if (this.command.idle) {
+      this.exit = this.failedSpawn();
+      return this.exit;
+    }
+    if (this.launcherRuns()) return null;
     const { exitCode, step } = this.directory.readRecord();
     // A job whose launcher was killed runs on, though its exit status will be lost.
     if (exitCode === null && this.mainPid() !== null) return null;
@@ -118,7 +129,9 @@ export class Job {
       code: exitCode,
       // A file's time comes from a coarse clock, and may lag the start.
       at: exitCode === null ? Date.now() : Math.max(Math.ceil(recordedAt ?? 0), this.startedAt),
-      detail: failed ? `step ${step} of ${steps.length} (${shorten(quoteCommand(failed), 200)}) exited ${exitCode}` : null,
+      detail: failed
+        ? `step ${step} of ${steps.length} (${shorten(quoteCommand(failed), 200)}) exited ${exitCode}`
+        : null,
     };
     return this.exit;
   }
@@ -130,7 +143,12 @@ export class Job {
   }
 
   async signal(signal: Signal, maybeSent = false): Promise<void> {
-    if (this.driver?.signal) await this.driver.signal(this.forDriver, signal, { mainPid: this.mainPid(), maybeSent });
+    if (this.driver?.signal)
+      await this.driver.signal(this.forDriver, signal, {
+        mainPid: this.mainPid(),
+        pids: this.enclosure.pids(),
+        maybeSent,
+      });
     else this.enclosure.signal(`SIG${signal}`);
   }
 
@@ -141,7 +159,19 @@ export class Job {
     this.pollMs = active ? QUICKEST_POLL_MS : Math.min(1.5 * this.pollMs, SLOWEST_POLL_MS);
     this.pollAt = now + this.pollMs;
     this.askForSpawns(now);
-    if (this.launcher === "watched" && !this.exit && this.exitOf()) this.site.events?.exited(this.key);
+    if (this.launcher !== "child" && !this.exit && this.exitOf()) this.site.events?.exited(this.key);
+  }
+
+  /** An idle member ends with a spawn that fails, or the member that asked for it would wait for ever. */
+  private failedSpawn(): Exit | null {
+    for (const path of this.directory.spawnRecords()) {
+      const { exitCode, mainPid } = this.directory.readRecord(path);
+      const at = Math.ceil(statSync(path).mtimeMs);
+      if (!exitCode || (mainPid !== null && Date.now() < at + ASKER_FIRST_MS)) continue;
+      const fate = mainPid === null ? "could not start; see its stderr" : `exited ${exitCode}`;
+      return { code: exitCode, at, detail: `a process spawned on ${this.places.host} ${fate}` };
+    }
+    return null;
   }
 
   /** Nothing acknowledges a request, so each is repeated, ever more rarely. */

@@ -23,18 +23,13 @@ import { begin, spawnIn, writeEnvironmentFile } from "./starting.ts";
 
 const TICK_MS = 100;
 
-export type Operate = (command: OperateCommand, machine: LinuxMachine) => Promise<OperationResult>;
-
 /** The real kernel behind the core's `Machine` port. */
 export class LinuxMachine implements Machine {
   readonly bootId: string;
-  readonly jobs = new Map<string, Job>();
+  private readonly jobs = new Map<string, Job>();
   private ticker: NodeJS.Timeout | null = null;
 
-  constructor(
-    private readonly site: Site,
-    private readonly runOperation: Operate,
-  ) {
+  constructor(private readonly site: Site) {
     this.bootId = site.bootId;
     this.shipBacklog();
   }
@@ -48,7 +43,7 @@ export class LinuxMachine implements Machine {
   }
 
   /** The member that a process belongs to. */
-  keyOf(pid: number): string | null {
+  private keyOf(pid: number): string | null {
     const enclosures = [...this.jobs].map(([name, { enclosure }]) => [name, enclosure] as const);
     const cgroups = this.site.cgroups.tree?.list().map((cgroup) => [cgroup.name, cgroup] as const);
     return (cgroups ?? enclosures).find(([, enclosure]) => enclosure.pids().includes(pid))?.[0] ?? null;
@@ -158,12 +153,17 @@ export class LinuxMachine implements Machine {
       const { mtimeMs } = await stat(join(roots.jobs, key));
       if (Date.now() - mtimeMs < config.jobs.retention) continue;
       const result = await sweep(roots.jobs, key);
-      if (result.outcome === "failed") log.warn({ member: key, result }, "cannot remove a job's directory");
+      if (!result.ok) log.warn({ member: key, result }, "cannot remove a job's directory");
     }
   }
 
-  operate(command: OperateCommand): Promise<OperationResult> {
-    return this.runOperation(command, this);
+  async operate(command: OperateCommand): Promise<OperationResult> {
+    const { runOperation } = await import("../operations/run-operation.ts");
+    return runOperation(command, {
+      config: this.site.config,
+      jobs: () => [...this.jobs.values()].map((job) => job.forDriver),
+      jobOf: (pid) => this.keyOf(pid)?.split(".")[1] ?? null,
+    });
   }
 
   private job(key: string): Job {
@@ -201,12 +201,14 @@ export class LinuxMachine implements Machine {
     for (const key of readdirSync(output.backlogDirectory)) {
       const [attempt, member] = key.split(".").slice(2).map(Number);
       const ref = MemberRef.safeParse({ ...parseJobKey(key), attempt, member }).data;
-      if (ref) new MemberOutput(ref, join(roots.jobs, memberKey(ref)), output).shipLater().catch(this.warner(key));
+      if (ref)
+        new MemberOutput(ref, join(roots.jobs, memberKey(ref)), output).shipLater().catch(this.warner(key));
     }
   }
 
   private warner(member: string) {
-    return (error: unknown) => this.site.log.warn({ member, error: messageOf(error) }, "a fault beside a job");
+    return (error: unknown) =>
+      this.site.log.warn({ member, error: messageOf(error) }, "a fault beside a job");
   }
 
   private orWarn(member: string, work: () => void): void {

@@ -19,7 +19,8 @@ const UNSETTLED_LAUNCH_MS = 10 * SECOND_MS;
 
 async function permittedAccount({ config }: Site, { spec, grant, ref }: RunCommand): Promise<KnownAccount> {
   const { user } = spec;
-  if (!grantsUser(grant, user)) throw new StartFailure("user", `tenant ${ref.tenant} may not run jobs as ${user}`);
+  if (!grantsUser(grant, user))
+    throw new StartFailure("user", `tenant ${ref.tenant} may not run jobs as ${user}`);
   const known = await findAccount(user);
   const host = `host ${config.host.name}`;
   if (!allowsUser(config, known.account)) {
@@ -62,7 +63,15 @@ export async function place(site: Site, command: RunCommand): Promise<Job> {
       unenforced: made?.unenforced ?? unconfined(limits, site.cgroups.why ?? ""),
     };
     directory.writePlaced(placed);
-    return new Job(site, key, command, directory, placed, made?.cgroup ?? familyOf(site, directory, false), allocation);
+    return new Job(
+      site,
+      key,
+      command,
+      directory,
+      placed,
+      made?.cgroup ?? familyOf(site, directory, false),
+      allocation,
+    );
   } catch (error) {
     throw new StartFailure("host", `cannot make the job's directory and cgroup: ${messageOf(error)}`);
   }
@@ -76,11 +85,20 @@ export async function reopen(site: Site, command: RunCommand, allocation: Alloca
   if (!placed) return null;
   const limits = limitsOf(site, command, allocation);
   const cgroup = placed.cgroup && site.cgroups.tree?.adopt(placed.cgroup, limits);
-  const job = new Job(site, key, command, directory, placed, cgroup ?? familyOf(site, directory, true), allocation);
+  const job = new Job(
+    site,
+    key,
+    command,
+    directory,
+    placed,
+    cgroup ?? familyOf(site, directory, true),
+    allocation,
+  );
   job.launcher = "watched";
   // The launcher may be on its way to the program. One that takes too long is killed, which settles the matter.
   const isUnsettled = () => job.launcherRuns() && directory.readRecord().mainPid === null;
-  for (const deadline = Date.now() + UNSETTLED_LAUNCH_MS; isUnsettled() && Date.now() < deadline; ) await sleep(10);
+  for (const deadline = Date.now() + UNSETTLED_LAUNCH_MS; isUnsettled() && Date.now() < deadline; )
+    await sleep(10);
   if (isUnsettled()) await job.enclosure.kill(site.config.jobs.killTimeout);
   const { mainPid, launchedAt } = directory.readRecord();
   if (mainPid !== null) {

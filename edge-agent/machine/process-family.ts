@@ -100,9 +100,12 @@ export class ProcessFamily implements Enclosure {
   private members(): ProcessStat[] {
     const idOf = ({ pid, startTicks }: ProcessId) => `${pid}@${startTicks}`;
     const launcher = this.options.launcher();
-    const all = listProcesses().filter((stat) => !hasExited(stat) && stat.startTicks >= (launcher?.startTicks ?? 0));
+    const all = listProcesses().filter(
+      (stat) => !hasExited(stat) && stat.startTicks >= (launcher?.startTicks ?? 0),
+    );
     const isMarked = (stat: ProcessStat) =>
-      this.judged.get(idOf(stat)) ?? readIfAllowed(stat.pid, "environ").split("\0").includes(this.options.mark);
+      this.judged.get(idOf(stat)) ??
+      readIfAllowed(stat.pid, "environ").split("\0").includes(this.options.mark);
     const root = all.find((stat) => launcher && idOf(stat) === idOf(launcher));
     const ours = new Set(all.filter(isMarked));
     for (let before = -1; ours.size > before; ) {

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import type { Spawn } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { redact } from "../../shared/text.ts";
@@ -34,7 +33,10 @@ async function prepare(job: Job, steps: string[][], stopped: AbortSignal): Promi
   const { command, site, driver } = job;
   const secrets = await resolveSecrets(command, site.readSecret, stopped);
   const own = jobVariables(command, job.places);
-  const plain = { steps, env: { ...loginEnvironment(job.placed.account), ...command.spec.env, ...secrets, ...own } };
+  const plain = {
+    steps,
+    env: { ...loginEnvironment(job.placed.account), ...command.spec.env, ...secrets, ...own },
+  };
   if (!driver) return plain;
   try {
     return await driver.prepare(job.forDriver, plain, stopped);
@@ -124,7 +126,7 @@ export async function spawnIn(job: Job, { id, argv }: Spawn): Promise<void> {
     steps,
     env,
   };
-  const record = join(job.directory.path, `spawn-${id}`);
+  const record = job.directory.spawnRecord(id);
   await readyInTime((await launchIn(job, plan, record)).ready, new AbortController().signal);
   const outcome = job.directory.readRecord(record);
   if (outcome.mainPid !== null) return;

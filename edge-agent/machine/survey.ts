@@ -1,8 +1,6 @@
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { JobSpec } from "../../events/job-spec.ts";
-import type { GpuMeter } from "./gpu-meter.ts";
-import type { Enclosure } from "./enclosure.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { Topology } from "../../shared/topology.ts";
@@ -17,6 +15,8 @@ import { hostOffer } from "../discovery/offer.ts";
 import { type Driver, type Probe, StartFailure } from "../drivers/driver.ts";
 import { ownUid } from "../launch/accounts.ts";
 import { findTool, missingTool, type Tool } from "../launch/tools.ts";
+import type { Enclosure } from "./enclosure.ts";
+import type { GpuMeter } from "./gpu-meter.ts";
 
 const GPU_SAMPLE_MS = 10 * SECOND_MS;
 
@@ -96,7 +96,9 @@ export class Survey {
       this.sampleGpusAt = Date.now() + GPU_SAMPLE_MS;
     });
     for (const { allocation, enclosure, gpuMeter } of holders) {
-      const parents = this.topology.gpus.filter(({ mig }) => mig.some(({ uuid }) => allocation.mig.includes(uuid)));
+      const parents = this.topology.gpus.filter(({ mig }) =>
+        mig.some(({ uuid }) => allocation.mig.includes(uuid)),
+      );
       const uuids = [...allocation.gpus, ...parents].map(({ uuid }) => uuid);
       gpuMeter.add(gpuUsage(sample, { pids: enclosure.pids(), uuids }));
     }

@@ -38,8 +38,19 @@ export class Mirror {
     let copied = sizeOf(this.copy);
     if (copied >= this.mostBytes) return;
     const tail = [tool("tail"), "-c", `+${copied + 1}`, ...options];
-    const [program = "", ...args] = [...becomeUser(this.account), "/bin/sh", "-c", READ_PLAIN_FILE, this.source, ...tail];
-    const reader = spawn(program, args, { cwd: "/", env: { PATH: SYSTEM_PATH }, stdio: ["ignore", "pipe", "ignore"] });
+    const [program = "", ...args] = [
+      ...becomeUser(this.account),
+      "/bin/sh",
+      "-c",
+      READ_PLAIN_FILE,
+      this.source,
+      ...tail,
+    ];
+    const reader = spawn(program, args, {
+      cwd: "/",
+      env: { PATH: SYSTEM_PATH },
+      stdio: ["ignore", "pipe", "ignore"],
+    });
     this.reader = reader;
     this.done = new Promise((resolve) => reader.on("close", resolve).on("error", resolve));
     reader.stdout?.on("data", (data: Buffer) => {
