@@ -41,6 +41,11 @@ const targets: BuildOptions[] = [
   },
   {
     ...common,
+    entryPoints: ["functions/lambda.ts"],
+    outfile: "dist/functions/index.mjs",
+  },
+  {
+    ...common,
     entryPoints: { index: "infra/index.ts", events: "events/index.ts" },
     outdir: "dist",
     splitting: true,

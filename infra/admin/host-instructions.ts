@@ -1,4 +1,4 @@
-import type { Connection } from "../../events/connection.ts";
+import { type Connection, hostQueueSuffix } from "../../events/connection.ts";
 import { quoteCommand } from "../../shared/text.ts";
 import type { HostRole, Identity } from "./host-role.ts";
 
@@ -69,5 +69,22 @@ export function hostInstructions(enrolment: Enrolment): string[] {
     ...helper,
     "systemctl enable berth-agent",
     "systemctl restart berth-agent",
+  ];
+}
+
+/** The same for a local cluster, whose connection holds the host's key. */
+export function localInstructions(host: string, connection: Connection): string[] {
+  const config = {
+    host: { name: host },
+    stateDir: "state",
+    cgroups: { prefix: `berth-${hostQueueSuffix(host)}` },
+  };
+  return [
+    "# Run this on this machine, in a folder of its own. `berth local join` does the same, and also restarts the",
+    "# agent with the cluster and can keep two agents off each other's CPUs.",
+    "(umask 077; : > cluster.json)",
+    ...writeFile("cluster.json", JSON.stringify(connection, null, 2).split("\n")),
+    ...writeFile("agent.json", [JSON.stringify(config)]),
+    "berth-agent run --config agent.json",
   ];
 }

@@ -16,6 +16,7 @@ import type { IFunction } from "aws-cdk-lib/aws-lambda";
 import type { ITopic } from "aws-cdk-lib/aws-sns";
 import { Construct } from "constructs";
 import type { HandlerName } from "../../events/routing.ts";
+import { METRIC_NAMESPACE, type MetricName } from "../../functions/metrics.ts";
 import type { Queues } from "./queues.ts";
 
 export interface AlarmSettings {
@@ -96,7 +97,7 @@ export class Monitoring extends Construct {
       period,
       label: "",
       usingMetrics: {},
-      expression: `SEARCH('{Berth,Cluster,Pool} MetricName="PendingJobs" Cluster="${props.tableName}"', 'Maximum')`,
+      expression: `SEARCH('{${METRIC_NAMESPACE},Cluster,Pool} MetricName="PendingJobs" Cluster="${props.tableName}"', 'Maximum')`,
     });
     this.dashboard = new Dashboard(this, "Dashboard", {
       dashboardName: `${props.clusterName}_${Stack.of(this).region}`,
@@ -116,9 +117,9 @@ export class Monitoring extends Construct {
     });
   }
 
-  private metric(metricName: string, statistic = "Maximum"): Metric {
+  private metric(metricName: MetricName, statistic = "Maximum"): Metric {
     const dimensionsMap = { Cluster: this.props.tableName };
-    return new Metric({ namespace: "Berth", metricName, dimensionsMap, statistic, period });
+    return new Metric({ namespace: METRIC_NAMESPACE, metricName, dimensionsMap, statistic, period });
   }
 
   private alarm(

@@ -11,7 +11,7 @@ export function connect(): BerthClient {
 /** What an SDK error means to the person at the terminal. Null for any other error. */
 export function diagnose(
   error: unknown,
-  { endpoint, region, table, logBucket }: ClientConfig,
+  { endpoint, region, table, logBucket }: Pick<ClientConfig, "endpoint" | "region" | "table" | "logBucket">,
 ): string | null {
   if (!(error instanceof Error) || error instanceof InputError) return null;
   const { name, message } = error;

@@ -96,5 +96,30 @@ export const COMMANDS: Record<string, Entry> = {
     load: () => import("./commands/local.ts"),
   },
   // Deployment
+  deploy: {
+    group: "Cluster",
+    summary: "create or upgrade a cluster on AWS",
+    load: () => import("./commands/deploy.ts"),
+  },
+  connect: {
+    group: "Cluster",
+    summary: "use a cluster that is deployed",
+    load: () => import("./commands/connect.ts"),
+  },
+  tenants: {
+    group: "Cluster",
+    summary: "list or change who may run jobs",
+    load: () => import("./commands/tenants.ts"),
+  },
+  pools: {
+    group: "Cluster",
+    summary: "list or change the pools of hosts",
+    load: () => import("./commands/pools.ts"),
+  },
+  redrive: {
+    group: "Cluster",
+    summary: "replay messages that failed too often",
+    load: () => import("./commands/redrive.ts"),
+  },
   // Simulation
 };

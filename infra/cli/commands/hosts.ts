@@ -3,6 +3,7 @@ import { parseHostList } from "../../job-input/host-list.ts";
 import { withClient } from "../connect.ts";
 import { note, printJson, printLines } from "../terminal.ts";
 import { drawHost, listHostLines } from "../views/hosts.ts";
+import { defineHostAdmin } from "./hosts-admin.ts";
 
 interface Flags {
   pool?: string;
@@ -12,6 +13,7 @@ interface Flags {
 }
 
 export function define(command: Command): void {
+  defineHostAdmin(command);
   command
     .description(
       "Draw each host's NUMA nodes, CPUs, memory and GPUs. A letter is the job that holds a part, and a dot is free.",

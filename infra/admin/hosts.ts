@@ -1,0 +1,50 @@
+import { IAMClient } from "@aws-sdk/client-iam";
+import { clientConfig } from "../../events/connection.ts";
+import { enrolHost } from "../../functions/directory.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { plural } from "../../shared/text.ts";
+import type { BerthClient } from "../client/client.ts";
+import { openSqs } from "./dead-letters.ts";
+import { readDeployment } from "./deployment.ts";
+import type { Enrolment } from "./host-instructions.ts";
+import { createHostQueue, deleteHostQueue } from "./host-queue.ts";
+import { createHostRole, deleteHostRole } from "./host-role.ts";
+import { requirePools } from "./records.ts";
+
+/** Every step can be repeated, so running it again finishes what a failure left half done. */
+export async function addHost(
+  { config, link: { store } }: BerthClient,
+  wanted: Pick<Enrolment, "host" | "pool" | "identity">,
+): Promise<Enrolment> {
+  const { host, pool } = wanted;
+  await requirePools(store, [pool]);
+  const before = (await store.hosts.get(host))?.value;
+  if (before?.removedAt === null && before.pool !== pool) {
+    throw new InputError(
+      `${host} is in pool ${before.pool}; to move it, run "berth hosts remove ${host}" first`,
+    );
+  }
+  const deployment = await readDeployment(config);
+  await createHostQueue(openSqs(config), deployment, host);
+  const role = await createHostRole(new IAMClient(clientConfig(config)), deployment, wanted);
+  await enrolHost(store, { host, pool, sender: `${role.id}:*` }, Date.now());
+  return { ...wanted, role, connection: deployment.connection };
+}
+
+/** The record goes first: from then on nothing that the host says is believed. Safe to repeat. */
+export async function removeHost(client: BerthClient, host: string, force: boolean): Promise<void> {
+  const { config } = client;
+  const [status] = await client.hosts({ names: [host] });
+  if (status && status.state !== "REMOVED") {
+    if (status.jobs > 0 && !force) {
+      throw new InputError(
+        `${host} has ${plural(status.jobs, "job")}; run "berth drain ${host}" and wait, or add --force to give them up`,
+      );
+    }
+    await client.removeHost(host);
+  }
+  // A local cluster's hosts have no role, and it looks after their queues itself.
+  if (config.name === undefined) return;
+  await deleteHostRole(new IAMClient(clientConfig(config)), await readDeployment(config), host);
+  await deleteHostQueue(openSqs(config), config, host);
+}

@@ -1,0 +1,122 @@
+import { basename, join } from "node:path";
+import { hostInstructions } from "../../infra/admin/host-instructions.ts";
+import { buildPackages } from "../support/cloud/packages.ts";
+import { HOST_ADDRESS, SystemdGuest, systemdGuestMissing } from "../support/cloud/systemd-guest.ts";
+import { eventually, TestCluster } from "../support/cluster.ts";
+import { describeUnless } from "../support/requires.ts";
+
+const SLOW_MS = 900_000;
+const JOB = `echo $$ > /tmp/job.pid; echo started >> /tmp/job.runs
+until [ -e /tmp/job.go ]; do sleep 1; done; echo finished; exit 42`;
+
+describeUnless(systemdGuestMissing)("the .deb on a Debian host with systemd", () => {
+  const cluster = new TestCluster();
+  const guest = new SystemdGuest();
+  let first;
+  let second;
+  let id;
+  let cgroup;
+
+  const agentPid = () => guest.run("systemctl show --value -p MainPID berth-agent");
+  const journal = () => guest.run("journalctl -u berth-agent -u berth-jobs --no-pager | tail -n 40");
+  const until = (what, look) =>
+    eventually(what, look, 300_000).catch(async (error) => {
+      throw new Error(`${error.message}\n${await journal()}`);
+    });
+  const stateIs = (...states) =>
+    until(`the job to be ${states}`, async () => {
+      const status = await cluster.status(id);
+      if (status.endedAt && !states.includes(status.state)) throw new Error(`it ended: ${status.reason}`);
+      return states.includes(status.state) && status;
+    });
+  const confinement = () =>
+    guest.run(`pid=$(cat /tmp/job.pid); path=$(cut -d: -f3 /proc/$pid/cgroup); echo $path
+      cd /sys/fs/cgroup$path; until [ -e memory.max ]; do cd ..; done; cat memory.max
+      grep Cpus_allowed_list /proc/$pid/status`);
+
+  beforeAll(async () => {
+    const build = (release) =>
+      buildPackages(join(cluster.root, "packages"), "--arch", "x64", "--format", "deb", "--release", release);
+    [first] = await build("1");
+    [second] = await build("2");
+    await cluster.up();
+    await guest.start({
+      folder: cluster.root,
+      files: [first, second],
+      port: new URL(cluster.config.endpoint).port,
+    });
+  }, SLOW_MS);
+
+  afterAll(async () => {
+    await guest.stop();
+    await cluster.spawn(["hosts", "remove", "--force", "gpu-01"]);
+    await cluster.destroy();
+  }, SLOW_MS);
+
+  test(
+    "installs, joins by the printed script, and runs a confined job",
+    async () => {
+      await guest.run(`dpkg -i /root/${basename(first)}`);
+      const enrolled = await cluster.json("hosts", "add", "gpu-01", "--pool", "guest");
+      const connection = JSON.parse(
+        JSON.stringify(enrolled.connection).replaceAll("127.0.0.1", HOST_ADDRESS),
+      );
+      const script = hostInstructions({
+        ...enrolled,
+        connection,
+        identity: { kind: "ec2" },
+        role: { name: "unused" },
+      });
+      await guest.run(script.join("\n"));
+
+      const flags = ["--pool", "guest", "--user", "daemon", "--chdir", "/tmp", "--cpus", "1", "--mem", "64M"];
+      id = await cluster.submit(...flags, "--", "sh", "-c", JOB);
+      expect((await stateIs("RUNNING")).unenforced).toEqual([]);
+      await until("the job's first line", () => guest.run("cat /tmp/job.runs 2>/dev/null || true"));
+      cgroup = await confinement();
+      expect(cgroup).toMatch(/^\/system.slice\/berth-jobs.service\/.*\n67108864\nCpus_allowed_list:\s+\d$/);
+    },
+    SLOW_MS,
+  );
+
+  test(
+    "the job keeps its limits through a reload, an upgrade and a stop",
+    async () => {
+      await guest.run("systemctl daemon-reload; echo '# edited' >> /etc/berth/agent.yaml");
+      expect(await confinement()).toBe(cgroup);
+
+      const before = await agentPid();
+      await guest.run(`dpkg -i /root/${basename(second)}`);
+      expect([before, "0"]).not.toContain(await agentPid());
+      expect(await guest.run("tail -n 1 /etc/berth/agent.yaml")).toBe("# edited");
+      await expect(guest.run("systemctl restart berth-jobs")).rejects.toThrow(/refused/i);
+
+      await guest.run("systemctl stop berth-agent");
+      expect(await confinement()).toBe(cgroup);
+    },
+    SLOW_MS,
+  );
+
+  test(
+    "the upgraded agent reports the job's true exit status and output",
+    async () => {
+      await guest.run("systemctl start berth-agent; touch /tmp/job.go");
+      expect(await stateIs("FAILED")).toMatchObject({ exitCode: 42, attempt: 1 });
+      expect(await cluster.berth("logs", id)).toBe("finished");
+      expect(await guest.run("cat /tmp/job.runs")).toBe("started");
+    },
+    SLOW_MS,
+  );
+
+  test(
+    "removing the package stops the agent and keeps its state",
+    async () => {
+      await guest.run("dpkg -r berth-agent");
+      expect(await guest.run("systemctl is-active berth-agent || true")).toBe("inactive");
+      expect(await guest.run("ls /etc/berth/cluster.json; ls /opt/berth 2>/dev/null || echo gone")).toMatch(
+        /json\ngone/,
+      );
+    },
+    SLOW_MS,
+  );
+});

@@ -1,0 +1,133 @@
+import { hostQueueSuffix, logChunkKey, logPrefix } from "../../../events/connection.ts";
+import { openStore } from "../../../functions/store/store.ts";
+import { hostRoleName } from "../../../infra/admin/names.ts";
+import { allows } from "../../support/cloud/iam.ts";
+import { arn, readyTemplate, resolveTemplate } from "../../support/cloud/template.ts";
+
+const store = openStore(null, () => "");
+let stack;
+let roles;
+
+beforeAll(async () => {
+  stack = resolveTemplate(await readyTemplate());
+  const policy = (kind, tags) => ({ statements: stack.policyStatements(kind), tags });
+  const handler = (name) => ({ statements: stack.roleStatements(name) });
+  roles = {
+    gpu1: policy("host", { "berth:host": "gpu1", "berth:queue": hostQueueSuffix("gpu1") }),
+    gpu10: policy("host", { "berth:host": "gpu10", "berth:queue": hostQueueSuffix("gpu10") }),
+    untaggedHost: policy("host", {}),
+    lab: policy("tenant", { "berth:tenant": "lab" }),
+    lab2: policy("tenant", { "berth:tenant": "lab2" }),
+    untaggedTenant: policy("tenant", {}),
+    operator: policy("operator", {}),
+    ...Object.fromEntries(HANDLERS.map((name) => [name, handler(name)])),
+  };
+}, 300_000);
+
+const HANDLERS = ["intake", "pass", "reports", "tick"];
+
+/** Every role that may do it, so that each test also says who may not. */
+const who = (action, resource, context) =>
+  Object.keys(roles).filter((name) => allows(roles[name], { action, resource, context }));
+const queue = (part) => stack.one("SQS::Queue", part).arn;
+const onItems = (action, ...keys) =>
+  who(`dynamodb:${action}`, stack.one("DynamoDB::Table").arn, {
+    "dynamodb:LeadingKeys": keys.map(({ pk }) => pk),
+  });
+const job = (tenant) => store.jobs.key({ tenant, jobId: "j" });
+const chunk = (host, tenant) => {
+  const key = logChunkKey(logPrefix(host, { tenant, jobId: "j", attempt: 1, member: 0 }, "stdout"), 0);
+  return `${stack.one("S3::Bucket").arn}/${key}`;
+};
+
+test("a host's queue is read by that host and written by the handlers", () => {
+  const own = arn("sqs", "berth_host_gpu1");
+  expect(who("sqs:ReceiveMessage", own)).toEqual(["gpu1"]);
+  expect(who("sqs:DeleteMessage", own)).toEqual(["gpu1"]);
+  expect(who("sqs:SendMessage", own)).toEqual(HANDLERS);
+  expect(who("sqs:ReceiveMessage", arn("sqs", "berth_host_gpu10"))).toEqual(["gpu10"]);
+  expect(who("sqs:SendMessage", arn("sqs", "berth-2_host_gpu1"))).toEqual([]);
+});
+
+test("only hosts report, and only the handler reads their reports", () => {
+  expect(who("sqs:SendMessage", queue("QueuesReports"))).toEqual(["gpu1", "gpu10", "untaggedHost"]);
+  expect(who("sqs:ReceiveMessage", queue("QueuesReports"))).toEqual(["reports"]);
+  expect(who("sqs:SendMessage", queue("QueuesFacts"))).toEqual(["operator", ...HANDLERS]);
+});
+
+test("nothing that a person or a host holds can plant a dead letter for an operator to replay", () => {
+  expect(who("sqs:SendMessage", queue("DeadRequests"))).toEqual(["intake"]);
+  expect(who("sqs:SendMessage", queue("DeadReports"))).toEqual([]);
+  expect(who("lambda:InvokeFunction", stack.one("Lambda::Function", "intake").arn)).toEqual(["operator"]);
+});
+
+test("output is written by its host and read by its tenant", () => {
+  expect(who("s3:PutObject", chunk("gpu1", "lab"))).toEqual(["gpu1"]);
+  expect(who("s3:GetObject", chunk("gpu1", "lab"))).toEqual(["lab", "operator"]);
+  expect(who("s3:GetObject", chunk("gpu1", "lab2"))).toEqual(["lab2", "operator"]);
+  expect(who("s3:DeleteObject", chunk("gpu1", "lab"))).toEqual([]);
+  const listing = (prefix) => who("s3:ListBucket", stack.one("S3::Bucket").arn, { "s3:prefix": prefix });
+  expect(listing("lab/host=gpu1/")).toEqual(["lab", "operator"]);
+  expect([listing("lab"), listing(""), listing(undefined)]).toEqual(Array(3).fill(["operator"]));
+});
+
+test("each role speaks on the bus as itself alone, and hosts not at all", () => {
+  const speaking = (...sources) =>
+    who("events:PutEvents", stack.one("Events::EventBus").arn, { "events:source": sources });
+  expect(speaking("berth.tenant.lab")).toEqual(["lab"]);
+  expect(speaking("berth.tenant.lab2")).toEqual(["lab2"]);
+  expect(speaking("berth.operator")).toEqual(["operator"]);
+  expect(speaking("berth.scheduler")).toEqual(HANDLERS);
+  expect([speaking("berth.tenant.lab", "berth.operator"), speaking()]).toEqual([[], []]);
+});
+
+test("a tenant reads its own jobs and no other's, even in one batch", () => {
+  expect(onItems("GetItem", job("lab"))).toEqual(["lab", "operator", ...HANDLERS]);
+  expect(onItems("GetItem", job("lab2"))).toEqual(["lab2", "operator", ...HANDLERS]);
+  expect(onItems("BatchGetItem", job("lab"), job("lab2"))).toEqual(["operator", ...HANDLERS]);
+  expect(onItems("Scan")).toEqual([]);
+});
+
+test("tenants see hosts and pools, but no record that names another tenant", () => {
+  const pending = store.pending.key({ pool: "p", tenant: "lab", jobId: "j", resourceClass: "c", ticket: 1 });
+  for (const key of [store.ledgers.key("gpu1"), store.tenants.key("lab"), store.due.key("x"), pending]) {
+    expect(onItems("GetItem", key)).toEqual(["operator", ...HANDLERS]);
+  }
+  expect(onItems("BatchGetItem", store.hosts.key("gpu1"), store.pools.key("p"))).toContain("lab");
+});
+
+test("only handlers write jobs and ledgers; operators write their own records", () => {
+  for (const action of ["PutItem", "BatchWriteItem"]) {
+    expect(onItems(action, job("lab"))).toEqual(HANDLERS);
+    expect(onItems(action, store.ledgers.key("gpu1"))).toEqual(HANDLERS);
+    expect(onItems(action, store.tenants.key("lab"))).toEqual(["operator", ...HANDLERS]);
+  }
+  expect(onItems("DeleteTable")).toEqual([]);
+});
+
+test("secrets are for hosts, under the cluster's prefixes", () => {
+  const hosts = ["gpu1", "gpu10", "untaggedHost"];
+  expect(who("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:berth/lab/key-AbCdEf"))).toEqual(
+    hosts,
+  );
+  expect(who("ssm:GetParameter", arn("ssm", "parameter/berth/lab/key"))).toEqual(hosts);
+  expect(who("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:payroll-AbCdEf"))).toEqual([]);
+});
+
+test("an operator makes no role that can do more than a host, and a host cannot change its tags", () => {
+  const role = arn("iam", `role/${hostRoleName("berth", "us-east-1", "gpu1")}`);
+  const hostPolicy = stack.deployment().policies.host;
+  const admin = "arn:aws:iam::aws:policy/AdministratorAccess";
+  expect(who("iam:CreateRole", role, { "iam:PermissionsBoundary": hostPolicy })).toEqual(["operator"]);
+  expect(who("iam:TagRole", role)).toEqual(["operator"]);
+  expect(
+    [
+      who("iam:CreateRole", role),
+      who("iam:CreateRole", arn("iam", "role/other"), { "iam:PermissionsBoundary": hostPolicy }),
+      who("iam:AttachRolePolicy", role, { "iam:PolicyARN": admin }),
+      who("iam:PutRolePolicy", role),
+      who("iam:DeleteRolePermissionsBoundary", role),
+      who("iam:CreatePolicyVersion", hostPolicy),
+    ].flat(),
+  ).toEqual([]);
+});

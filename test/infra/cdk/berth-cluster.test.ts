@@ -1,0 +1,189 @@
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { App, Stack } from "aws-cdk-lib";
+import { EventBus } from "aws-cdk-lib/aws-events";
+import { SqsQueue } from "aws-cdk-lib/aws-events-targets";
+import { AccountRootPrincipal, Role } from "aws-cdk-lib/aws-iam";
+import { Topic } from "aws-cdk-lib/aws-sns";
+import { Queue } from "aws-cdk-lib/aws-sqs";
+import { AwsSolutionsChecks } from "cdk-nag";
+import { JobStatus } from "../../../events/job-status.ts";
+import { ROUTES } from "../../../events/routing.ts";
+import { tableDefinition } from "../../../functions/aws/dynamo-table.ts";
+import { settingsFrom } from "../../../functions/environment.ts";
+import { Deployment } from "../../../infra/admin/deployment-record.ts";
+import { BerthCluster } from "../../../infra/cdk/index.ts";
+import { jobEventPattern } from "../../../infra/cdk/job-events.ts";
+import { allows } from "../../support/cloud/iam.ts";
+import { arn, resolveTemplate } from "../../support/cloud/template.ts";
+
+const outdir = mkdtempSync(join(tmpdir(), "berth-cdk-"));
+const app = new App({ outdir });
+const templateOf = (name) => JSON.parse(readFileSync(join(outdir, `${name}.template.json`), "utf8"));
+const newRole = (scope, id) => new Role(scope, id, { assumedBy: new AccountRootPrincipal() });
+const stacks = {};
+let main;
+let shared;
+
+beforeAll(() => {
+  for (const name of ["Main", "People", "Shared"]) stacks[name] = new Stack(app, name);
+  const cluster = new BerthCluster(stacks.Main, "Cluster");
+  const physics = newRole(stacks.Main, "Physics");
+  cluster.grantSubmit(physics, "physics");
+  cluster.grantSubmit(physics, "physics");
+  cluster.grantOperate(newRole(stacks.Main, "Admins"));
+  cluster.grantSubmit(newRole(stacks.People, "Chemistry"), "chemistry");
+  const inbox = Queue.fromQueueArn(stacks.Main, "Inbox", arn("sqs", "inbox"));
+  cluster.onJobEvent({ states: ["FAILED"], tenants: ["physics"] }, new SqsQueue(inbox));
+  new BerthCluster(stacks.Shared, "Cluster", {
+    clusterName: "second",
+    bus: EventBus.fromEventBusName(stacks.Shared, "Bus", "company"),
+    secretPrefixes: [],
+    alarms: { topic: Topic.fromTopicArn(stacks.Shared, "Pager", arn("sns", "pager")) },
+  });
+  app.synth();
+  main = resolveTemplate(templateOf("Main"));
+  shared = resolveTemplate(templateOf("Shared"));
+}, 300_000);
+afterAll(() => rmSync(outdir, { recursive: true, force: true }));
+
+describe("what the construct makes", () => {
+  test("the table has the layout that the store uses, and outlives the stack", () => {
+    const { props, deletionPolicy } = main.one("DynamoDB::Table");
+    const { TableName, ...wanted } = tableDefinition("any");
+    expect(props).toMatchObject(wanted);
+    expect(props.PointInTimeRecoverySpecification.PointInTimeRecoveryEnabled).toBe(true);
+    expect([deletionPolicy, main.one("S3::Bucket").deletionPolicy]).toEqual(["Retain", "Retain"]);
+  });
+
+  test.each(ROUTES)("route $name reaches its handler", (route) => {
+    const handler = main.one("Lambda::Function", route.handler);
+    expect(handler.props).toMatchObject({ Handler: `index.${route.handler}`, Runtime: "nodejs24.x" });
+    expect(() => settingsFrom({ ...handler.props.Environment.Variables, AWS_REGION: "r" })).not.toThrow();
+    if (route.from === "queue") {
+      const { props } = main.one("Lambda::EventSourceMapping", `${route.handler}Function`);
+      const queue = main.all("SQS::Queue").find((queue) => queue.arn === props.EventSourceArn);
+      expect(queue.id.toLowerCase()).toContain(`queues${route.queue}`);
+      expect(props).toMatchObject({
+        BatchSize: route.batchSize,
+        FunctionResponseTypes: ["ReportBatchItemFailures"],
+      });
+      expect(queue.props.VisibilityTimeout).toBeGreaterThan(handler.props.Timeout);
+      expect(queue.props.RedrivePolicy.deadLetterTargetArn).toContain(`dead${route.queue}`);
+      return;
+    }
+    const { props } = main.one("Events::Rule", route.name);
+    expect(props.Targets.map((target) => target.Arn)).toEqual([handler.arn]);
+    if (route.from === "bus")
+      expect(props).toMatchObject({ EventPattern: route.pattern, EventBusName: "berth" });
+    else expect(props.ScheduleExpression).toBe("rate(1 minute)");
+  });
+
+  test("a request is kept whether it fails before the function or inside it", () => {
+    const kept = main.one("SQS::Queue", "DeadRequests").arn;
+    expect(main.one("Events::Rule", "Requests").props.Targets[0].DeadLetterConfig.Arn).toBe(kept);
+    expect(
+      main.one("Lambda::EventInvokeConfig", "intake").props.DestinationConfig.OnFailure.Destination,
+    ).toBe(kept);
+  });
+
+  test("only the pass may loop", () => {
+    const looping = main.all("Lambda::Function").filter(({ props }) => props.RecursiveLoop === "Allow");
+    expect(looping.map(({ props }) => props.Handler)).toEqual(["index.pass"]);
+  });
+
+  test("its parameter describes it", () => {
+    const { connection } = Deployment.parse(main.deployment());
+    expect(connection.reportsQueueUrl).toBe(main.one("SQS::Queue", "QueuesReports").ref);
+    expect(connection.hostQueueUrlPrefix).toBe(
+      "https://sqs.us-east-1.amazonaws.com/123456789012/berth_host_",
+    );
+  });
+
+  test("the dashboard shows waits, pending jobs, lost hosts and dead letters", () => {
+    const { widgets } = JSON.parse(main.one("CloudWatch::Dashboard").props.DashboardBody);
+    const titles = widgets.map(({ properties }) => properties.title).join();
+    expect(titles).toMatch(/Queue wait.*Pending jobs.*Lost hosts.*Dead letters/);
+    expect(main.one("CloudWatch::Alarm", "DeadLetters").props.Metrics).toHaveLength(1 + 5);
+  });
+
+  test("an existing bus is used and archived, and alarms reach the topic", () => {
+    expect(shared.all("Events::EventBus")).toEqual([]);
+    expect(shared.one("Events::Archive").props.SourceArn).toBe(arn("events", "event-bus/company"));
+    expect(shared.deployment().connection.bus).toBe("company");
+    const actions = shared.all("CloudWatch::Alarm").map(({ props }) => props.AlarmActions);
+    expect(actions).toEqual(Array(6).fill([arn("sns", "pager")]));
+  });
+
+  test("a managed policy fits IAM's 6,144 characters, with room for longer names", () => {
+    for (const { props } of main.all("IAM::ManagedPolicy")) {
+      expect(JSON.stringify(props.PolicyDocument).length).toBeLessThan(5000);
+    }
+  });
+});
+
+describe("grants and subscriptions", () => {
+  test("grantSubmit and grantOperate bind each role to its own source", () => {
+    const sources = ["berth.tenant.physics", "berth.tenant.chemistry", "berth.operator", "berth.scheduler"];
+    const spoken = (role) =>
+      sources.filter((source) =>
+        allows(
+          { statements: main.roleStatements(role) },
+          {
+            action: "events:PutEvents",
+            resource: main.one("Events::EventBus").arn,
+            context: { "events:source": source },
+          },
+        ),
+      );
+    expect(spoken("Physics")).toEqual(["berth.tenant.physics"]);
+    expect(spoken("Admins")).toEqual(["berth.operator"]);
+  });
+
+  test("a role in another stack gets its policy in that stack", () => {
+    expect(JSON.stringify(templateOf("People"))).toContain("berth.tenant.chemistry");
+    expect(JSON.stringify(templateOf("Main"))).not.toContain("chemistry");
+  });
+
+  test("onJobEvent filters, and keeps what it cannot deliver", () => {
+    const rule = main.one("Events::Rule", "JobEvents");
+    expect(rule.props.EventPattern).toEqual({
+      source: ["berth.scheduler"],
+      "detail-type": ["Job State Changed"],
+      detail: { state: ["FAILED"], tenant: ["physics"] },
+    });
+    expect(rule.props.Targets[0].DeadLetterConfig.Arn).toBe(main.one("SQS::Queue", "DeadNotices").arn);
+    expect(JSON.stringify(main.one("SQS::QueuePolicy", "DeadNotices").props)).toContain(rule.arn);
+  });
+
+  test("a filter names only fields that job events have", () => {
+    const { detail } = jobEventPattern({ states: ["FAILED"], tenants: ["a"], pools: ["b"], namePrefix: "c" });
+    expect(Object.keys(detail).filter((field) => field in JobStatus.shape)).toHaveLength(4);
+    expect(() => jobEventPattern({ tenant: "a" })).toThrow('not "tenant"');
+    expect(() => jobEventPattern({ states: [] })).toThrow("matches nothing");
+  });
+
+  test("names that IAM would read as patterns are refused", () => {
+    const stack = new Stack(new App({ outdir }), "Bad");
+    expect(() => new BerthCluster(stack, "A", { clusterName: "a_host" })).toThrow("clusterName");
+    expect(() => new BerthCluster(stack, "B", { secretPrefixes: ["*"] })).toThrow("secretPrefixes");
+    expect(() => new BerthCluster(stack, "C").grantSubmit(newRole(stack, "R"), "*")).toThrow("tenant");
+  });
+});
+
+describe("cdk-nag's AWS Solutions rules", () => {
+  const violated = (scope) =>
+    new AwsSolutionsChecks().validateScope(scope).violations.map(({ ruleName }) => ruleName);
+
+  test("pass, but for exceptions that give their reason", () => {
+    expect(Object.values(stacks).flatMap(violated)).toEqual([]);
+  });
+
+  test("are not silenced for the rest of the owner's stack", () => {
+    const stack = new Stack(new App({ outdir }), "Careless");
+    new BerthCluster(stack, "Cluster");
+    new Queue(stack, "Plain");
+    expect(violated(stack)).toContain("AwsSolutions-SQS3");
+  });
+});

@@ -1,0 +1,201 @@
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { GetRoleCommand, IAMClient, ListAttachedRolePoliciesCommand } from "@aws-sdk/client-iam";
+import { SQSClient } from "@aws-sdk/client-sqs";
+import { startMoto } from "../moto.ts";
+import { pollQueue, RunningFunction } from "./functions.ts";
+import { allows } from "./iam.ts";
+import { loadIntoMoto } from "./load.ts";
+import { permissionsFor } from "./permissions.ts";
+import { REGION, resolveTemplate } from "./template.ts";
+
+function refusal({ service, target }, message) {
+  if (target || service === "lambda") {
+    return { status: 400, headers: {}, body: JSON.stringify({ __type: "AccessDeniedException", message }) };
+  }
+  const error = `<Error><Code>AccessDenied</Code><Message>${message}</Message></Error>`;
+  return {
+    status: 403,
+    headers: {},
+    body: service === "s3" ? error : `<ErrorResponse>${error}</ErrorResponse>`,
+  };
+}
+
+/**
+ * A synthesised template running on moto, behind a door that does what moto does not: it holds each caller to
+ * the template's policies, stamps `SenderId`, and runs the bundled functions. A key's id names its role.
+ */
+export class TestAccount {
+  /** `{role, action, resource}` for each call that a policy refused, and for each that one allowed. */
+  denied = [];
+  allowed = [];
+  functions = new Map();
+  #roles = new Map();
+  #senders = new Map();
+  #stopped = new AbortController();
+  #pollers = [];
+
+  async start(template) {
+    this.moto = await startMoto();
+    this.door = createServer((message, response) => this.#answer(message, response)).listen(0, "127.0.0.1");
+    await once(this.door, "listening");
+    this.endpoint = `http://127.0.0.1:${this.door.address().port}`;
+    this.stack = resolveTemplate(template, { queueBase: this.endpoint });
+    this.iam = new IAMClient(this.moto.connection);
+    this.sqs = new SQSClient({ ...this.moto.connection, useQueueUrlAsEndpoint: false });
+    const standIns = await loadIntoMoto(this.stack, this.moto.connection);
+
+    for (const { id, name } of this.stack.all("IAM::Role")) {
+      this.#roles.set(name, { statements: this.stack.roleStatements(id) });
+    }
+    for (const { name, props } of this.stack.all("Lambda::Function")) {
+      const role = props.Role.split("/").at(-1);
+      this.functions.set(name, Object.assign(new RunningFunction(props, this.env(role)), { role }));
+    }
+    const { signal } = this.#stopped;
+    for (const { QueueUrl, functionArn } of standIns) {
+      const target = this.functions.get(functionArn.split(":").at(-1));
+      const deliver = async ([{ MessageId, Body }]) =>
+        (await target.invoke(JSON.parse(Body))).error ? [MessageId] : [];
+      this.#pollers.push(pollQueue(this.sqs, { QueueUrl, batchSize: 1, signal }, deliver));
+    }
+    for (const { props } of this.stack.all("Lambda::EventSourceMapping"))
+      this.#pollers.push(this.#map(props, signal));
+  }
+
+  /** A role made outside the stack, with one of its managed policies. */
+  addRole(name, kind, tags = {}, more = []) {
+    this.#roles.set(name, { statements: [...this.stack.policyStatements(kind), ...more], tags });
+  }
+
+  /** What makes a process act as the role. */
+  env(role) {
+    return {
+      AWS_ACCESS_KEY_ID: role,
+      AWS_SECRET_ACCESS_KEY: "testing",
+      AWS_REGION: REGION,
+      AWS_ENDPOINT_URL: this.endpoint,
+      AWS_EC2_METADATA_DISABLED: "true",
+      AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
+    };
+  }
+
+  /** What makes an SDK client act as the role. */
+  as(role) {
+    return {
+      region: REGION,
+      endpoint: this.endpoint,
+      credentials: { accessKeyId: role, secretAccessKey: "testing" },
+    };
+  }
+
+  handler(name) {
+    return this.functions.get(this.stack.one("Lambda::Function", name).name);
+  }
+
+  async stop() {
+    this.#stopped.abort();
+    for (const running of this.functions.values()) running.stop();
+    this.door?.close().closeAllConnections();
+    await this.moto?.stop();
+    await Promise.all(this.#pollers);
+  }
+
+  #map({ FunctionName, EventSourceArn, BatchSize }, signal) {
+    const target = this.functions.get(FunctionName);
+    const QueueUrl = this.stack.all("SQS::Queue").find(({ arn }) => arn === EventSourceArn).ref;
+    return pollQueue(
+      new SQSClient(this.as(target.role)),
+      { QueueUrl, batchSize: BatchSize, signal },
+      async (messages) => {
+        const Records = messages.map(({ MessageId, Body, Attributes }) => ({
+          messageId: MessageId,
+          body: Body,
+          attributes: Attributes,
+        }));
+        const { result } = await target.invoke({ Records });
+        return (
+          result?.batchItemFailures.map(({ itemIdentifier }) => itemIdentifier) ??
+          Records.map((r) => r.messageId)
+        );
+      },
+    );
+  }
+
+  /** A role as it stands in moto's IAM, where `berth hosts add` makes them. */
+  async #storedRole(RoleName) {
+    try {
+      const { Role } = await this.iam.send(new GetRoleCommand({ RoleName }));
+      const { AttachedPolicies } = await this.iam.send(new ListAttachedRolePoliciesCommand({ RoleName }));
+      const attached = this.stack
+        .all("IAM::ManagedPolicy")
+        .filter(({ ref }) => AttachedPolicies.some(({ PolicyArn }) => PolicyArn === ref));
+      return {
+        id: Role.RoleId,
+        boundary: Role.PermissionsBoundary?.PermissionsBoundaryArn,
+        tags: Object.fromEntries(Role.Tags.map(({ Key, Value }) => [Key, Value])),
+        statements: attached.flatMap(({ props }) => props.PolicyDocument.Statement),
+      };
+    } catch (error) {
+      if (error.name !== "NoSuchEntityException") throw error;
+      return { statements: [] };
+    }
+  }
+
+  async #answer(message, response) {
+    const gone = new AbortController();
+    response.on("close", () => gone.abort());
+    try {
+      const { status, headers, body } = await this.#serve(message, await buffer(message), gone.signal);
+      const { "transfer-encoding": _, "content-length": length, connection, ...kept } = headers;
+      const bytes = message.method === "HEAD" ? (length ?? 0) : Buffer.byteLength(body);
+      response.writeHead(status, { ...kept, "content-length": bytes }).end(body);
+    } catch (error) {
+      if (!gone.signal.aborted && !this.#stopped.signal.aborted) this.denied.push({ unread: String(error) });
+      response.writeHead(500).end();
+    }
+  }
+
+  async #serve(message, body, signal) {
+    const { method, url, headers } = message;
+    const [, name, service] = /Credential=([^/]+)\/[^/]+\/[^/]+\/([^/]+)/.exec(headers.authorization);
+    const call = { service, method, url, target: headers["x-amz-target"], body: body.toString() };
+    const role = this.#roles.get(name) ?? (await this.#storedRole(name));
+    const subject = service === "iam" && new URLSearchParams(call.body).get("RoleName");
+    const boundary = subject ? (await this.#storedRole(subject)).boundary : undefined;
+    for (const { action, resource, context } of permissionsFor({ ...call, boundary })) {
+      const allowed = allows(role, { action, resource, context });
+      (allowed ? this.allowed : this.denied).push({ role: name, action, resource });
+      if (!allowed) return refusal(call, `${name} is not authorized to perform ${action} on ${resource}`);
+    }
+    if (service === "lambda") {
+      const { result, error } = await this.functions.get(url.split("/")[3]).invoke(JSON.parse(call.body));
+      const failure = error && { "x-amz-function-error": "Unhandled" };
+      return {
+        status: 200,
+        headers: { ...failure },
+        body: JSON.stringify(error ? { errorMessage: error } : result),
+      };
+    }
+    if (call.target?.startsWith("AmazonSQS.SendMessage")) {
+      const input = JSON.parse(call.body);
+      for (const { MessageBody } of input.Entries ?? [input])
+        this.#senders.set(MessageBody, `${role.id ?? name}:session`);
+    }
+    const host = new URL(this.moto.endpoint).host;
+    const forwarded = request(this.moto.endpoint + url, { method, headers: { ...headers, host }, signal });
+    const [answer] = await once(forwarded.on("error", () => {}).end(body), "response");
+    const reply = { status: answer.statusCode, headers: answer.headers, body: await buffer(answer) };
+    return call.target === "AmazonSQS.ReceiveMessage" && reply.status === 200 ? this.#stamped(reply) : reply;
+  }
+
+  #stamped(reply) {
+    const output = JSON.parse(reply.body);
+    for (const { Body, Attributes } of output.Messages ?? []) {
+      if (Attributes?.SenderId) Attributes.SenderId = this.#senders.get(Body) ?? Attributes.SenderId;
+    }
+    const { "x-amz-crc32": _, ...headers } = reply.headers;
+    return { ...reply, headers, body: JSON.stringify(output) };
+  }
+}
