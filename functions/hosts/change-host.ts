@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import { VERSION } from "../../events/names.ts";
+import { isSame } from "../../shared/plain-data.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
 import { type HostRecord, hostStanding } from "../store/host-records.ts";
@@ -42,8 +42,8 @@ export async function changeHost(
   const { stored, changed } = await store.hosts.update(name, async (before) => {
     if (!before || before.removedAt !== null) return undefined;
     const after = await change(before);
-    if (isDeepStrictEqual(before, after)) return undefined;
-    isNews = !isDeepStrictEqual(hostStanding(before), hostStanding(after));
+    if (isSame(before, after)) return undefined;
+    isNews = !isSame(hostStanding(before), hostStanding(after));
     await store.due.put(sk, { type: "host", host: name, sk });
     return after;
   });

@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
 import { grantsSecret, grantsUser } from "../../events/commands.ts";
 import type { JobSpec } from "../../events/job-spec.ts";
 import type { Request } from "../../events/requests.ts";
+import { isSame } from "../../shared/plain-data.ts";
 import { quoted } from "../../shared/text.ts";
 import type { Control } from "../control.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
@@ -66,7 +66,7 @@ export async function submitJob(
   const ref = { tenant, jobId };
   const grant = { users: record.users, secretPrefixes: record.secretPrefixes };
   const first = await store.specs.swap(ref, { spec, grant }, 0);
-  if (!first && !isDeepStrictEqual((await control.specOf(ref)).spec, spec)) {
+  if (!first && !isSame((await control.specOf(ref)).spec, spec)) {
     throw new Refusal("jobId", `a different job already has the id ${jobId}; choose another`);
   }
   const submitId = requestId ?? jobId;

@@ -1,6 +1,6 @@
-import { isDeepStrictEqual } from "node:util";
 import { type JobRef, jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { copyOf, isSame } from "../../shared/plain-data.ts";
 import type { Control } from "../control.ts";
 import { Conflict, MOST_TRIES, type Stored } from "../store/items.ts";
 import type { JobRecord } from "../store/job-record.ts";
@@ -58,11 +58,11 @@ export interface Updated {
 }
 
 async function draftOf(update: JobUpdate, current: StoredJob | undefined): Promise<StoredJob | undefined> {
-  const value = current ? structuredClone(current.value) : update.orCreate?.();
+  const value = current ? copyOf(current.value) : update.orCreate?.();
   if (!value) return undefined;
   await update.change(value);
   const rev = current?.rev ?? 0;
-  const unchanged = rev >= (update.leastRev ?? 1) && isDeepStrictEqual(value, current?.value);
+  const unchanged = rev >= (update.leastRev ?? 1) && isSame(value, current?.value);
   // A settled job that still has a due row is written to retire it.
   return unchanged && !(value.due !== null && isSettled(value)) ? undefined : { value, rev };
 }

@@ -1,8 +1,8 @@
 // Keeps ledgers true to job items. A hold grows only by a reservation, and shrinks only to what its job says.
-import { isDeepStrictEqual } from "node:util";
 import { jobKey, memberKey } from "../../events/names.ts";
 import { type Allocation, spanning } from "../../shared/allocation.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { isSame } from "../../shared/plain-data.ts";
 import type { Control } from "../control.ts";
 import { allMembers, refOf } from "../jobs/owed.ts";
 import type { StoredJob } from "../jobs/write-jobs.ts";
@@ -77,7 +77,7 @@ export async function trimHolds(round: Round): Promise<void> {
       state.confirm(host, hold);
       const endsAt = member.startedAt === null ? hold.endsAt : endOf(job, member, now);
       const wanted = { ...hold, allocation: heldBy(member), endsAt };
-      if (!isDeepStrictEqual(wanted, hold)) state.setHold(host, hold.id, wanted, now);
+      if (!isSame(wanted, hold)) state.setHold(host, hold.id, wanted, now);
     }
   }
 }

@@ -1,6 +1,6 @@
-import { isDeepStrictEqual } from "node:util";
 import { type Fact, FactBatch } from "../../events/facts.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
+import { isSame } from "../../shared/plain-data.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import type { Control } from "../control.ts";
 import { parseBody, type QueueMessage } from "../queue-message.ts";
@@ -19,7 +19,7 @@ async function bumpCounter({ store }: Control, pool: string): Promise<number> {
 
 async function isOutdated(control: Control, state: PoolState): Promise<boolean> {
   if (control.now() - state.loadedAt > RELOAD_AFTER_MS) return true;
-  return !isDeepStrictEqual(await readSettings(control, state.pool), state.settings);
+  return !isSame(await readSettings(control, state.pool), state.settings);
 }
 
 /** Counts this pass, and returns the pool: from memory if no other pass has run since, else from the table. */

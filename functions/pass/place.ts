@@ -2,6 +2,7 @@ import { launchOf } from "../../events/job-spec.ts";
 import { jobKey, parseJobKey } from "../../events/names.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
 import type { MemberPlace } from "../../shared/placement/types.ts";
+import { copyOf } from "../../shared/plain-data.ts";
 import { commandMembers, newlyCommanded } from "../jobs/follow-up.ts";
 import { callPool, setState } from "../jobs/lifecycle.ts";
 import { type StoredJob, swapJobs } from "../jobs/write-jobs.ts";
@@ -55,7 +56,7 @@ async function draftStart(
 ): Promise<StoredJob> {
   const now = round.control.now();
   const firstOnly = launchOf((await round.control.specOf(stored.value)).spec) === "first";
-  const draft = structuredClone(stored);
+  const draft = copyOf(stored);
   const job = draft.value;
   job.attempt += 1;
   job.members = places.map((place, index) =>

@@ -4,6 +4,7 @@ import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
 import { jobKey, memberKey } from "../../events/names.ts";
 import { type Allocation, memoryLimitBytes } from "../../shared/allocation.ts";
 import type { Refusal } from "../../shared/placement/types.ts";
+import { copyOf } from "../../shared/plain-data.ts";
 import type { Resources } from "../../shared/resources.ts";
 import { answer, callPool, desire, liveMembers } from "../jobs/lifecycle.ts";
 import { currentSpec } from "../jobs/new-job.ts";
@@ -26,7 +27,7 @@ function reshape(
 }
 
 async function resize(round: Round, stored: StoredJob, spec: JobSpec): Promise<StoredJob | undefined> {
-  const draft = structuredClone(stored);
+  const draft = copyOf(stored);
   const [member] = draft.value.members;
   const wanted = draft.value.resize;
   if (!member || !wanted || member.proposed) return undefined;
@@ -48,7 +49,7 @@ async function resize(round: Round, stored: StoredJob, spec: JobSpec): Promise<S
 function resume(round: Round, stored: StoredJob, spec: JobSpec): StoredJob | undefined {
   const { state } = round;
   const now = round.control.now();
-  const draft = structuredClone(stored);
+  const draft = copyOf(stored);
   const job = draft.value;
   const before = state.holdsOf(jobKey(job));
   const shapes = chunksOf(currentSpec(job, spec)).flatMap(({ count, resources }) =>

@@ -1,0 +1,181 @@
+import type * as z from "zod";
+import type { Allocation } from "../shared/allocation.ts";
+import { GiB, HOUR_MS } from "../shared/units.ts";
+import type { Command } from "./commands.ts";
+import type { FactBatch } from "./facts.ts";
+import type { JobSpecInput } from "./job-spec.ts";
+import type { NOTICES, NoticeType } from "./notices.ts";
+import type { Report } from "./reports.ts";
+import type { RequestInput, RequestType } from "./requests.ts";
+
+const version = 1;
+const at = Date.UTC(2027, 0, 1);
+const tenant = "physics";
+const jobId = "train-42";
+const host = "gpu-03";
+const gpu = "GPU-6f1c0a52-0000-4000-8000-000000000001";
+const ref = { tenant, jobId, attempt: 1, member: 0 };
+const asked = { version, requestId: "request-7", requestedAt: at } as const;
+const operationRef = { tenant: null, requestId: asked.requestId };
+const operation = {
+  kind: "terminate",
+  processes: [{ pid: 4711 }],
+  tree: true,
+} satisfies RequestInput<"Run Operation">["operation"];
+const result = {
+  ok: true,
+  error: null,
+  items: [{ id: "4711", ok: true, outcome: "terminated", detail: null }],
+};
+const usage = { cpuSeconds: 7012.5, peakMemoryBytes: 11 * GiB };
+
+const spec = {
+  user: "trainer",
+  command: ["python", "train.py"],
+  resources: { cpus: 2, memoryBytes: 16 * GiB, gpus: 1 },
+  timeLimitMs: 2 * HOUR_MS,
+} satisfies JobSpecInput;
+
+const allocation: Allocation = {
+  cpus: [0, 1],
+  mems: [0],
+  memory: [{ node: 0, bytes: 16 * GiB }],
+  swapBytes: 0,
+  hugepages: [],
+  gpus: [{ uuid: gpu, milli: 1000 }],
+  mig: [],
+  phis: [],
+  wholeHost: false,
+};
+
+export const REQUEST_EXAMPLES: { [T in RequestType]: RequestInput<T> } = {
+  "Submit Job": { version, jobId, spec },
+  "Cancel Job": { version, jobId, graceMs: 30_000 },
+  "Suspend Job": { ...asked, jobId },
+  "Resume Job": { ...asked, jobId },
+  "Hold Job": { ...asked, jobId },
+  "Release Job": { ...asked, jobId },
+  "Signal Job": { ...asked, jobId, signal: "USR1" },
+  "Change Job": { ...asked, jobId, change: { cpus: 4, memoryBytes: 32 * GiB } },
+  "Drain Host": { ...asked, host, reason: "new fans", deadline: at + HOUR_MS },
+  "Undrain Host": { ...asked, host },
+  "Remove Host": { ...asked, host },
+  "Run Operation": { ...asked, host, operation },
+};
+
+export const NOTICE_EXAMPLES: { [T in NoticeType]: z.input<(typeof NOTICES)[T]> } = {
+  "Job State Changed": {
+    version,
+    sequence: 4,
+    id: jobId,
+    tenant,
+    name: "python",
+    user: spec.user,
+    state: "COMPLETED",
+    exitCode: 0,
+    reason: null,
+    unenforced: [],
+    placement: [{ host, cpus: [0, 1], mems: [0], gpus: [gpu], memoryBytes: 16 * GiB }],
+    usage,
+    resources: spec.resources,
+    members: 1,
+    timeLimitMs: spec.timeLimitMs,
+    priority: 0,
+    pool: "default",
+    attempt: 1,
+    submittedAt: at,
+    startedAt: at + 400,
+    endedAt: at + HOUR_MS,
+    tasks: null,
+    waitedMs: null,
+  },
+  "Request Rejected": {
+    version,
+    tenant,
+    requestId: jobId,
+    requestType: "Submit Job",
+    field: "spec.comand",
+    reason: "is not a known field",
+    at,
+  },
+  "Host State Changed": { version, host, pool: "default", state: "DRAINED", reason: "new fans", at },
+  "Operation Finished": { version, ...operationRef, host, kind: operation.kind, result },
+};
+
+const incarnation = "5d41402abc4b2a76";
+
+export const COMMAND_EXAMPLES: z.input<typeof Command>[] = [
+  {
+    version,
+    type: "run",
+    ref,
+    seq: 1,
+    incarnation,
+    spec,
+    grant: { users: [spec.user], secretPrefixes: [] },
+    allocation,
+    suspended: false,
+    idle: false,
+    peers: [{ host, address: null, cpus: 2 }],
+    signals: [],
+    spawns: [],
+  },
+  { version, type: "stop", ref, seq: 2, incarnation, graceMs: null },
+  { version, type: "receipt", ref },
+  { version, type: "describe" },
+  { version, type: "operate", ref: operationRef, byOperator: true, requestedAt: at, operation },
+];
+
+const topology = {
+  cpus: [0, 1].map((id) => ({ id, core: 0, socket: 0, node: 0 })),
+  nodes: [{ id: 0, memoryBytes: 64 * GiB }],
+  gpus: [{ uuid: gpu, minor: 0, model: "Tesla T4", memoryBytes: 15 * GiB }],
+};
+
+export const REPORT_EXAMPLES: z.input<typeof Report>[] = [
+  {
+    version,
+    type: "hello",
+    host,
+    profile: {
+      incarnation,
+      revision: 1,
+      offer: { topology },
+      agentVersion: "0.1.0",
+      address: null,
+      cgroups: "v2",
+      warnings: [],
+      drain: null,
+    },
+  },
+  { version, type: "heartbeat", host, incarnation, revision: 1, jobs: 1 },
+  {
+    version,
+    type: "member",
+    host,
+    ref,
+    ack: 1,
+    phase: "ended",
+    refusal: null,
+    startedAt: at + 400,
+    observedAt: at + HOUR_MS,
+    unenforced: [],
+    usage,
+    result: {
+      cause: "exited",
+      failure: null,
+      exitCode: 0,
+      reason: null,
+      endedAt: at + HOUR_MS,
+      output: { stdoutBytes: 512, stderrBytes: 0, truncated: false },
+    },
+  },
+  { version, type: "spawn", host, ref, target: 1, spawn: { id: "daemon-1", argv: ["orted"] } },
+  { version, type: "operated", host, ref: operationRef, result },
+];
+
+export const FACTS_EXAMPLE: z.input<typeof FactBatch> = {
+  version,
+  pool: "default",
+  facts: [{ type: "job", tenant, jobId }],
+};

@@ -1,0 +1,107 @@
+import { ControlPlane } from "../support/control-plane.ts";
+
+const hosts = { a: { cpus: 1 }, b: { cpus: 1 } };
+const JOBS = {
+  gang: { nodes: 2 },
+  array: { array: { ranges: [{ first: 1, last: 3 }] } },
+  last: { after: [{ jobId: "gang" }] },
+};
+
+/** Plays agents that run each member to its end, and senders that try again, until nothing moves. */
+async function runToTheEnd(plane) {
+  const tolerating = (promise) => promise.catch(() => {});
+  const ended = new Set();
+  for (let minute = 0; minute < 10 && (ended.size < 6 || plane.leftovers().length > 0); minute++) {
+    for (const [jobId, spec] of Object.entries(JOBS)) await tolerating(plane.submit(jobId, spec));
+    const busy = new Map();
+    for (const command of plane.commands.splice(0).filter(({ type }) => type === "run")) {
+      const id = JSON.stringify(command.ref);
+      if (!ended.has(id)) {
+        expect(busy.get(command.host) ?? id).toBe(id);
+        busy.set(command.host, id);
+      }
+      expect(command.ref.attempt).toBe(1);
+      ended.add(id);
+      await tolerating(plane.end(command));
+    }
+    await tolerating(plane.pass(1));
+  }
+  expect(ended.size).toBe(6);
+  for (const jobId of ["gang", "last"])
+    expect(plane.statesOf(jobId)).toEqual(["PENDING", "STARTING", "RUNNING", "COMPLETED"]);
+  expect(await plane.state("array")).toBe("COMPLETED");
+  expect(plane.leftovers()).toEqual([]);
+}
+
+test("whichever write or send fails, every job runs once and every event is published", async () => {
+  for (let failing = 1, calls = Infinity; failing <= calls; failing++) {
+    const plane = await ControlPlane.with({ hosts });
+    calls = 0;
+    plane.before = async (name, first, second) => {
+      const isChange =
+        name === "swap" ||
+        (["write", "send", "publish"].includes(name) &&
+          [first, second].some((list) => Array.isArray(list) && list.length > 0));
+      if (isChange && ++calls === failing) throw new Error("injected");
+    };
+    await runToTheEnd(plane);
+  }
+});
+
+test("with every fact and first command lost, the tick alone finishes the work", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  await plane.send("Submit Job", { jobId: "j", spec: { user: "lab", command: ["true"] } });
+  plane.facts.length = 0;
+  await plane.pass(1);
+  plane.commands.length = 0;
+  await plane.pass(1);
+  await plane.end(plane.latest("j"));
+  expect([await plane.state("j"), plane.leftovers()]).toEqual(["COMPLETED", []]);
+});
+
+test.each(["ledger", "job"])(
+  "a pass that stalls before its %s write cannot give away its successor's CPU",
+  async (sk) => {
+    const plane = await ControlPlane.with({ hosts: { a: { cpus: 1 } } });
+    const submit = (jobId, priority) =>
+      plane.send("Submit Job", { jobId, spec: { user: "lab", command: ["true"], priority } });
+    await submit("old", 0);
+    const wake = await new Promise((stalled) => {
+      plane.before = async (name, row) => {
+        if (name !== "swap" || row.sk !== sk) return;
+        plane.before = async () => {};
+        await new Promise((resume) => stalled(resume));
+      };
+      plane.stalledPass = plane.drain();
+    });
+    plane.restart();
+    await submit("new", 5);
+    await plane.drain();
+    wake();
+    await plane.stalledPass;
+    expect(plane.started()).toEqual(["new"]);
+    await plane.end(plane.latest("new"));
+    await plane.end(plane.latest("old"));
+    expect([plane.latest("old").ref.attempt, plane.leftovers()]).toEqual([1, []]);
+  },
+);
+
+test("a batch fails only the messages that a retry could help", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  const facts = (pool) => JSON.stringify({ version: 1, pool, facts: [{ type: "more" }] });
+  const event = plane.batch(["not json", facts("broken"), facts("default"), facts("broken")]);
+  plane.before = async (_, key) => {
+    if (key.pk === "pass#broken") throw new Error("throttled");
+  };
+  const { batchItemFailures } = await plane.handlers.pass(event, {});
+  expect(batchItemFailures).toEqual(
+    [1, 3].map((index) => ({ itemIdentifier: event.Records[index].messageId })),
+  );
+});
+
+test("an item from a later format is refused, not misread", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  await plane.submit("j");
+  plane.table.peek(plane.store.jobs.key({ tenant: "lab", jobId: "j" })).format = 2;
+  await expect(plane.status("j")).rejects.toThrow("upgrade");
+});
