@@ -47,10 +47,14 @@ function timingFrom(flags: UpFlags): LocalTiming | undefined {
   };
   if (!Object.values(asked).some(Boolean)) return undefined;
   const timing = LocalTiming.parse(asked);
-  if (timing.silentAfterMs <= timing.lostAfterMs) return timing;
-  if (asked.silentAfterMs)
+  if (!asked.silentAfterMs)
+    timing.silentAfterMs = Math.min(timing.silentAfterMs, Math.ceil(timing.lostAfterMs / 2));
+  if (!asked.tickMs) timing.tickMs = Math.min(timing.tickMs, Math.ceil(timing.silentAfterMs / 4));
+  if (timing.silentAfterMs > timing.lostAfterMs)
     throw new InputError("--silent-after may not be longer than --lost-after (default: 5m)");
-  return { ...timing, silentAfterMs: Math.ceil(timing.lostAfterMs / 2) };
+  if (timing.tickMs >= timing.silentAfterMs)
+    throw new InputError("--tick must be shorter than --silent-after");
+  return timing;
 }
 
 async function noteWarnings(store: Store, hosts: readonly string[]): Promise<void> {

@@ -43,7 +43,7 @@ export interface EmbeddedServices {
 export async function startServices(settings: ServiceSettings): Promise<EmbeddedServices> {
   const { log, route } = settings;
   const paths = pathsIn(settings.home);
-  const table = openTable(paths.table);
+  const table = await openTable(paths.table);
   const store = await bootstrap(directClients(table, endpointAt(settings.port)).dynamo);
 
   // Queue URLs hold the port, so it is taken first. Nothing below waits, so no request comes before `service` is set.

@@ -1,8 +1,7 @@
-import { EventEmitter } from "node:events";
-import dynalite from "dynalite";
 import * as z from "zod";
 import { PUBLIC_PREFIXES, tenantPrefix } from "../../../functions/store/layout.ts";
-import { type ApiRequest, actionOf, denied, inputOf, type Service } from "./api.ts";
+import { type ApiRequest, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
+import { openDynalite } from "./dynalite.ts";
 
 const Text = z.object({ S: z.string() });
 const Key = z.object({ pk: Text });
@@ -38,36 +37,22 @@ function authorize(request: ApiRequest): void {
     throw denied(caller, "write to the table, or read records other than its own");
 }
 
-/** DynamoDB: dynalite on disk. Its server never listens; each call is handed to its request handler. */
-export function openTable(directory: string): Service {
-  const server = dynalite({ path: directory, createTableMs: 0 });
+const Refusal = z.object({ statusCode: z.int(), body: z.unknown() });
+const AnyObject = z.custom((input) => typeof input === "object" && input !== null);
+
+/** DynamoDB, on disk. A tenant's key only reads, and only its own records and the public ones. */
+export async function openTable(directory: string): Promise<Service> {
+  const operations = await openDynalite(directory);
   return async (request) => {
     authorize(request);
-    return new Promise((resolve) => {
-      const incoming = Object.assign(new EventEmitter(), {
-        method: "POST",
-        url: "/",
-        headers: {
-          "content-type": "application/x-amz-json-1.0",
-          "x-amz-target": request.headers["x-amz-target"],
-          // dynalite wants the shape of a signature, and checks none.
-          authorization: "AWS4-HMAC-SHA256 Credential=-, SignedHeaders=-, Signature=-",
-          date: "-",
-        },
-      });
-      const outgoing = {
-        statusCode: 200,
-        setHeader: () => {},
-        end: (body = "") =>
-          resolve({
-            status: outgoing.statusCode,
-            headers: { "content-type": "application/x-amz-json-1.0" },
-            body,
-          }),
-      };
-      server.emit("request", incoming, outgoing);
-      incoming.emit("data", request.body);
-      incoming.emit("end");
-    });
+    const operation = operations.get(actionOf(request));
+    if (!operation) throw unsupported(`DynamoDB's ${actionOf(request)}`);
+    try {
+      return json((await operation(inputOf(request, AnyObject))) ?? {});
+    } catch (error) {
+      const refusal = Refusal.safeParse(error).data;
+      if (!refusal) throw error;
+      return json(refusal.body, refusal.statusCode);
+    }
   };
 }

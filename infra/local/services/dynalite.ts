@@ -1,0 +1,90 @@
+import { createRequire } from "node:module";
+
+type Callback = (error?: unknown, value?: unknown) => void;
+type Change = { type: "put"; key: string; value: unknown } | { type: "del"; key: string };
+
+/** dynalite's LevelDB, to which it has added callbacks. */
+interface Level {
+  open(): Promise<void>;
+  getSync(key: string): unknown;
+  get(key: string, done: Callback): void;
+  put(key: string, value: unknown, done: Callback): void;
+  del(key: string, done: Callback): void;
+  batch(changes: Change[], done: Callback): void;
+}
+
+interface Validations {
+  checkTypes(input: unknown, types: unknown): unknown;
+  checkValidations(input: unknown, types: unknown, custom: unknown, store: unknown): void;
+}
+
+const load = createRequire(import.meta.url);
+const ACTIONS = [
+  "BatchGetItem",
+  "BatchWriteItem",
+  "CreateTable",
+  "DeleteItem",
+  "DeleteTable",
+  "DescribeTable",
+  "GetItem",
+  "ListTables",
+  "PutItem",
+  "Query",
+  "Scan",
+  "UpdateItem",
+];
+
+/** A trip to the thread pool costs more than a read from LevelDB's cache. */
+function readInPlace(level: Level): void {
+  level.get = (key, done) => process.nextTick(done, null, level.getSync(key));
+}
+
+/**
+ * Makes the writes of one turn of the event loop one atomic batch. dynalite writes an item once its index rows are
+ * written, so those count as written at once: they then share the item's batch, and no crash can part them.
+ */
+function writeInBatches(level: Level): void {
+  let changes: Change[] = [];
+  let waiting: Callback[] = [];
+  let writing = false;
+  const flush = () => {
+    const [batch, callbacks] = [changes, waiting];
+    [changes, waiting] = [[], []];
+    level.batch(batch, (error) => {
+      writing = changes.length > 0;
+      if (writing) setImmediate(flush);
+      for (const done of callbacks) done(error);
+    });
+  };
+  const add = (change: Change, done: Callback) => {
+    changes.push(change);
+    if (change.key.startsWith("index-")) process.nextTick(done);
+    else waiting.push(done);
+    if (!writing) setImmediate(flush);
+    writing = true;
+  };
+  level.put = (key, value, done) => add({ type: "put", key, value }, done);
+  level.del = (key, done) => add({ type: "del", key }, done);
+}
+
+/** dynalite's operations by name, without its HTTP server. One that fails throws `{statusCode, body}`. */
+export async function openDynalite(path: string): Promise<Map<string, (input: unknown) => Promise<unknown>>> {
+  const store: { db: Level } = load("dynalite/db").create({ path, createTableMs: 0, deleteTableMs: 0 });
+  const validations: Validations = load("dynalite/validations");
+  await store.db.open();
+  readInPlace(store.db);
+  writeInBatches(store.db);
+
+  const operation = (name: string) => {
+    const file = name.replace(/^./, (first) => first.toLowerCase());
+    const { types, custom }: Record<string, unknown> = load(`dynalite/validations/${file}`);
+    const act: (store: unknown, input: unknown, done: Callback) => void = load(`dynalite/actions/${file}`);
+    return (input: unknown) =>
+      new Promise((resolve, reject) => {
+        const typed = validations.checkTypes(input, types);
+        validations.checkValidations(typed, types, custom, store);
+        act(store, typed, (error, output) => (error ? reject(error) : resolve(output)));
+      });
+  };
+  return new Map(ACTIONS.map((name) => [name, operation(name)]));
+}
