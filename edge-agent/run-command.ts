@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, rmdirSync, writeSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { Connection } from "../events/connection.ts";
 import { explain } from "../events/explain.ts";
@@ -23,7 +23,7 @@ import { LinuxMachine } from "./machine/linux-machine.ts";
 import type { Site } from "./machine/site.ts";
 import { Survey } from "./machine/survey.ts";
 import type { PutChunk } from "./output/stream-shipper.ts";
-import { bootId } from "./proc.ts";
+import { bootId, readProcFile } from "./proc.ts";
 import { lockStateDirectory } from "./state-lock.ts";
 
 const clock: Clock = {
@@ -100,6 +100,15 @@ function lazyBucket(connection: Connection): PutChunk {
   };
 }
 
+/** A descriptor that the agent's starter left open would reach every job, whoever its user. */
+function closeInherited(): void {
+  const O_CLOEXEC = 0o2000000;
+  for (const descriptor of readdirSync("/proc/self/fd").map(Number)) {
+    const flags = /^flags:\s+(\d+)/m.exec(readProcFile(process.pid, `fdinfo/${descriptor}`) ?? "")?.[1];
+    if (descriptor > 2 && flags && (Number.parseInt(flags, 8) & O_CLOEXEC) === 0) closeSync(descriptor);
+  }
+}
+
 function leave({ cgroups, roots }: Site): never {
   try {
     cgroups.tree?.close();
@@ -115,6 +124,7 @@ export async function runAgent(options: { config?: string }, version: string): P
   const config = await loadConfig(options.config ?? DEFAULT_CONFIG_PATH);
   const connection = readConnection(config.connection);
   const { stateDir, host, jobs } = config;
+  closeInherited();
   claimStateDirectory(stateDir);
   const cgroups = await openCgroups(config);
   const site: Site = {

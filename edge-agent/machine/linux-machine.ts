@@ -162,8 +162,14 @@ export class LinuxMachine implements Machine {
     return runOperation(command, {
       config: this.site.config,
       jobs: () => [...this.jobs.values()].map((job) => job.forDriver),
-      jobOf: (pid) => this.keyOf(pid)?.split(".")[1] ?? null,
+      jobOf: (pid) => (this.keyOf(pid) ?? this.keyOfLauncher(pid))?.split(".")[1] ?? null,
     });
+  }
+
+  private keyOfLauncher(pid: number): string | null {
+    const isItsLauncher = (job: Job) =>
+      job.directory.readRecord().launcher?.pid === pid && job.launcherRuns();
+    return [...this.jobs.values()].find(isItsLauncher)?.key ?? null;
   }
 
   private job(key: string): Job {

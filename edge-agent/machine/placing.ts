@@ -56,7 +56,8 @@ export async function place(site: Site, command: RunCommand): Promise<Job> {
       format: 1,
       ref,
       account,
-      workingDirectory: resolve(startDirectory, spec.chdir ?? "."),
+      // A container's `chdir` is a directory of its image.
+      workingDirectory: resolve(startDirectory, spec.container ? "." : (spec.chdir ?? ".")),
       cgroup: made?.cgroup.location ?? null,
       procsFiles: made?.cgroup.procsFiles ?? [],
       rlimits: { ...site.config.defaults.rlimits, ...spec.rlimits },
