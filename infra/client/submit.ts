@@ -29,11 +29,9 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
   const ref = { tenant: link.config.tenant, jobId };
   const accepted = async () => {
     const job = (await link.store.jobs.get(ref))?.value;
-    if (!job) return undefined;
+    // The tombstone of a cancel that came first is named for its submit once that arrives.
+    if (!job?.submitId) return undefined;
     if (job.submitId === request.ref.requestId) return jobId;
-    if (job.submitId === null) {
-      throw new RequestRejected(`job ${jobId} was cancelled before it was submitted; choose another id`);
-    }
     const stored = await link.store.specs.get(ref);
     if (isDeepStrictEqual(asStored(stored?.value.spec), asStored(spec))) return jobId;
     throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);

@@ -59,9 +59,11 @@ const LISTS = [
 ] as const;
 const MAPS = ["env", "secrets", "labels", "rlimits"] as const;
 
+const MEMORY: Field[] = ["memoryBytes", "memoryPerCpuBytes", "totalMemoryBytes"];
+
 /** Fields that say the same thing in different ways: naming one replaces the others. */
 const RIVALS: Field[][] = [
-  ["memoryBytes", "memoryPerCpuBytes", "totalMemoryBytes"],
+  MEMORY,
   ["gpus", "totalGpus", "gpusPerTask"],
   ["command", "commandLine", "steps", "script"],
   ["nodes", "select"],
@@ -98,16 +100,18 @@ function overruled<T extends JobDraft>(lower: T, upper: JobDraft): T {
   const left = { ...lower };
   for (const field of RIVALS.filter((fields) => fields.some(named)).flat()) delete left[field];
   // Any two of these give the third, so at most two may remain.
-  const memory = ["vmemBytes", "swapBytes", "memoryBytes"] as const;
-  const spare = memory.find((field) => !named(field));
-  if (spare && memory.some(named) && memory.every((field) => named(field) || field in left))
-    delete left[spare];
+  const memory: Field[][] = [["vmemBytes"], ["swapBytes"], MEMORY];
+  const crowded = memory.every((fields) => fields.some((field) => named(field) || field in left));
+  const spare = memory.find((fields) => !fields.some(named));
+  if (crowded && memory.flat().some(named)) for (const field of spare ?? []) delete left[field];
   return left;
 }
 
 /** Flags over a file or directives. Maps are joined; a resource that `upper` names applies to every chunk. */
 export function override(lower: JobDraft, upper: JobDraft): JobDraft {
-  const left = overruled(lower, upper);
+  // A count of nodes over chunks of one shape keeps that shape.
+  const [chunk, second] = upper.nodes === undefined ? [] : (lower.select ?? []);
+  const left = overruled(chunk && !second ? { ...lower, ...chunk.resources } : lower, upper);
   const select = left.select?.map(({ count, resources }) => ({
     count,
     resources: Object.fromEntries(

@@ -1,5 +1,5 @@
 import { InputError } from "../../shared/input-error.ts";
-import { nearest, quoted } from "../../shared/text.ts";
+import { editDistance, nearest, quoted } from "../../shared/text.ts";
 import type { JobDraft } from "./draft.ts";
 import { JOB_OPTIONS, OPTIONS_BY_NAME } from "./options/all.ts";
 import { within } from "./values.ts";
@@ -49,6 +49,17 @@ function splitFlag(word: string): [flag: string, attached: string | undefined] {
   return at < 0 ? [word, undefined] : [word.slice(0, at), word.slice(at + 1)];
 }
 
+const MOST_TYPOS = 2;
+
+/** Most of Slurm's other flags are not near any of Berth's, and a guess would mislead. */
+function likelyTypo(flag: string): string | undefined {
+  const name = flag.replace(/^--/, "");
+  const near = nearest(name, [...OPTIONS_BY_NAME.keys()]) ?? "";
+  return name.length > MOST_TYPOS && editDistance(name.slice(0, 100), near) <= MOST_TYPOS
+    ? `did you mean --${near}?`
+    : undefined;
+}
+
 /** Reads the words of one `#SBATCH` line. Berth's own flags may stand there too. */
 export function readSbatchLine(words: string[], reader: DirectiveReader): void {
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
@@ -65,9 +76,8 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
     if (!option) {
       if (attached === undefined && !words[0]?.startsWith("-")) words.shift();
       const why = HARMLESS.get(flag);
-      const near = nearest(flag.slice(2), [...OPTIONS_BY_NAME.keys()]);
       if (why) reader.ignored(flag, why);
-      else reader.unsupported(flag, flag.startsWith("--") ? `the nearest flag is --${near}` : undefined);
+      else reader.unsupported(flag, likelyTypo(flag));
       continue;
     }
     if (flag === "--exclusive" && attached !== undefined) {

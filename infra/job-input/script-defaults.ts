@@ -8,10 +8,9 @@ function slurmDefaults(draft: JobDraft, { directory, host }: Submitter): JobDraf
   const variables = Object.entries({
     SLURM_SUBMIT_DIR: directory,
     SLURM_SUBMIT_HOST: host,
-    SLURM_JOB_NAME: draft.name,
     SLURM_NTASKS: tasks,
     SLURM_NTASKS_PER_NODE: draft.tasksPerNode,
-    SLURM_CPUS_PER_TASK: draft.cpusPerTask ?? (tasks ? undefined : draft.cpus),
+    SLURM_CPUS_PER_TASK: draft.cpusPerTask ?? (tasks ? 1 : undefined),
   }).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]));
   return {
     ...draft,
@@ -32,7 +31,7 @@ function pbsDefaults(draft: JobDraft, { directory, host }: Submitter, join: Scri
     ...draft,
     output: join === "eo" ? error : output,
     error: join === "oe" || join === "eo" ? undefined : error,
-    env: { PBS_O_WORKDIR: directory, PBS_O_HOST: host, PBS_JOBNAME: draft.name ?? "", ...draft.env },
+    env: { PBS_O_WORKDIR: directory, PBS_O_HOST: host, ...draft.env },
   };
 }
 
