@@ -235,10 +235,7 @@ export class TestCluster {
     const { running, hosts } = await this.json("local", "status");
     if (!running && this.cgroups().length === 0) return;
     if (!running || hosts.some((host) => host.pid === null)) await this.up();
-    const ids = (await this.json("queue")).map((job) => job.id);
-    if (ids.length === 0) return;
-    await this.spawn(["cancel", "--grace", "0", ...ids]);
-    await this.spawn(["wait", ...ids], { timeout: 30_000 });
+    await this.spawn(["cancel", "--all", "--grace", "0", "--wait"], { timeout: 30_000 });
   }
 }
 

@@ -1,0 +1,53 @@
+import { chmodSync, chownSync, copyFileSync, cpSync, existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { cannotConfine, isAlive, TestCluster } from "../support/cluster.ts";
+import { describeUnless, projectRoot } from "../support/requires.ts";
+
+const NOBODY = 65_534;
+
+/** Copies a package and all that it depends on, as the project and Node may lie where another user cannot read. */
+function copyPackage(name, to, copied = new Set()) {
+  if (copied.has(name)) return;
+  copied.add(name);
+  const from = join(projectRoot, "node_modules", name);
+  cpSync(from, join(to, "node_modules", name), { recursive: true });
+  const { dependencies = {} } = JSON.parse(readFileSync(join(from, "package.json"), "utf8"));
+  for (const each of Object.keys(dependencies)) {
+    if (!existsSync(join(from, "node_modules", each))) copyPackage(each, to, copied);
+  }
+}
+
+describeUnless(cannotConfine && "becoming another user takes root")("a user without root", () => {
+  const cluster = new TestCluster({ uid: NOBODY, gid: NOBODY });
+
+  beforeAll(async () => {
+    const { root, work } = cluster;
+    cpSync(join(projectRoot, "dist"), join(root, "dist"), { recursive: true });
+    copyFileSync(join(projectRoot, "package.json"), join(root, "package.json"));
+    copyFileSync(process.execPath, join(root, "node"));
+    copyPackage("dynalite", root);
+    chmodSync(root, 0o755);
+    for (const folder of [root, work]) chownSync(folder, NOBODY, NOBODY);
+    Object.assign(cluster.options, {
+      command: [join(root, "node"), join(root, "dist/berth.js")],
+      env: { HOME: root, PATH: "/usr/bin:/bin", USER: "nobody", LOGNAME: "nobody" },
+    });
+    await cluster.up();
+  });
+  afterAll(() => cluster.destroy());
+
+  test("runs a job on its one CPU, and is told that the memory limit is not enforced", async () => {
+    const job = await cluster.finish("--cpus", "1", "--mem", "64M", "--", "sh", "-c", "id -u; nproc");
+    expect(job).toMatchObject({ state: "COMPLETED", stdout: `${NOBODY}\n1` });
+    expect(job.unenforced.join("\n")).toMatch(/memory/i);
+    expect((await cluster.spawn(["run", "--mem", "64M", "--", "true"])).stderr).toMatch(/memory/i);
+  });
+
+  test("cancels a job whole", async () => {
+    const id = await cluster.submit("--", "sh", "-c", "setsid sleep 600 & echo $$ $! > pids; wait");
+    const pids = (await cluster.written("pids")).split(" ").map(Number);
+    await cluster.berth("cancel", id);
+    expect((await cluster.ended(id)).state).toBe("CANCELLED");
+    expect(pids.filter(isAlive)).toEqual([]);
+  });
+});
