@@ -72,7 +72,7 @@ export function startDaemon(daemon: Daemon, args: string[], { ipc = false, env =
 
 async function signalAndWait(target: ProcessId, signal: NodeJS.Signals): Promise<boolean> {
   try {
-    process.kill(target.pid, signal);
+    if (isRunning(target)) process.kill(target.pid, signal);
   } catch (error) {
     if (codeOf(error) !== "ESRCH") throw error;
   }
@@ -81,9 +81,14 @@ async function signalAndWait(target: ProcessId, signal: NodeJS.Signals): Promise
   return !isRunning(target);
 }
 
+/** TERM, then KILL. False if it outlasts both. */
+export async function stopProcess(target: ProcessId): Promise<boolean> {
+  return (await signalAndWait(target, "SIGTERM")) || signalAndWait(target, "SIGKILL");
+}
+
 export async function stopDaemon(daemon: Daemon): Promise<void> {
   const target = runningProcess(daemon);
-  if (target && !(await signalAndWait(target, "SIGTERM")) && !(await signalAndWait(target, "SIGKILL")))
+  if (target && !(await stopProcess(target)))
     throw new Error(`process ${target.pid} does not end, even on KILL; see ${daemon.log}`);
   rmSync(daemon.record, { force: true });
 }

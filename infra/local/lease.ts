@@ -1,3 +1,4 @@
+import { readConfig } from "../client/config.ts";
 import { changeCluster, namesAnotherCluster, runningState, start, stop } from "./lifecycle.ts";
 import { tryLock } from "./locks.ts";
 import { pathsIn } from "./state.ts";
@@ -15,7 +16,8 @@ export interface Lease {
  * active, or whose holder is killed, stops by itself when they are done.
  */
 export async function leaseLocalCluster(home: string): Promise<Lease> {
-  if (namesAnotherCluster(home)) return { started: false, release: async () => {} };
+  const isKeptUp = runningState(home)?.transient === false && readConfig(home) !== null;
+  if (isKeptUp || namesAnotherCluster(home)) return { started: false, release: async () => {} };
   const { leases } = pathsIn(home).locks;
   const { started, unlock } = await changeCluster(home, async () => ({
     ...(await start(home, { transient: true })),

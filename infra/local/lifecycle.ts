@@ -19,7 +19,10 @@ import { jobsOn, operatorConnection, withStore } from "./table-access.ts";
 export interface StartOptions {
   transient?: boolean;
   timing?: Partial<LocalTiming>;
-  /** Agent settings for this machine's host, in place of those it had. False adds no such host. */
+  /**
+   * Agent settings for this machine's host, in place of those it had.
+   * Without them it is added only to a cluster with no host; with false, not even then.
+   */
   primary?: LocalHost["settings"] | false;
 }
 
@@ -104,7 +107,7 @@ export async function placeHost(
 async function startHosts(home: string, state: LocalState, store: Store, settings: StartOptions["primary"]) {
   const known = localHosts(home);
   const primary = known.find((host) => host.primary);
-  if (settings || (!primary && settings !== false)) {
+  if (settings || (known.length === 0 && settings !== false)) {
     const machine = {
       version: 1,
       name: machineName(),

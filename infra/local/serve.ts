@@ -1,9 +1,13 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
+import { isRunning, type ProcessId } from "../../edge-agent/proc.ts";
+import type { Log } from "../../functions/ports.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { stopAgents } from "./agents.ts";
+import { runningProcess, stopProcess } from "./daemons.ts";
+import { hostPaths, localHosts } from "./hosts.ts";
 import { tryLock } from "./locks.ts";
 import { type ControlPlane, startControlPlane } from "./runtime/control-plane.ts";
 import { pathsIn, readState, writeState } from "./state.ts";
@@ -25,6 +29,25 @@ async function isAbandoned(home: string, plane: ControlPlane): Promise<boolean> 
   return false;
 }
 
+/** Returns, with the agents stopped, once the cluster is abandoned or its files are deleted, as no `down` could find it. */
+async function untilUnwanted(home: string, plane: ControlPlane, log: Log): Promise<void> {
+  let agents: ProcessId[] = [];
+  while (existsSync(pathsIn(home).state)) {
+    try {
+      const found = localHosts(home).flatMap(({ name }) => runningProcess(hostPaths(home, name).agent) ?? []);
+      agents = [
+        ...found,
+        ...agents.filter((old) => isRunning(old) && !found.some(({ pid }) => pid === old.pid)),
+      ];
+      if (await isAbandoned(home, plane)) return await stopAgents(home);
+    } catch (err) {
+      log.warn({ err }, "cannot tell whether the cluster is still wanted");
+    }
+    await sleep(LOOK_EVERY_MS);
+  }
+  await Promise.all(agents.map(stopProcess));
+}
+
 /** The control plane's process. `berth local up` starts it, and is told when it listens. */
 export async function serve(home: string): Promise<never> {
   process.umask(0o077);
@@ -44,13 +67,6 @@ export async function serve(home: string): Promise<never> {
   // The command that waits for this may have been killed.
   process.send?.("listening", () => {});
 
-  // With its files deleted, nothing could ever stop it.
-  while (existsSync(paths.state)) {
-    if (await isAbandoned(home, plane)) {
-      await stopAgents(home);
-      break;
-    }
-    await sleep(LOOK_EVERY_MS);
-  }
+  await untilUnwanted(home, plane, log);
   return stop();
 }

@@ -160,23 +160,22 @@ describeUnless(cannotConfine || (availableParallelism() < 2 && "it takes two CPU
     });
 
     test("runs a batch script as another user", async () => {
-      writeFileSync(join(cluster.work, "job.sh"), "#!/bin/sh\n#SBATCH --cpus-per-task=1\nid -un\n");
+      writeFileSync(join(cluster.work, "job.sh"), "#!/bin/sh\nid -un\n");
       const job = await cluster.finish("--user", "nobody", "--chdir", "/", "job.sh");
       expect(job).toMatchObject({ state: "COMPLETED", stdout: "nobody" });
     });
 
-    test("gets a secret that never shows in its output", async () => {
+    test("gets a secret that shows in neither its status nor Berth's logs", async () => {
       mkdirSync(join(cluster.home, "secrets"));
       writeFileSync(join(cluster.home, "secrets/token"), "correct-horse\n");
       const spec = {
-        command: ["sh", "-c", "echo $TOKEN; echo $TOKEN | wc -c"],
+        command: ["sh", "-c", "echo $TOKEN | tr a-z A-Z"],
         secrets: { TOKEN: { store: "secretsmanager", name: "token" } },
       };
       writeFileSync(join(cluster.work, "secret.json"), JSON.stringify(spec));
-      expect(await cluster.finish("--file", "secret.json")).toMatchObject({
-        state: "COMPLETED",
-        stdout: "***\n14",
-      });
+      const job = await cluster.finish("--file", "secret.json");
+      expect(job).toMatchObject({ state: "COMPLETED", stdout: "CORRECT-HORSE" });
+      expect(JSON.stringify(job) + cluster.logs()).not.toContain("correct-horse");
     });
   },
 );

@@ -38,6 +38,12 @@ describeUnless(cannotConfine)("a cluster of two agents", () => {
     expect(existsSync(join(cluster.work, "partial"))).toBe(false);
   });
 
+  test("gains no third host from berth run or a plain up", async () => {
+    await cluster.berth("run", "--", "true");
+    await cluster.berth("local", "up", "--detach");
+    expect((await cluster.json("local", "status")).hosts.map(({ name }) => name)).toEqual(["left", "right"]);
+  });
+
   test("places by label", async () => {
     for (const host of ["right", "left"])
       expect((await cluster.finish("--label", `side=${host}`, "--", "true")).placement).toMatchObject([

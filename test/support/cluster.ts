@@ -20,11 +20,11 @@ export const agentProgram = join(projectRoot, "dist/berth-agent.js");
 /** Calls `look` until it gives a true value, and returns that. */
 export async function eventually(what, look, withinMs = 45_000) {
   const deadline = performance.now() + withinMs;
-  for (;;) {
+  for (let pauseMs = 20; ; pauseMs = Math.min(400, pauseMs * 1.5)) {
     const found = await look();
     if (found) return found;
     if (performance.now() > deadline) throw new Error(`gave up waiting for ${what}`);
-    await sleep(50);
+    await sleep(pauseMs);
   }
 }
 

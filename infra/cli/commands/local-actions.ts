@@ -91,8 +91,7 @@ export async function up(home: string, flags: UpFlags): Promise<void> {
 export async function down(home: string): Promise<void> {
   if (!readState(home)) return note(`there is no local cluster in ${home}`);
   const { jobsLeft } = await changeCluster(home, () => stop(home));
-  if (jobsLeft === null) return note("the local cluster was not running");
-  const left = jobsLeft > 0 ? `${plural(jobsLeft, "job")} still running will` : "running jobs would";
+  const left = jobsLeft ? `${plural(jobsLeft, "job")} still running will` : "any running job will";
   note(`the local cluster is down; ${left} outlive it, and be adopted at the next "berth local up"`);
 }
 
