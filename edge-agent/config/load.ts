@@ -48,7 +48,7 @@ export async function resolveConfig(
 }
 
 export async function readDocument(path: string): Promise<Document> {
-  return parseDocument(await readNamedFile(path, DOCUMENT_LIMITS.bytes), path);
+  return parseDocument(await readNamedFile(path, DOCUMENT_LIMITS.bytes), path === "-" ? "stdin" : path);
 }
 
 /** The config in effect on this host. Any fault in the file is an `InputError` that names its line and key. */

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Document, isMapping } from "../../shared/document/document.ts";
+import { type Document, faultAt, isMapping } from "../../shared/document/document.ts";
 import { documentError, examine, validateDocument } from "../../shared/document/validate.ts";
 import { matchesGlob } from "../../shared/glob.ts";
 import { Override, Settings } from "./schema.ts";
@@ -42,6 +42,9 @@ function withoutEmptySections(value: unknown, schema: unknown): unknown {
 
 /** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
 export function readFleet(document: Document): Fleet {
+  if (isMapping(document.value) && "cgroup" in document.value && "cgroup_prefix" in document.value) {
+    throw faultAt(document.source, undefined, "is a pbs_cgroups file; convert it with berth-agent import-pbs");
+  }
   const value = withoutEmptySections(document.value ?? {}, FleetFile);
   const written = validateDocument(FleetFile, document, value).overrides;
   const { overrides: _, ...base } = isMapping(value) ? value : {};

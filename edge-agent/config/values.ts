@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { RlimitName, Rlimits } from "../../events/job-spec.ts";
-import { Text } from "../../events/names.ts";
+import { Argv, Text } from "../../events/names.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { quoted } from "../../shared/text.ts";
 import { parseSize } from "../../shared/units.ts";
@@ -10,7 +10,7 @@ export const Path = Text.min(1, { error: "may not be empty" }).max(4096);
 
 /** A program alone, or a list of it and its arguments. No shell reads it. */
 export const Command = z.codec(
-  z.union([Path, z.array(Text).min(1)], {
+  z.union([Path, Argv], {
     error: "must be a program's path, or a list of it and its arguments",
   }),
   z.array(z.string()),

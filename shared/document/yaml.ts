@@ -49,6 +49,11 @@ function compose(text: string, source: string, counter: YAML.LineCounter): unkno
   return first?.contents ?? null;
 }
 
+/** `007` and `022` are names or masks; read as numbers they would silently lose their zeros. */
+function scalar({ value, source }: YAML.Scalar): unknown {
+  return typeof value === "number" && /^0\d+$/.test(source ?? "") ? source : value;
+}
+
 export function parseYaml(text: string, source: string): Document {
   const counter = new YAML.LineCounter();
   const lines = new Map<string, number>();
@@ -108,7 +113,7 @@ export function parseYaml(text: string, source: string): Document {
         return convert(item, [...path, index]);
       });
     } else if (YAML.isScalar(node)) {
-      value = node.value;
+      value = scalar(node);
       if (typeof value !== "string" && node.source) spellings.set(pathKey(path), node.source);
     }
     // Long text counts for more, so that aliases cannot multiply it without bound.
