@@ -36,6 +36,16 @@ program
   .action(async (options) => (await import("./discovery/inventory-command.ts")).runInventory(options));
 
 program
+  .command("check")
+  .description("Validate a config; print its settings for this host and what this kernel can enforce.")
+  .argument("[file]", "the config, or - for stdin (default: /etc/berth/agent.yaml)")
+  .option("-c, --config <file>", "the same")
+  .option("--host <name>", "apply the overrides of the host with this name")
+  .option("--type <type>", "apply the overrides of this host type")
+  .option("--json", "print JSON")
+  .action(async (file, options) => (await import("./config/check-command.ts")).runCheck(file, options));
+
+program
   .command("import-pbs")
   .description("Print the agent config for an OpenPBS pbs_cgroups file, and list what it leaves behind.")
   .argument("<file>", "the hook's JSON file, or - for stdin")

@@ -43,7 +43,11 @@ function withoutEmptySections(value: unknown, schema: unknown): unknown {
 /** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
 export function readFleet(document: Document): Fleet {
   if (isMapping(document.value) && "cgroup" in document.value && "cgroup_prefix" in document.value) {
-    throw faultAt(document.source, undefined, "is a pbs_cgroups file; convert it with berth-agent import-pbs");
+    throw faultAt(
+      document.source,
+      undefined,
+      "is a pbs_cgroups file; convert it with berth-agent import-pbs",
+    );
   }
   const value = withoutEmptySections(document.value ?? {}, FleetFile);
   const written = validateDocument(FleetFile, document, value).overrides;

@@ -122,7 +122,7 @@ export const Settings = section({
 export type Settings = z.output<typeof Settings>;
 export type SettingsInput = z.input<typeof Settings>;
 
-const Globs = z.array(Text.min(1).max(256)).min(1).max(10_000);
+export const Globs = z.array(Text.min(1).max(256)).min(1).max(10_000);
 
 /** `set` applies to a host that meets every condition given. Later overrides win. */
 export const Override = z.strictObject({

@@ -15,7 +15,7 @@ export function parseMask(text: string): number[] | null {
 
 /** The figure after `name:` in a meminfo file, in bytes where it is given in kB. */
 export function meminfoFigure(text: string | null, name: string): number | null {
-  const match = new RegExp(`\\b${name}:\\s*(\\d{1,13})( kB)?`).exec(text ?? "");
+  const match = new RegExp(`\\b${name}:\\s*(\\d{1,12})\\b( kB)?`).exec(text ?? "");
   return match ? Number(match[1]) * (match[2] ? KiB : 1) : null;
 }
 

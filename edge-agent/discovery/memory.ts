@@ -5,13 +5,20 @@ import { type KernelFiles, meminfoFigure } from "./kernel-files.ts";
 /** Bytes in hugepages, by page size. */
 type Pools = Map<number, number>;
 
+/** A count that no machine could hold is garbage, and would make the whole report invalid. */
+function poolBytes(pages: number, pageBytes: number): number {
+  return pages * pageBytes < 2 ** 50 ? pages * pageBytes : 0;
+}
+
 function readPools(directory: KernelFiles, meminfo: string | null, defaultPageBytes: number): Pools {
   const pools = directory.numbered("hugepages-", "kB").map((kilobytes): [number, number] => {
     const pages = directory.count(`hugepages-${kilobytes}kB/nr_hugepages`) ?? 0;
-    return [kilobytes * KiB, pages * kilobytes * KiB];
+    return [kilobytes * KiB, poolBytes(pages, kilobytes * KiB)];
   });
   if (pools.length > 0) return new Map(pools);
-  return new Map([[defaultPageBytes, (meminfoFigure(meminfo, "HugePages_Total") ?? 0) * defaultPageBytes]]);
+  return new Map([
+    [defaultPageBytes, poolBytes(meminfoFigure(meminfo, "HugePages_Total") ?? 0, defaultPageBytes)],
+  ]);
 }
 
 /** The default size, unless only other sizes have pages: then the one that holds most. */

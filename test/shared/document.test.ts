@@ -61,26 +61,52 @@ describe("parseDocument", () => {
     ["a large file", " ".repeat(DOCUMENT_LIMITS.bytes + 1), "larger than the limit of 1 MiB"],
   ])("refuses %s", (_, text, message) => expect(parse(text)).rejects.toThrow(message));
 
-  test.each(['{"a": [\n{},\n{"b":\n1}]}', "a:\n- {}\n- b: 1\n"])("knows each key's line in %j", async (text) => {
-    const document = await parse(text);
-    expect([lineOf(document, ["a", 0]), lineOf(document, ["a", 1, "b"]), lineOf(document, ["a", "z"])]).toEqual([2, 3, 1]);
-  });
+  test.each(['{"a": [\n{},\n{"b":\n1}]}', "a:\n- {}\n- b: 1\n"])(
+    "knows each key's line in %j",
+    async (text) => {
+      const document = await parse(text);
+      expect([
+        lineOf(document, ["a", 0]),
+        lineOf(document, ["a", 1, "b"]),
+        lineOf(document, ["a", "z"]),
+      ]).toEqual([2, 3, 1]);
+    },
+  );
 
   test("reads back any value, in either syntax", () => {
-    const values = fc.jsonValue({ maxDepth: 4 }).map((value) => JSON.stringify(value)).filter((json) => !/__proto__|"<<"/.test(json));
+    const values = fc
+      .jsonValue({ maxDepth: 4 })
+      .map((value) => JSON.stringify(value))
+      .filter((json) => !/__proto__|"<<"/.test(json));
     return fc.assert(
       fc.asyncProperty(values, async (json) => {
-        for (const text of [json, stringify(JSON.parse(json))]) expect(JSON.stringify((await parse(text)).value)).toBe(json);
+        for (const text of [json, stringify(JSON.parse(json))])
+          expect(JSON.stringify((await parse(text)).value)).toBe(json);
       }),
       seeded,
     );
   });
 
   test("gives any text a value or an InputError", () => {
-    const piece = fc.constantFrom(..."[]{}:,-?#|>'\"\n\t \\%".split(""), "&a ", "*a", "<<: ", "a: ", "- ", "!!set ", "!!binary ", "---\n", "//", "1");
+    const piece = fc.constantFrom(
+      ..."[]{}:,-?#|>'\"\n\t \\%".split(""),
+      "&a ",
+      "*a",
+      "<<: ",
+      "a: ",
+      "- ",
+      "!!set ",
+      "!!binary ",
+      "---\n",
+      "//",
+      "1",
+    );
     return fc.assert(
       fc.asyncProperty(fc.array(piece, { maxLength: 30, size: "max" }), (pieces) =>
-        parse(pieces.join("")).then(() => true, (error) => error instanceof InputError),
+        parse(pieces.join("")).then(
+          () => true,
+          (error) => error instanceof InputError,
+        ),
       ),
       { ...seeded, numRuns: 2000 },
     );
@@ -108,7 +134,11 @@ test("written values survive being printed and read again", () => {
   fc.assert(
     fc.property(fc.maxSafeNat(), fc.nat(), fc.uniqueArray(fc.nat(300)), (bytes, ms, ids) => {
       ids.sort((a, b) => a - b);
-      expect([Size.parse(Size.encode(bytes)), Duration.parse(Duration.encode(ms)), IdList.parse(IdList.encode(ids))]).toEqual([bytes, ms, ids]);
+      expect([
+        Size.parse(Size.encode(bytes)),
+        Duration.parse(Duration.encode(ms)),
+        IdList.parse(IdList.encode(ids)),
+      ]).toEqual([bytes, ms, ids]);
     }),
     seeded,
   );

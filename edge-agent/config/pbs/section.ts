@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { Text } from "../../../events/names.ts";
 import { isMapping, type Path } from "../../../shared/document/document.ts";
 import { type DocumentFault, examine } from "../../../shared/document/validate.ts";
 import { Size } from "../../../shared/written-values.ts";
@@ -20,7 +21,7 @@ const Flag = z.unknown().transform((value, context): Switch => {
 });
 
 const Globs = z
-  .array(z.string().trim().max(256))
+  .array(Text.trim().max(256))
   .max(5000)
   .transform((globs) => globs.filter(Boolean));
 

@@ -1,4 +1,4 @@
-import type { Override } from "../schema.ts";
+import { Globs, type Override } from "../schema.ts";
 
 export type Condition = Omit<Override, "set">;
 
@@ -24,6 +24,7 @@ export function parseSwitch(text: string): Switch | null {
     .split(",")
     .map((glob) => glob.trim())
     .filter(Boolean);
+  if (globs.length > 0 && !Globs.safeParse(globs).success) return null;
   if (globs.length === 0) return negated ? ON : OFF;
   if (subject.toLowerCase() === "host") return [negated ? { hosts: globs } : { exceptHosts: globs }];
   return [negated ? { types: globs } : { exceptTypes: globs }];

@@ -3,11 +3,20 @@ import { join } from "node:path";
 import { projectRoot } from "../../support/requires.ts";
 import { node, tree } from "../discovery/machine.ts";
 
-const agent = (args, input = "") => spawnSync(process.execPath, [join(projectRoot, "dist/berth-agent.js"), ...args], { input, encoding: "utf8" });
+const agent = (args, input = "") =>
+  spawnSync(process.execPath, [join(projectRoot, "dist/berth-agent.js"), ...args], {
+    input,
+    encoding: "utf8",
+  });
 
 test("inventory prints a saved machine, as JSON and for a person", () => {
-  const xml = "<nvidia_smi_log><gpu><product_name>Card</product_name><uuid>GPU-1</uuid><minor_number>2</minor_number></gpu></nvidia_smi_log>";
-  const root = tree({ "cpu/online": "0", ...node(3, "0", 1024), "smi.xml": Buffer.from(`\ufeff${xml}`, "utf16le") });
+  const xml =
+    "<nvidia_smi_log><gpu><product_name>Card</product_name><uuid>GPU-1</uuid><minor_number>2</minor_number></gpu></nvidia_smi_log>";
+  const root = tree({
+    "cpu/online": "0",
+    ...node(3, "0", 1024),
+    "smi.xml": Buffer.from(`\ufeff${xml}`, "utf16le"),
+  });
   const args = ["inventory", "--root", root, "--nvidia-smi-xml", join(root, "smi.xml")];
   expect(JSON.parse(agent([...args, "--json"]).stdout)).toMatchObject({
     cpus: [{ id: 0, core: 0, socket: 0, node: 3 }],
@@ -19,11 +28,18 @@ test("inventory prints a saved machine, as JSON and for a person", () => {
 
 test("check accepts what import-pbs prints, and what it prints itself", () => {
   const imported = agent(["import-pbs", join(projectRoot, "test/edge-agent/config/fixtures/pbs_cgroups.CF")]);
-  expect([imported.status, imported.stderr]).toEqual([0, expect.stringContaining("  server_timeout: not needed")]);
+  expect([imported.status, imported.stderr]).toEqual([
+    0,
+    expect.stringContaining("  server_timeout: not needed"),
+  ]);
   const checked = agent(["check", "-", "--host", "smt4"], imported.stdout);
   expect(checked.stdout).toMatch(/for smt4, with overrides\[0\].*this machine offers.*cgroup/s);
   const again = JSON.parse(agent(["check", "--config", "-", "--json"], checked.stdout).stdout);
-  expect(again.config).toMatchObject({ host: { name: "smt4" }, cpus: { hyperthreads: true }, defaults: { memory: "512MiB" } });
+  expect(again.config).toMatchObject({
+    host: { name: "smt4" },
+    cpus: { hyperthreads: true },
+    defaults: { memory: "512MiB" },
+  });
   expect(again.cgroups.capabilities.length).toBeGreaterThan(0);
 });
 

@@ -14,7 +14,11 @@ import { tree } from "../discovery/machine.ts";
 
 const parse = (text) => parseDocument(Buffer.from(text), "agent.yaml");
 const resolved = async (text, as = {}) => (await resolveConfig(await parse(text), as)).config;
-const paths = (value) => Object.entries(value).flatMap(([key, inner]) => [key, ...(isMapping(inner) ? paths(inner).map((path) => `${key}.${path}`) : [])]);
+const paths = (value) =>
+  Object.entries(value).flatMap(([key, inner]) => [
+    key,
+    ...(isMapping(inner) ? paths(inner).map((path) => `${key}.${path}`) : []),
+  ]);
 const DEFAULTS = Settings.encode(Settings.parse({}));
 
 test("values are read as people write them, and paths are relative to the file", async () => {
@@ -45,8 +49,14 @@ defaults: {memory: 1.5 GB, swap: unlimited, rlimits: {nofile: 1024:4096, stack: 
 });
 
 test.each([
-  [{ name: "cpu1" }, { host: { type: null }, users: ["a", "b"], memory: { reserve: { percent: 1, amount: GiB } } }],
-  [{ name: "GPU-07.example.org" }, { host: { type: "gpu" }, users: ["c"], memory: { reserve: { percent: 1, amount: 8 * GiB } } }],
+  [
+    { name: "cpu1" },
+    { host: { type: null }, users: ["a", "b"], memory: { reserve: { percent: 1, amount: GiB } } },
+  ],
+  [
+    { name: "GPU-07.example.org" },
+    { host: { type: "gpu" }, users: ["c"], memory: { reserve: { percent: 1, amount: 8 * GiB } } },
+  ],
   [{ name: "gpu-09" }, { host: { type: "gpu" }, users: ["a", "b"] }],
   [{ name: "other", type: "gpu" }, { users: ["c"] }],
 ])("overrides for %j", async (as, expected) => {
@@ -61,8 +71,14 @@ overrides:
 
 test.each([
   ["overides: []", "line 1: overides: is not a known key; the nearest is overrides"],
-  ["cgroups:\n  memory:\n    swapiness: 1", "line 3: cgroups.memory.swapiness: is not a known key; the nearest is swappiness"],
-  ["overrides:\n- hosts: [elsewhere]\n  set:\n    cpus: {exlude: 0}", "line 4: overrides[0].set.cpus.exlude: is not a known key; the nearest is exclude"],
+  [
+    "cgroups:\n  memory:\n    swapiness: 1",
+    "line 3: cgroups.memory.swapiness: is not a known key; the nearest is swappiness",
+  ],
+  [
+    "overrides:\n- hosts: [elsewhere]\n  set:\n    cpus: {exlude: 0}",
+    "line 4: overrides[0].set.cpus.exlude: is not a known key; the nearest is exclude",
+  ],
   ["version: 2", "version: must be 1, not 2"],
   ["heartbeatInterval: 30", 'heartbeatInterval: "30" has no unit'],
   ["jobs: {killTimeout: 30d}", "jobs.killTimeout: must be between 10ms and 24d"],
@@ -70,7 +86,7 @@ test.each([
   ["cpus: {hyperthreads: yes}", 'must be true or false, not "yes"'],
   ["cpus: {exclude: 3-1}", "is not a list of ids"],
   ["memory: {reserve: {percent: 101}}", "must be at most 100, not 101"],
-  ["defaults: {rlimits: {nofile: '9:1'}}", "defaults.rlimits.nofile: \"9:1\" has a soft limit above"],
+  ["defaults: {rlimits: {nofile: '9:1'}}", 'defaults.rlimits.nofile: "9:1" has a soft limit above'],
   ["condor: {stagingBase: tmp}", "must be an absolute path"],
   ["- a", "must be a mapping of keys to values, not a list"],
   ['{"cgroup_prefix": "x", "cgroup": {}}', "berth-agent import-pbs"],
@@ -83,21 +99,39 @@ test.each([
 ])("refuses the file %s", (path, message) => expect(loadConfig(path)).rejects.toThrow(message));
 
 test("any value at any key is taken or refused cleanly, and what is taken can be printed", () => {
-  const value = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constantFrom("1G", "5s", "0-3", "unlimited", 0, [], {}));
+  const value = fc.oneof(
+    fc.jsonValue({ maxDepth: 2 }),
+    fc.constantFrom("1G", "5s", "0-3", "unlimited", 0, [], {}),
+  );
   return fc.assert(
-    fc.asyncProperty(fc.constantFrom(...paths(DEFAULTS), "overrides"), value, fc.boolean(), async (path, leaf, inOverride) => {
-      const set = path.split(".").reduceRight((inner, key) => ({ [key]: inner }), leaf);
-      const config = await resolved(JSON.stringify(inOverride ? { overrides: [{ set }] } : set)).catch((error) => error);
-      if (!(config instanceof InputError)) expect(Settings.parse(Settings.encode(config))).toEqual(config);
-    }),
+    fc.asyncProperty(
+      fc.constantFrom(...paths(DEFAULTS), "overrides"),
+      value,
+      fc.boolean(),
+      async (path, leaf, inOverride) => {
+        const set = path.split(".").reduceRight((inner, key) => ({ [key]: inner }), leaf);
+        const config = await resolved(JSON.stringify(inOverride ? { overrides: [{ set }] } : set)).catch(
+          (error) => error,
+        );
+        if (!(config instanceof InputError)) expect(Settings.parse(Settings.encode(config))).toEqual(config);
+      },
+    ),
     { seed: 2, numRuns: 500 },
   );
 });
 
 test("no glob lets a job run as uid 0", () => {
   const allows = (users, name, uid) => allowsUser(configFrom({ users }), { name, uid });
-  expect([allows(undefined, "ann", 1000), allows(["root"], "root", 0), allows(["lab-*"], "lab-1", 5)]).toEqual([true, true, true]);
-  expect([allows(undefined, "root", 0), allows(["*", "root"], "toor", 0), allows(["lab-*"], "ann", 5)]).toEqual([false, false, false]);
+  expect([
+    allows(undefined, "ann", 1000),
+    allows(["root"], "root", 0),
+    allows(["lab-*"], "lab-1", 5),
+  ]).toEqual([true, true, true]);
+  expect([
+    allows(undefined, "root", 0),
+    allows(["*", "root"], "toor", 0),
+    allows(["lab-*"], "ann", 5),
+  ]).toEqual([false, false, false]);
 });
 
 describe("the example config", () => {

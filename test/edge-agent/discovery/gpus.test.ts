@@ -15,7 +15,9 @@ import { node, tree } from "./machine.ts";
 const HOST = { "cpu/online": "0-1", ...node(0, "0", 1024), ...node(1, "1", 1024) };
 const tags = (fields) =>
   Object.entries(fields)
-    .flatMap(([tag, value]) => [value].flat().map((each) => `<${tag}>${typeof each === "object" ? tags(each) : each}</${tag}>\n`))
+    .flatMap(([tag, value]) =>
+      [value].flat().map((each) => `<${tag}>${typeof each === "object" ? tags(each) : each}</${tag}>\n`),
+    )
     .join("");
 const gpu = (n, fields = {}) => ({
   product_name: "Card",
@@ -27,11 +29,24 @@ const gpu = (n, fields = {}) => ({
 });
 const report = (...gpus) => `<?xml version="1.0" ?>\n${tags({ nvidia_smi_log: { gpu: gpus } })}`;
 const running = (...entries) => ({
-  processes: { process_info: entries.map(([pid, process_name, used_memory = "10 MiB"]) => ({ pid, process_name, used_memory })) },
+  processes: {
+    process_info: entries.map(([pid, process_name, used_memory = "10 MiB"]) => ({
+      pid,
+      process_name,
+      used_memory,
+    })),
+  },
 });
 const MIG = {
   mig_mode: { current_mig: "Enabled" },
-  mig_devices: { mig_device: [1, 7].map((id, index) => ({ index, gpu_instance_id: id, compute_instance_id: 0, fb_memory_usage: { total: "40 MiB" } })) },
+  mig_devices: {
+    mig_device: [1, 7].map((id, index) => ({
+      index,
+      gpu_instance_id: id,
+      compute_instance_id: 0,
+      fb_memory_usage: { total: "40 MiB" },
+    })),
+  },
 };
 const listing = (first, second) =>
   `GPU 0: Card (UUID: GPU-0)\n  MIG 3g.20gb     Device  0: (UUID: ${first})\n  MIG 1g.5gb+me Device 1: (UUID: ${second})\n`;
@@ -50,7 +65,15 @@ describeWithData("reports from real cards", () => {
     ["a100-sxm4-v12", "GPU-513536b6", 1, "NVIDIA A100-SXM4-80GB", 81_920, [3, 4, 5, 6], null],
     ["gtx-1660-ti", "GPU-304a277d", 0, "Graphics Device", 5912, [], null],
     ["rtx-3080-v13", "GPU-19d6d965", 0, "NVIDIA GeForce RTX 3080", 10_240, [], null],
-    ["tesla-t4", "GPU-d37e67a5", 0, "Tesla T4", 15_360, [], "in use outside Berth by pid 675 (Xorg) and 1 more"],
+    [
+      "tesla-t4",
+      "GPU-d37e67a5",
+      0,
+      "Tesla T4",
+      15_360,
+      [],
+      "in use outside Berth by pid 675 (Xorg) and 1 more",
+    ],
   ])("%s", async (name, uuid, minor, model, mebibytes, instances, unavailable) => {
     expect(await gpusOf({ xml: readFileSync(join(dataDir, `nvidia-smi/${name}.xml`)) })).toMatchObject([
       {
@@ -73,11 +96,21 @@ test("minors need not follow the order, and each GPU's node comes from its PCI d
     { uuid: "GPU-0", minor: 0, node: 0 },
     { uuid: "GPU-1", minor: 1, node: null },
   ]);
-  expect(["0:3:0", "00010000:0B:00.0", "N/A"].map(pciAddress)).toEqual(["0000:03:00.0", "10000:0b:00.0", null]);
+  expect(["0:3:0", "00010000:0B:00.0", "N/A"].map(pciAddress)).toEqual([
+    "0000:03:00.0",
+    "10000:0b:00.0",
+    null,
+  ]);
 });
 
 test("N/A costs only its own field, and the driver's file fills in a minor", async () => {
-  const unknown = { product_name: "N/A", minor_number: "N/A", fb_memory_usage: { total: "[N/A]" }, processes: "N/A", mig_devices: "None" };
+  const unknown = {
+    product_name: "N/A",
+    minor_number: "N/A",
+    fb_memory_usage: { total: "[N/A]" },
+    processes: "N/A",
+    mig_devices: "None",
+  };
   const { topology, warnings } = await host({
     xml: report(gpu(0, unknown), gpu(1, { minor_number: "N/A" }), gpu(2, { uuid: "N/A" })),
     files: { "proc/driver/nvidia/gpus/0000:a1:00.0/information": "Model: Card\nDevice Minor: \t 5" },
@@ -110,7 +143,9 @@ test.each([
 test("MIG ids stay the same while -L fails", async () => {
   const xml = report(gpu(0, MIG));
   const previous = await host({ xml, list: listing("MIG-a", "MIG-b") }).look();
-  expect(await gpusOf({ xml, script: '[ "$1" = -L ] && exit 9' }, { previous })).toEqual(previous.topology.gpus);
+  expect(await gpusOf({ xml, script: '[ "$1" = -L ] && exit 9' }, { previous })).toEqual(
+    previous.topology.gpus,
+  );
 });
 
 test.each([
@@ -120,13 +155,27 @@ test.each([
   [{ compute_mode: "Prohibited" }, "Prohibited"],
   [{ fan_speed: "GPU is lost" }, "fallen off the bus"],
 ])("a GPU with %j is not handed out", async (fields, reason) => {
-  expect(await gpusOf({ xml: report(gpu(0, fields), gpu(1)) })).toMatchObject([{ unavailable: expect.stringContaining(reason) }, { unavailable: null }]);
+  expect(await gpusOf({ xml: report(gpu(0, fields), gpu(1)) })).toMatchObject([
+    { unavailable: expect.stringContaining(reason) },
+    { unavailable: null },
+  ]);
 });
 
 test("only a process outside Berth keeps a GPU back", async () => {
-  const xml = report(gpu(0, running([10, "/bin/train"])), gpu(1, running([11, "/opt/mine\x1b"])), gpu(2, running([12, "/usr/lib/Xorg"])));
-  const gpus = await gpusOf({ xml, settings: { ignoreProcesses: ["Xorg"] } }, { isOwnProcess: (pid) => pid === 10 });
-  expect(gpus.map((each) => each.unavailable)).toEqual([null, "in use outside Berth by pid 11 (mine\\x1b)", null]);
+  const xml = report(
+    gpu(0, running([10, "/bin/train"])),
+    gpu(1, running([11, "/opt/mine\x1b"])),
+    gpu(2, running([12, "/usr/lib/Xorg"])),
+  );
+  const gpus = await gpusOf(
+    { xml, settings: { ignoreProcesses: ["Xorg"] } },
+    { isOwnProcess: (pid) => pid === 10 },
+  );
+  expect(gpus.map((each) => each.unavailable)).toEqual([
+    null,
+    "in use outside Berth by pid 11 (mine\\x1b)",
+    null,
+  ]);
 });
 
 test("a process that is not in /proc counts once it is seen twice", async () => {
@@ -142,13 +191,20 @@ describe("when nvidia-smi fails", () => {
   test.each([
     ["hangs", { script: "sleep 600", settings: { timeout: "50ms" } }, "gave no answer in 50ms"],
     ["is missing", { settings: { nvidiaSmi: "/no/such/tool" } }, "/no/such/tool was not found"],
-    ["has no driver", { script: "echo Driver/library version mismatch; exit 18" }, "exited 18: Driver/library"],
+    [
+      "has no driver",
+      { script: "echo Driver/library version mismatch; exit 18" },
+      "exited 18: Driver/library",
+    ],
     ["prints without end", { script: "exec yes" }, "printed more than 32 MiB"],
     ["is cut short", { xml: report(gpu(0)).slice(0, 120) }, "cut short"],
   ])("because it %s, the rest is read and known GPUs stay listed", async (_, options, cause) => {
     const previous = await host({ xml: report(gpu(0)) }).look();
     const { topology, warnings } = await host(options).look({ previous });
-    expect(topology).toEqual({ ...previous.topology, gpus: [{ ...previous.topology.gpus[0], unavailable: expect.stringContaining(cause) }] });
+    expect(topology).toEqual({
+      ...previous.topology,
+      gpus: [{ ...previous.topology.gpus[0], unavailable: expect.stringContaining(cause) }],
+    });
     expect(warnings).toEqual([expect.stringContaining(cause)]);
   });
 
@@ -162,7 +218,10 @@ describe("when nvidia-smi fails", () => {
   test("its absence is a warning only on a host with an NVIDIA GPU", async () => {
     const query = await readReport({ text: "", fault: "nvidia-smi was not found", missing: true });
     const look = (files) => discover({ root: tree({ ...HOST, ...files }), gpus: configFrom().gpus, query });
-    const card = { "sys/bus/pci/devices/0000:01:00.0/vendor": "0x10de", "sys/bus/pci/devices/0000:01:00.0/class": "0x030200" };
+    const card = {
+      "sys/bus/pci/devices/0000:01:00.0/vendor": "0x10de",
+      "sys/bus/pci/devices/0000:01:00.0/class": "0x030200",
+    };
     expect((await look({})).warnings).toEqual([]);
     expect((await look(card)).warnings).toEqual([expect.stringContaining("install NVIDIA's driver tools")]);
   });
@@ -176,24 +235,55 @@ test("a job's GPU usage is its own processes', or unknown", async () => {
     gpu(2, { ...busy("50 %"), ...running([3, "b"], [4, "c", "N/A"]) }),
   );
   const sample = await sampleGpuUse(host({ xml }).gpus);
-  expect(gpuUsage(sample, { pids: [1, 2], uuids: ["GPU-0", "GPU-1"] })).toEqual({ memoryBytes: 40 * MiB, utilisationPercent: 40 });
-  expect(gpuUsage(sample, { pids: [3], uuids: ["GPU-2"] })).toEqual({ memoryBytes: 10 * MiB, utilisationPercent: null });
+  expect(gpuUsage(sample, { pids: [1, 2], uuids: ["GPU-0", "GPU-1"] })).toEqual({
+    memoryBytes: 40 * MiB,
+    utilisationPercent: 40,
+  });
+  expect(gpuUsage(sample, { pids: [3], uuids: ["GPU-2"] })).toEqual({
+    memoryBytes: 10 * MiB,
+    utilisationPercent: null,
+  });
   expect(gpuUsage(sample, { pids: [4], uuids: ["GPU-2"] }).memoryBytes).toBeNull();
-  expect(gpuUsage([], { pids: [1], uuids: ["GPU-0"] })).toEqual({ memoryBytes: null, utilisationPercent: null });
+  expect(gpuUsage([], { pids: [1], uuids: ["GPU-0"] })).toEqual({
+    memoryBytes: null,
+    utilisationPercent: null,
+  });
 });
 
 test("any damage to a report or a listing leaves a valid topology", () => {
   const { root, gpus } = host({});
-  const insert = fc.oneof(fc.string(), fc.constantFrom("<gpu>", "</gpu>", "<!--", "<![CDATA[", "<__proto__>", "<uuid/>", "9".repeat(20), "-", "\n"));
+  const insert = fc.oneof(
+    fc.string(),
+    fc.constantFrom(
+      "<gpu>",
+      "</gpu>",
+      "<!--",
+      "<![CDATA[",
+      "<__proto__>",
+      "<uuid/>",
+      "9".repeat(20),
+      "-",
+      "\n",
+    ),
+  );
   const damaged = (text) =>
-    fc.array(fc.tuple(fc.nat(text.length), fc.nat(30), insert), { maxLength: 4 }).map((edits) =>
-      edits.reduce((result, [at, cut, added]) => result.slice(0, at) + added + result.slice(at + cut), text),
-    );
+    fc
+      .array(fc.tuple(fc.nat(text.length), fc.nat(30), insert), { maxLength: 4 })
+      .map((edits) =>
+        edits.reduce(
+          (result, [at, cut, added]) => result.slice(0, at) + added + result.slice(at + cut),
+          text,
+        ),
+      );
   return fc.assert(
-    fc.asyncProperty(damaged(report(gpu(0, MIG), gpu(1, running([5, "x"])))), damaged(listing("MIG-a", "MIG-b")), async (text, list) => {
-      const query = { ...(await readReport({ text, fault: null })), listing: parseListing(list) };
-      expect(Topology.safeParse((await discover({ root, gpus, query })).topology).error).toBeUndefined();
-    }),
+    fc.asyncProperty(
+      damaged(report(gpu(0, MIG), gpu(1, running([5, "x"])))),
+      damaged(listing("MIG-a", "MIG-b")),
+      async (text, list) => {
+        const query = { ...(await readReport({ text, fault: null })), listing: parseListing(list) };
+        expect(Topology.safeParse((await discover({ root, gpus, query })).topology).error).toBeUndefined();
+      },
+    ),
     { seed: 3, numRuns: 400 },
   );
 });

@@ -29,7 +29,9 @@ export function node(id, cpus, kilobytes, more = {}) {
 /** Topology files for CPUs 0, 1, … */
 export function cpus(...each) {
   return Object.fromEntries(
-    each.flatMap((files, id) => Object.entries(files).map(([name, text]) => [`cpu/cpu${id}/topology/${name}`, text])),
+    each.flatMap((files, id) =>
+      Object.entries(files).map(([name, text]) => [`cpu/cpu${id}/topology/${name}`, text]),
+    ),
   );
 }
 

@@ -7,7 +7,12 @@ import { GiB, MiB } from "../../../shared/units.ts";
 
 const FREE = { cpus: null, mems: null, memoryBytes: null };
 const FOUND = Topology.parse({
-  cpus: [0, 1, 2, 3, 4, 5, 6, 7].map((id) => ({ id, core: id % 4, socket: (id % 4) >> 1, node: id % 4 < 2 ? 0 : 8 })),
+  cpus: [0, 1, 2, 3, 4, 5, 6, 7].map((id) => ({
+    id,
+    core: id % 4,
+    socket: (id % 4) >> 1,
+    node: id % 4 < 2 ? 0 : 8,
+  })),
   nodes: [
     { id: 0, memoryBytes: 12 * GiB, hugepageBytes: GiB, otherHugepageBytes: 2 * GiB },
     { id: 8, memoryBytes: 3 * GiB },
@@ -17,13 +22,18 @@ const FOUND = Topology.parse({
   swapBytes: 4 * GiB,
   hugepageSizeBytes: 2 * MiB,
 });
-const offerOf = (settings, allowance = {}, found = FOUND) => hostOffer(found, configFrom(settings), { ...FREE, ...allowance });
+const offerOf = (settings, allowance = {}, found = FOUND) =>
+  hostOffer(found, configFrom(settings), { ...FREE, ...allowance });
 const memoryOf = (...args) => offerOf(...args).offer.topology.nodes.map((node) => node.memoryBytes / GiB);
 
 test("by default a host offers all but its hugepages' and GPUs' memory, under the default policy", () => {
   const { offer, warnings } = offerOf({});
   expect(offer.topology.cpus).toEqual(FOUND.cpus);
-  expect(offer.topology.nodes).toMatchObject([{ memoryBytes: 9 * GiB, hugepageBytes: GiB }, { memoryBytes: 3 * GiB }, { memoryBytes: 0, gpuMemory: true }]);
+  expect(offer.topology.nodes).toMatchObject([
+    { memoryBytes: 9 * GiB, hugepageBytes: GiB },
+    { memoryBytes: 3 * GiB },
+    { memoryBytes: 0, gpuMemory: true },
+  ]);
   expect([offer.policy, warnings]).toEqual([HostPolicy.parse({}), []]);
 });
 
@@ -40,7 +50,10 @@ test("reserves and limits are shared among the nodes in proportion", () => {
   expect(memoryOf({ memory: { reservePerNode: "1G" } })).toEqual([8, 2, 0]);
   expect(memoryOf({ memory: { offer: "4G" } })).toEqual([3, 1, 0]);
   expect(memoryOf({ memory: { reserve: { amount: "1G" } } }, { memoryBytes: 5 * GiB })).toEqual([3, 1, 0]);
-  const { topology } = offerOf({ swap: { reserve: { percent: 50 } }, hugepages: { reserve: { amount: "3M" } } }).offer;
+  const { topology } = offerOf({
+    swap: { reserve: { percent: 50 } },
+    hugepages: { reserve: { amount: "3M" } },
+  }).offer;
   expect([topology.swapBytes, topology.nodes[0].hugepageBytes]).toEqual([2 * GiB, GiB - 4 * MiB]);
 });
 
@@ -56,21 +69,42 @@ test("a node outside the agent's cpuset gives no memory, and goes if it gives no
 });
 
 test("an excluded GPU stays listed, and settings that miss their mark are said", () => {
-  const { offer, warnings } = offerOf({ gpus: { exclude: [1, "GPU-9"] }, cpus: { offer: "8-9" }, host: { type: "big", labels: { rack: 4 } } });
+  const { offer, warnings } = offerOf({
+    gpus: { exclude: [1, "GPU-9"] },
+    cpus: { offer: "8-9" },
+    host: { type: "big", labels: { rack: 4 } },
+  });
   expect(offer.topology.gpus.map((gpu) => gpu.unavailable)).toEqual([null, "excluded by the host's config"]);
   expect(offer.labels).toEqual({ type: "big", rack: "4" });
-  expect(warnings).toEqual(["CPUs 8-9", "no CPU is offered", "GPU-9"].map((text) => expect.stringContaining(text)));
+  expect(warnings).toEqual(
+    ["CPUs 8-9", "no CPU is offered", "GPU-9"].map((text) => expect.stringContaining(text)),
+  );
 });
 
 test("the memory offered is what is left, to within a page a node", () => {
   const bytes = fc.integer({ min: 0, max: 2 ** 42 });
   fc.assert(
     fc.property(fc.array(bytes, { minLength: 1, maxLength: 8 }), bytes, bytes, (sizes, reserve, limit) => {
-      const found = Topology.parse({ cpus: [], nodes: sizes.map((memoryBytes, id) => ({ id, memoryBytes })) });
-      const { nodes } = HostOffer.parse(offerOf({ memory: { reserve: { amount: `${reserve}B` } } }, { memoryBytes: limit }, found).offer).topology;
-      const left = Math.max(0, Math.min(limit, sizes.reduce((a, b) => a + b)) - reserve);
+      const found = Topology.parse({
+        cpus: [],
+        nodes: sizes.map((memoryBytes, id) => ({ id, memoryBytes })),
+      });
+      const { nodes } = HostOffer.parse(
+        offerOf({ memory: { reserve: { amount: `${reserve}B` } } }, { memoryBytes: limit }, found).offer,
+      ).topology;
+      const left = Math.max(
+        0,
+        Math.min(
+          limit,
+          sizes.reduce((a, b) => a + b),
+        ) - reserve,
+      );
       const short = nodes.reduce((rest, node) => rest - node.memoryBytes, left);
-      return short >= 0 && short <= 4096 * sizes.length && nodes.every((node) => node.memoryBytes <= sizes[node.id]);
+      return (
+        short >= 0 &&
+        short <= 4096 * sizes.length &&
+        nodes.every((node) => node.memoryBytes <= sizes[node.id])
+      );
     }),
     { seed: 7, numRuns: 300 },
   );

@@ -25,12 +25,28 @@ describeWithData("dumps of real machines", () => {
   ])("%s", async (name, threads, cores, sockets, nodeIds, firstNodeKiB) => {
     const root = tree();
     const archive = readdirSync(join(dataDir, "sysfs")).find((file) => file.startsWith(name));
-    execFileSync("tar", ["xjf", join(dataDir, "sysfs", archive), "-C", root, "--strip-components=1", "--exclude=cache"]);
+    execFileSync("tar", [
+      "xjf",
+      join(dataDir, "sysfs", archive),
+      "-C",
+      root,
+      "--strip-components=1",
+      "--exclude=cache",
+    ]);
     const { topology, warnings } = await discover({ root, gpus });
-    expect([topology.cpus.length, distinct(topology.cpus, "core"), distinct(topology.cpus, "socket")]).toEqual([threads, cores, sockets]);
+    expect([
+      topology.cpus.length,
+      distinct(topology.cpus, "core"),
+      distinct(topology.cpus, "socket"),
+    ]).toEqual([threads, cores, sockets]);
     expect(column(topology.nodes, "id")).toEqual(nodeIds);
     expect(topology.nodes[0].memoryBytes).toBe(firstNodeKiB * KiB);
-    expect(column(topology.nodes.filter((each) => each.gpuMemory), "id")).toEqual(nodeIds.filter((id) => id >= 250));
+    expect(
+      column(
+        topology.nodes.filter((each) => each.gpuMemory),
+        "id",
+      ),
+    ).toEqual(nodeIds.filter((id) => id >= 250));
     expect(distinct(topology.cpus, "node")).toBe(nodeIds.filter((id) => id < 250).length);
     expect(warnings).toEqual([]);
   });
@@ -60,7 +76,12 @@ test("a node may have only CPUs or only memory", async () => {
 });
 
 test("an old kernel: masks alone, no online list, package id -1", async () => {
-  const cpu = (thread_siblings, core_siblings) => ({ thread_siblings, core_siblings, physical_package_id: -1, core_id: 0 });
+  const cpu = (thread_siblings, core_siblings) => ({
+    thread_siblings,
+    core_siblings,
+    physical_package_id: -1,
+    core_id: 0,
+  });
   const { topology } = await discoverIn({
     ...cpus(cpu("00000000,00000005", "0d"), cpu("02", "02"), cpu("05", "0d"), cpu("18", "0d")),
     "cpu/cpu4/online": 0,
@@ -78,7 +99,9 @@ test("an old kernel: masks alone, no online list, package id -1", async () => {
 });
 
 test("sibling lists that disagree make one core", async () => {
-  const { topology } = await discoverIn(cpus({ thread_siblings_list: "0" }, { core_cpus_list: "1" }, { thread_siblings_list: "0,2" }));
+  const { topology } = await discoverIn(
+    cpus({ thread_siblings_list: "0" }, { core_cpus_list: "1" }, { thread_siblings_list: "0,2" }),
+  );
   expect(column(topology.cpus, "core")).toEqual([0, 1, 0]);
 });
 
@@ -94,11 +117,26 @@ test("a CPU in no node goes with its socket, and one in two follows its own link
 });
 
 test.each([
-  ["x86 cpuinfo", { "proc/cpuinfo": [0, 1, 0].map((socket, id) => `processor\t: ${id}\nphysical id\t: ${socket}\ncore id\t\t: 0\n`).join("\n") }, [0, 1, 0]],
-  ["s390 cpuinfo", { "proc/cpuinfo": "# processors    : 2\nprocessor 0: version = FF\nprocessor 1: version = FF" }, [0, 1]],
+  [
+    "x86 cpuinfo",
+    {
+      "proc/cpuinfo": [0, 1, 0]
+        .map((socket, id) => `processor\t: ${id}\nphysical id\t: ${socket}\ncore id\t\t: 0\n`)
+        .join("\n"),
+    },
+    [0, 1, 0],
+  ],
+  [
+    "s390 cpuinfo",
+    { "proc/cpuinfo": "# processors    : 2\nprocessor 0: version = FF\nprocessor 1: version = FF" },
+    [0, 1],
+  ],
   ["/proc/stat", { "proc/cpuinfo": "cpu : Alpha", "proc/stat": "cpu  1 2\ncpu0 1 2" }, [0]],
 ])("with no /sys, %s gives the CPUs", async (_, files, cores) => {
-  const { topology, warnings } = await discoverIn({ ...files, "proc/meminfo": "MemTotal: 4096 kB\nSwapTotal: 1024 kB" });
+  const { topology, warnings } = await discoverIn({
+    ...files,
+    "proc/meminfo": "MemTotal: 4096 kB\nSwapTotal: 1024 kB",
+  });
   expect(column(topology.cpus, "core")).toEqual(cores);
   expect(topology).toMatchObject({ nodes: [{ id: 0, memoryBytes: 4 * MiB }], swapBytes: MiB });
   expect(warnings).toEqual([]);
@@ -110,7 +148,10 @@ test.each([
 ])("%d default and %d gigantic hugepages", async (small, large, expected) => {
   const { topology } = await discoverIn({
     "proc/meminfo": "Hugepagesize: 2048 kB",
-    ...node(0, "0", 8 * MiB, { "hugepages/hugepages-2048kB/nr_hugepages": small, "hugepages/hugepages-1048576kB/nr_hugepages": large }),
+    ...node(0, "0", 8 * MiB, {
+      "hugepages/hugepages-2048kB/nr_hugepages": small,
+      "hugepages/hugepages-1048576kB/nr_hugepages": large,
+    }),
   });
   expect(topology).toMatchObject(expected);
 });
@@ -124,16 +165,44 @@ test("Xeon Phi cards", async () => {
     "sys/class/mic/mic0/device/numa_node": 1,
     "sys/class/mic/mic10/device/numa_node": -1,
   });
-  expect(topology.phis).toEqual([{ index: 0, node: 1 }, { index: 10, node: null }]);
+  expect(topology.phis).toEqual([
+    { index: 0, node: 1 },
+    { index: 10, node: null },
+  ]);
 });
 
 test("whatever the files hold, the topology is valid and each CPU's node is in it", () => {
   const name = fc.constantFrom(
     ...["cpu/online", "node/online", "proc/meminfo", "proc/cpuinfo"],
-    ...[0, 1].flatMap((id) => ["thread_siblings", "thread_siblings_list", "physical_package_id", "core_siblings"].map((file) => `cpu/cpu${id}/topology/${file}`)),
-    ...[0, 7].flatMap((id) => ["cpumap", "cpulist", "distance", "meminfo", "hugepages/hugepages-1048576kB/nr_hugepages"].map((file) => `node/node${id}/${file}`)),
+    ...[0, 1].flatMap((id) =>
+      ["thread_siblings", "thread_siblings_list", "physical_package_id", "core_siblings"].map(
+        (file) => `cpu/cpu${id}/topology/${file}`,
+      ),
+    ),
+    ...[0, 7].flatMap((id) =>
+      ["cpumap", "cpulist", "distance", "meminfo", "hugepages/hugepages-1048576kB/nr_hugepages"].map(
+        (file) => `node/node${id}/${file}`,
+      ),
+    ),
   );
-  const text = fc.oneof(fc.string(), fc.constantFrom("", "-1", "0", "0-1", "3", "7", "1-0", "ff,", "10 20", "999999999", "9".repeat(30), "MemTotal: 9999999999999 kB", "processor : 1"));
+  const text = fc.oneof(
+    fc.string(),
+    fc.constantFrom(
+      "",
+      "-1",
+      "0",
+      "0-1",
+      "3",
+      "7",
+      "1-0",
+      "ff,",
+      "10 20",
+      "999999999",
+      "9".repeat(30),
+      "MemTotal: 9999999999999 kB",
+      "processor : 1",
+    ),
+  );
   return fc.assert(
     fc.asyncProperty(fc.dictionary(name, text, { minKeys: 6 }), async (files) => {
       const topology = Topology.parse((await discoverIn(files)).topology);
