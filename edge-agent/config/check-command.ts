@@ -59,7 +59,7 @@ function describeSupport({ version, why, capabilities }: CgroupSupport): string[
 
 async function readChosen(path: string | undefined): Promise<{ document: Document; heading: string }> {
   if (path === undefined && !existsSync(DEFAULT_CONFIG_PATH)) {
-    const document = { source: DEFAULT_CONFIG_PATH, value: null, lines: new Map() };
+    const document = { source: DEFAULT_CONFIG_PATH, value: {}, lines: new Map() };
     return { document, heading: `There is no ${DEFAULT_CONFIG_PATH}, so these are the defaults` };
   }
   const document = await readDocument(path ?? DEFAULT_CONFIG_PATH);

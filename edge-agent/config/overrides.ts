@@ -42,6 +42,8 @@ function withoutEmptySections(value: unknown, schema: unknown): unknown {
 
 /** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
 export function readFleet(document: Document): Fleet {
+  // A failed copy or conversion leaves an empty file, and the defaults would drop a site's restrictions.
+  if (document.value === null) throw faultAt(document.source, undefined, "is empty; for the defaults, write version: 1");
   if (isMapping(document.value) && "cgroup" in document.value && "cgroup_prefix" in document.value) {
     throw faultAt(
       document.source,
@@ -49,7 +51,7 @@ export function readFleet(document: Document): Fleet {
       "is a pbs_cgroups file; convert it with berth-agent import-pbs",
     );
   }
-  const value = withoutEmptySections(document.value ?? {}, FleetFile);
+  const value = withoutEmptySections(document.value, FleetFile);
   const written = validateDocument(FleetFile, document, value).overrides;
   const { overrides: _, ...base } = isMapping(value) ? value : {};
   const overrides = written.map((override) => ({
@@ -57,7 +59,8 @@ export function readFleet(document: Document): Fleet {
     set: Override.shape.set.parse(withoutEmptySections(override.set, Settings)),
   }));
   const faults = overrides.flatMap(({ set }, index) => {
-    const result = examine(Settings, merge(base, set));
+    const touched = Object.fromEntries(Object.keys(set).map((key) => [key, merge(base[key], set[key])]));
+    const result = examine(Settings, touched);
     return result.ok
       ? []
       : result.faults.map(({ path, message }) => ({ path: ["overrides", index, "set", ...path], message }));

@@ -102,13 +102,13 @@ export const Settings = section({
     nvidiaSmi: Path.default("nvidia-smi"),
     timeout: Interval.default(20 * SECOND_MS),
     /** UUIDs or minor numbers of GPUs that are never offered. */
-    exclude: z.array(z.union([Count, z.string().min(1)])).default([]),
+    exclude: z.array(z.union([Count, z.string().min(1)])).max(1024).default([]),
     /** Programs, as globs, that may sit on a GPU without keeping jobs off it. */
     ignoreProcesses: z.array(Text.min(1).max(256)).default([]),
   }).prefault({}),
   /** How often the hardware is looked at again. */
   discoveryInterval: Interval.default(MINUTE_MS),
-  mpi: section({ mpirun: Path.default("mpirun"), options: z.array(Text).default([]) }).prefault({}),
+  mpi: section({ mpirun: Path.default("mpirun"), options: z.array(Text).max(256).default([]) }).prefault({}),
   container: section({ podman: Path.default("podman") }).prefault({}),
   condor: section({
     /** Null finds HTCondor's tools on the agent's PATH. */

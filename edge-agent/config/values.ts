@@ -27,7 +27,7 @@ export const Labels = z.record(
       encode: String,
     },
   ),
-);
+).refine((labels) => Object.keys(labels).length <= 256, { error: "may hold at most 256 labels" });
 
 /** A size, or null for `unlimited`. */
 export const Limit = z.codec(Size.in.nullable(), Size.nullable(), {

@@ -32,7 +32,7 @@ function offeredPageBytes(pools: readonly Pools[], defaultPageBytes: number): nu
 
 /** A row has one figure for each online node, in order; it is not indexed by id. */
 function readDistances(row: string | null, orders: readonly (number[] | null)[], ids: readonly number[]) {
-  const figures = /^[\d\s]+$/.test(row ?? "") ? (row ?? "").split(/\s+/).map(Number) : [];
+  const figures = (row?.match(/\b\d{1,5}\b/g) ?? []).map(Number);
   const order = orders.find((each) => each?.length === figures.length) ?? [];
   const pairs = order.map((id, index): [number, number] => [id, figures[index] ?? 0]);
   return Object.fromEntries(pairs.filter(([id]) => ids.includes(id)));

@@ -1,5 +1,5 @@
 import { InputError } from "../input-error.ts";
-import { printable } from "../text.ts";
+import { printable, quoted } from "../text.ts";
 import { MiB } from "../units.ts";
 
 export const DOCUMENT_LIMITS = {
@@ -7,6 +7,8 @@ export const DOCUMENT_LIMITS = {
   depth: 32,
   /** Values in a YAML document, counting each alias as all that it stands for. */
   values: 200_000,
+  /** The length of every value's path, added up: a long key counts once for each value under it. */
+  pathCharacters: 8 * MiB,
 } as const;
 
 export type Path = readonly PropertyKey[];
@@ -40,6 +42,22 @@ export function placeIn(source: string, line: number | undefined): string {
 
 export function faultAt(source: string, line: number | undefined, message: string): InputError {
   return new InputError(`${placeIn(source, line)}: ${message}`);
+}
+
+/** Fills in a document's `lines`, refusing a repeated key. */
+export function lineRecorder(source: string) {
+  const lines = new Map<string, number>();
+  let characters = 0;
+  function record(path: Path, line: number): void {
+    const [key, name] = [pathKey(path), String(path.at(-1))];
+    const earlier = lines.get(key);
+    characters += key.length;
+    if (earlier) throw faultAt(source, line, `${quoted(name)} is also on line ${earlier}; keep one`);
+    if (name === "__proto__") throw faultAt(source, line, `${quoted(name)} may not be a key`);
+    if (characters > DOCUMENT_LIMITS.pathCharacters) throw faultAt(source, line, "has too many values under long keys");
+    lines.set(key, line);
+  }
+  return { lines, record };
 }
 
 export const TOO_DEEP = `is nested more than ${DOCUMENT_LIMITS.depth} levels deep`;

@@ -1,9 +1,8 @@
-import { quoted } from "../text.ts";
-import { DOCUMENT_LIMITS, type Document, faultAt, pathKey, TOO_DEEP } from "./document.ts";
+import { DOCUMENT_LIMITS, type Document, faultAt, lineRecorder, TOO_DEEP } from "./document.ts";
 
 /** Finds each key's line in valid JSON, and the repeated keys that `JSON.parse` would let pass. */
 function scanLines(text: string, source: string): Map<string, number> {
-  const lines = new Map<string, number>();
+  const { lines, record } = lineRecorder(source);
   const path: (string | number)[] = [];
   let line = 1;
   let atEntry = false;
@@ -17,11 +16,7 @@ function scanLines(text: string, source: string): Map<string, number> {
     } else {
       if (atEntry) {
         if (typeof last === "string") path[path.length - 1] = JSON.parse(token);
-        const key = String(path.at(-1));
-        const earlier = lines.get(pathKey(path));
-        if (earlier) throw faultAt(source, line, `${quoted(key)} is also on line ${earlier}; keep one`);
-        if (key === "__proto__") throw faultAt(source, line, `${quoted(key)} may not be a key`);
-        lines.set(pathKey(path), line);
+        record(path, line);
       }
       atEntry = token === "{" || token === "[";
       if (atEntry) path.push(token === "{" ? "" : 0);

@@ -35,12 +35,17 @@ export function describeValue(value: unknown): string {
   return isMapping(value) ? "a mapping" : String(value);
 }
 
+function quotingFix(expected: string, input: unknown): string {
+  if (expected === "string") return typeof input === "object" ? "" : "; put quotes around it";
+  const bare = expected === "boolean" ? /^(true|false)$/ : /^-?[\d.]+$/;
+  return /^(boolean|number|int)$/.test(expected) && typeof input === "string" && bare.test(input) ? "; remove the quotes" : "";
+}
+
 function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   const found = describeValue(issue.input);
   if (issue.input === undefined) return "is missing";
   if (issue.code === "invalid_type") {
-    const fix =
-      issue.expected === "string" && typeof issue.input !== "object" ? "; put quotes around it" : "";
+    const fix = quotingFix(issue.expected, issue.input);
     return `must be ${KINDS[issue.expected] ?? issue.expected}, not ${found}${fix}`;
   }
   if (issue.code === "invalid_value") {

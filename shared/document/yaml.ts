@@ -5,6 +5,7 @@ import {
   type Document,
   faultAt,
   isMapping,
+  lineRecorder,
   type Path,
   pathKey,
   TOO_DEEP,
@@ -15,6 +16,13 @@ const ADVICE: Partial<Record<YAML.ErrorCode, string>> = {
   TAB_AS_INDENT: "is indented with a tab; YAML needs spaces",
   BLOCK_AS_IMPLICIT_KEY: 'has a second colon or a wrong indent; put quotes around a value that holds ": "',
 };
+
+/** What pasting from a page leaves on a line, where the parser's own words would not point at it. */
+const SLIPS: [RegExp, string][] = [
+  [/^\s*```/, "is a Markdown fence; remove it"],
+  [/\u00a0/, "holds a no-break space; type a plain space in its place"],
+  [/[“”]/, 'holds curly quotes; type " in their place'],
+];
 
 /** The parser's memory grows with depth, so depth is checked as the text is read. */
 function readTokens(text: string, source: string, counter: YAML.LineCounter): YAML.CST.Token[] {
@@ -38,8 +46,10 @@ function compose(text: string, source: string, counter: YAML.LineCounter): unkno
   const documents = [...composer.compose(readTokens(text, source, counter), true, text.length)];
   const [fault] = documents.flatMap((document) => [...document.errors, ...document.warnings]);
   if (fault) {
-    const message = ADVICE[fault.code] ?? printable(shorten(fault.message, 200));
-    throw faultAt(source, counter.linePos(fault.pos[0]).line, message);
+    const { line } = counter.linePos(fault.pos[0]);
+    const written = text.slice(counter.lineStarts[line - 1], counter.lineStarts[line]);
+    const slip = SLIPS.find(([pattern]) => pattern.test(written))?.[1];
+    throw faultAt(source, line, slip ?? ADVICE[fault.code] ?? printable(shorten(fault.message, 200)));
   }
   const [first, second] = documents.filter(
     ({ contents }) => !(YAML.isScalar(contents) && contents.value === null),
@@ -56,7 +66,7 @@ function scalar({ value, source }: YAML.Scalar): unknown {
 
 export function parseYaml(text: string, source: string): Document {
   const counter = new YAML.LineCounter();
-  const lines = new Map<string, number>();
+  const { lines, record } = lineRecorder(source);
   const spellings = new Map<string, string>();
   const anchors = new Map<string, { value: unknown; size: number; depth: number }>();
   let values = 0;
@@ -70,14 +80,11 @@ export function parseYaml(text: string, source: string): Document {
     for (const { key, value } of node.items) {
       if (!YAML.isScalar(key)) throw fault(key ?? node, "has a key that is not plain text");
       const name = key.source ?? String(key.value);
+      record([...path, name], lineAt(key));
       if (name === "<<" && key.type === "PLAIN") {
         merged.push(convert(value, [...path, name]));
         continue;
       }
-      const earlier = lines.get(pathKey([...path, name]));
-      if (Object.hasOwn(own, name)) throw fault(key, `${quoted(name)} is also on line ${earlier}; keep one`);
-      if (name === "__proto__") throw fault(key, `${quoted(name)} may not be a key`);
-      lines.set(pathKey([...path, name]), lineAt(key));
       own[name] = convert(value, [...path, name]);
     }
     const bases = merged.flat().reverse();
@@ -109,7 +116,7 @@ export function parseYaml(text: string, source: string): Document {
     if (YAML.isMap(node)) value = mapping(node, path);
     else if (YAML.isSeq(node)) {
       value = node.items.map((item, index) => {
-        lines.set(pathKey([...path, index]), lineAt(item));
+        record([...path, index], lineAt(item));
         return convert(item, [...path, index]);
       });
     } else if (YAML.isScalar(node)) {

@@ -79,6 +79,8 @@ test.each([
     "overrides:\n- hosts: [elsewhere]\n  set:\n    cpus: {exlude: 0}",
     "line 4: overrides[0].set.cpus.exlude: is not a known key; the nearest is exclude",
   ],
+  ["", "is empty; for the defaults, write version: 1"],
+  ["jobs: {max: '8'}", 'must be a number, not "8"; remove the quotes'],
   ["version: 2", "version: must be 1, not 2"],
   ["heartbeatInterval: 30", 'heartbeatInterval: "30" has no unit'],
   ["jobs: {killTimeout: 30d}", "jobs.killTimeout: must be between 10ms and 24d"],

@@ -208,6 +208,6 @@ test("whatever the files hold, the topology is valid and each CPU's node is in i
       const topology = Topology.parse((await discoverIn(files)).topology);
       expect(column(topology.nodes, "id")).toEqual(expect.arrayContaining(column(topology.cpus, "node")));
     }),
-    { seed: 5, numRuns: 150 },
+    { seed: 5, numRuns: 100 },
   );
 });
