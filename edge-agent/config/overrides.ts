@@ -43,7 +43,8 @@ function withoutEmptySections(value: unknown, schema: unknown): unknown {
 /** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
 export function readFleet(document: Document): Fleet {
   // A failed copy or conversion leaves an empty file, and the defaults would drop a site's restrictions.
-  if (document.value === null) throw faultAt(document.source, undefined, "is empty; for the defaults, write version: 1");
+  if (document.value === null)
+    throw faultAt(document.source, undefined, "is empty; for the defaults, write version: 1");
   if (isMapping(document.value) && "cgroup" in document.value && "cgroup_prefix" in document.value) {
     throw faultAt(
       document.source,

@@ -102,7 +102,10 @@ export const Settings = section({
     nvidiaSmi: Path.default("nvidia-smi"),
     timeout: Interval.default(20 * SECOND_MS),
     /** UUIDs or minor numbers of GPUs that are never offered. */
-    exclude: z.array(z.union([Count, z.string().min(1)])).max(1024).default([]),
+    exclude: z
+      .array(z.union([Count, z.string().min(1)]))
+      .max(1024)
+      .default([]),
     /** Programs, as globs, that may sit on a GPU without keeping jobs off it. */
     ignoreProcesses: z.array(Text.min(1).max(256)).default([]),
   }).prefault({}),

@@ -17,17 +17,19 @@ export const Command = z.codec(
   { decode: (command) => [command].flat(), encode: (command) => command },
 );
 
-export const Labels = z.record(
-  z.string().min(1).max(128),
-  z.codec(
-    z.union([z.string(), z.int(), z.boolean()], { error: "must be text; put quotes around it" }),
-    z.string().max(256),
-    {
-      decode: String,
-      encode: String,
-    },
-  ),
-).refine((labels) => Object.keys(labels).length <= 256, { error: "may hold at most 256 labels" });
+export const Labels = z
+  .record(
+    z.string().min(1).max(128),
+    z.codec(
+      z.union([z.string(), z.int(), z.boolean()], { error: "must be text; put quotes around it" }),
+      z.string().max(256),
+      {
+        decode: String,
+        encode: String,
+      },
+    ),
+  )
+  .refine((labels) => Object.keys(labels).length <= 256, { error: "may hold at most 256 labels" });
 
 /** A size, or null for `unlimited`. */
 export const Limit = z.codec(Size.in.nullable(), Size.nullable(), {

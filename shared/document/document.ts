@@ -54,7 +54,8 @@ export function lineRecorder(source: string) {
     characters += key.length;
     if (earlier) throw faultAt(source, line, `${quoted(name)} is also on line ${earlier}; keep one`);
     if (name === "__proto__") throw faultAt(source, line, `${quoted(name)} may not be a key`);
-    if (characters > DOCUMENT_LIMITS.pathCharacters) throw faultAt(source, line, "has too many values under long keys");
+    if (characters > DOCUMENT_LIMITS.pathCharacters)
+      throw faultAt(source, line, "has too many values under long keys");
     lines.set(key, line);
   }
   return { lines, record };

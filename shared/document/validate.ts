@@ -38,7 +38,9 @@ export function describeValue(value: unknown): string {
 function quotingFix(expected: string, input: unknown): string {
   if (expected === "string") return typeof input === "object" ? "" : "; put quotes around it";
   const bare = expected === "boolean" ? /^(true|false)$/ : /^-?[\d.]+$/;
-  return /^(boolean|number|int)$/.test(expected) && typeof input === "string" && bare.test(input) ? "; remove the quotes" : "";
+  return /^(boolean|number|int)$/.test(expected) && typeof input === "string" && bare.test(input)
+    ? "; remove the quotes"
+    : "";
 }
 
 function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {

@@ -58,7 +58,11 @@ describe("parseDocument", () => {
     ["deep YAML", "[".repeat(500_000), "nested more than 32"],
     ["depth by aliases", ["a0: &a0 x", ...tower].join("\n"), "nested more than 32"],
     ["multiplying aliases", ["a0: &a0 x", ...laughs].join("\n"), "aliases stand for more than"],
-    ["many values under a long key", JSON.stringify({ ["k".repeat(4e5)]: Array(1e5).fill(1) }), "under long keys"],
+    [
+      "many values under a long key",
+      JSON.stringify({ ["k".repeat(4e5)]: Array(1e5).fill(1) }),
+      "under long keys",
+    ],
     ["a no-break space", "a:\u00a01\nb: 2", "line 1: holds a no-break space"],
     ["a Markdown fence", "```yaml\na: 1\n```", "line 1: is a Markdown fence"],
     ["a large file", " ".repeat(DOCUMENT_LIMITS.bytes + 1), "larger than the limit of 1 MiB"],
