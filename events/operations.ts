@@ -87,3 +87,6 @@ export const OperationResult = z.object({
   ),
 });
 export type OperationResult = z.infer<typeof OperationResult>;
+
+/** How the `watch` commands exit, by outcome. Any other outcome is a success. */
+export const WATCH_EXIT_CODES: Record<string, number> = { "no-marker": 3, timeout: 124 };

@@ -3,8 +3,6 @@ import { InputError } from "../../shared/input-error.ts";
 import { printable } from "../../shared/text.ts";
 import { parseDuration } from "../../shared/units.ts";
 
-export const WATCH_EXIT_CODES: Record<string, number> = { "no-marker": 3, timeout: 124 };
-
 interface WatchFlags {
   markerDir?: string;
   all?: boolean;
@@ -34,6 +32,7 @@ export function defineWatch(command: Command): void {
     .action(async (flags: WatchFlags) => {
       if (flags.markerDir === "") throw new InputError("--marker-dir is empty; name a directory");
       const { watch } = await import("./watch.ts");
+      const { WATCH_EXIT_CODES } = await import("../../events/operations.ts");
       const item = await watch({
         markerDirectory: flags.markerDir,
         waitForAll: flags.all ?? false,

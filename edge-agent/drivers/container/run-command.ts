@@ -1,5 +1,5 @@
 import { totalmem } from "node:os";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import type { Container } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { quoted } from "../../../shared/text.ts";
@@ -48,16 +48,12 @@ function mountOptions({ job, container }: RunPlan): string[] {
   });
 }
 
-/** Where the job's working directory appears in the container, if it is mounted at all. */
-function workdirOptions({ job, container }: RunPlan): string[] {
-  for (const { source, target } of container.mounts) {
-    const below = relative(
-      source.startsWith("/") ? source : join(job.workingDirectory, source),
-      job.workingDirectory,
-    );
-    if (below.split("/")[0] !== "..") return [`--workdir=${join(target, below)}`];
-  }
-  return [];
+/** The job's `chdir` names a directory of the container's. Without it the image's own stands. */
+function workdirOptions({ job }: RunPlan): string[] {
+  const { chdir } = job.command.spec;
+  if (chdir === undefined) return [];
+  if (chdir.startsWith("/")) return [`--workdir=${chdir}`];
+  throw new StartFailure("user", `in a container the working directory must be absolute, not ${quoted(chdir)}`);
 }
 
 /** Steps share one container. Its shell only chains them: their words are parameters, which it never parses. */
@@ -94,7 +90,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     ...cgroupOptions(plan),
     ...devices.map((id) => `--device=nvidia.com/gpu=${id}`),
     ...mountOptions(plan),
-    ...(launch.steps.length > 0 ? workdirOptions(plan) : []),
+    ...workdirOptions(plan),
     ...passed.map(([name, value]) => (asArgument(name) ? `--env=${name}=${value}` : `--env=${name}`)),
   ];
   return {
