@@ -1,11 +1,12 @@
 import type { Command } from "commander";
-import type { OperationInput, OperationResult } from "../../events/operations.ts";
+import { Operation, type OperationInput, type OperationResult } from "../../events/operations.ts";
 import { InputError, messageOf } from "../../shared/input-error.ts";
 import { plural } from "../../shared/text.ts";
 import { parseDuration } from "../../shared/units.ts";
 import type { BerthClient } from "../client/client.ts";
+import { checked } from "../client/requests.ts";
 import { within } from "../job-input/values.ts";
-import { connect, noteOutage } from "./connect.ts";
+import { noteOutage, withClient } from "./connect.ts";
 import { columns, note, printJson, printLines } from "./terminal.ts";
 
 export interface OperationFlags {
@@ -24,10 +25,12 @@ export function durationFlag(flag: string): (text: string) => number {
 }
 
 async function soleHost(client: BerthClient): Promise<string> {
-  const hosts = (await client.hosts()).filter(({ state }) => state !== "REMOVED");
+  const hosts = await client.hosts();
   const [only] = hosts;
-  if (only && hosts.length === 1) return only.name;
-  throw new InputError(`this cluster has ${plural(hosts.length, "host")}; name one with --host (see berth hosts)`);
+  if (only && hosts.length === 1) return only.host;
+  throw new InputError(
+    `this cluster has ${plural(hosts.length, "host")}; name one with --host (see berth hosts)`,
+  );
 }
 
 /** A job's containers are on the hosts that it was placed on. */
@@ -50,22 +53,25 @@ function merged(results: readonly OperationResult[]): OperationResult {
 }
 
 /** Runs the operations in turn, prints a line for each item, and sets exit status 1 if any failed. */
-export async function operate(operations: readonly OperationInput[], flags: OperationFlags): Promise<OperationResult> {
-  const client = connect();
+export async function operate(
+  operations: readonly OperationInput[],
+  flags: OperationFlags,
+): Promise<OperationResult> {
   const results: OperationResult[] = [];
-  try {
+  await withClient(async (client) => {
     for (const operation of operations) {
+      checked(Operation, operation);
       const hosts = flags.host === undefined ? await hostsFor(client, operation) : [flags.host];
       const options = { onOutage: noteOutage };
-      results.push(...(await Promise.all(hosts.map((host) => client.runOperation(host, operation, options)))));
+      results.push(
+        ...(await Promise.all(hosts.map((host) => client.runOperation(host, operation, options)))),
+      );
     }
-  } catch (error) {
+  }).catch((error) => {
     // What has been done must still be shown.
     if (results.length === 0) throw error;
     results.push({ ok: false, error: messageOf(error), items: [] });
-  } finally {
-    client.close();
-  }
+  });
   const result = merged(results);
   if (flags.json) printJson(result);
   else printLines(columns(result.items.map(({ id, outcome, detail }) => [id, outcome, detail ?? ""])));

@@ -89,6 +89,31 @@ export const COMMANDS: Record<string, Entry> = {
     load: () => import("./commands/doctor.ts"),
   },
   // Containers and host operations
+  commit: {
+    group: "Jobs",
+    summary: "save a running job's container as an image",
+    load: () => import("./commands/commit.ts"),
+  },
+  containers: {
+    group: "Hosts",
+    summary: "find, stop or commit a host's containers",
+    load: () => import("./commands/containers.ts"),
+  },
+  "retire-workers": {
+    group: "Hosts",
+    summary: "remove HTCondor pilot workers and sweep their directories",
+    load: () => import("./commands/retire-workers.ts"),
+  },
+  terminate: {
+    group: "Hosts",
+    summary: "end processes that are outside any job",
+    load: () => import("./commands/terminate.ts"),
+  },
+  watch: {
+    group: "Hosts",
+    summary: "wait for the main process beside an agent that runs as a sidecar",
+    load: () => import("./commands/watch.ts"),
+  },
   // The local cluster
   local: {
     group: "Cluster",

@@ -20,7 +20,7 @@ export interface JobSources {
 
 const STDIN = "-";
 
-async function readSource(path: string): Promise<[bytes: Buffer, name: string]> {
+export async function readSource(path: string): Promise<[bytes: Buffer, name: string]> {
   if (path !== STDIN) return [await readNamedFile(path, DOCUMENT_LIMITS.bytes), path];
   const chunks: Buffer[] = [];
   let bytes = 0;

@@ -53,7 +53,10 @@ function workdirOptions({ job }: RunPlan): string[] {
   const { chdir } = job.command.spec;
   if (chdir === undefined) return [];
   if (chdir.startsWith("/")) return [`--workdir=${chdir}`];
-  throw new StartFailure("user", `in a container the working directory must be absolute, not ${quoted(chdir)}`);
+  throw new StartFailure(
+    "user",
+    `in a container the working directory must be absolute, not ${quoted(chdir)}`,
+  );
 }
 
 /** Steps share one container. Its shell only chains them: their words are parameters, which it never parses. */

@@ -16,6 +16,9 @@ export function define(command: Command): void {
     .option("--json", "print the result as JSON")
     .addHelpText("after", "\nThe image stays on that host. Run it with: berth run --image IMAGE --hosts HOST")
     .action(async (jobId: string, image: string, flags: OperationFlags & { change?: string[] }) => {
-      await operate([{ kind: "commit-container", container: { jobId }, image, changes: flags.change }], flags);
+      await operate(
+        [{ kind: "commit-container", container: { jobId }, image, changes: flags.change }],
+        flags,
+      );
     });
 }

@@ -30,10 +30,14 @@ function selectorOf({ job, label, command }: Flags): ContainerSelector {
 }
 
 export function define(containers: Command): void {
-  selecting(containers.command("find").description("list the containers that match")).action(async (flags: Flags) => {
-    await operate([{ kind: "find-containers", container: selectorOf(flags) }], flags);
-  });
-  selecting(containers.command("stop").description("stop the containers that match: TERM, the grace period, KILL"))
+  selecting(containers.command("find").description("list the containers that match")).action(
+    async (flags: Flags) => {
+      await operate([{ kind: "find-containers", container: selectorOf(flags) }], flags);
+    },
+  );
+  selecting(
+    containers.command("stop").description("stop the containers that match: TERM, the grace period, KILL"),
+  )
     .option("--grace <duration>", "between TERM and KILL (default: 10s)", durationFlag("--grace"))
     .action(async (flags: Flags) => {
       await operate([{ kind: "stop-containers", container: selectorOf(flags), graceMs: flags.grace }], flags);
@@ -42,6 +46,9 @@ export function define(containers: Command): void {
     .argument("<image>", "the new image's name")
     .option(...changeOption)
     .action(async (image: string, flags: Flags) => {
-      await operate([{ kind: "commit-container", container: selectorOf(flags), image, changes: flags.change }], flags);
+      await operate(
+        [{ kind: "commit-container", container: selectorOf(flags), image, changes: flags.change }],
+        flags,
+      );
     });
 }

@@ -1,13 +1,12 @@
-import { createReadStream } from "node:fs";
 import type { Command } from "commander";
 import * as z from "zod";
 import { CondorWorker, MOST_WORKERS } from "../../../events/operations.ts";
 import { batches } from "../../../shared/batches.ts";
-import { DOCUMENT_LIMITS } from "../../../shared/document/document.ts";
 import { parseDocument } from "../../../shared/document/parse.ts";
 import { validateDocument } from "../../../shared/document/validate.ts";
-import { InputError, messageOf } from "../../../shared/input-error.ts";
+import { InputError } from "../../../shared/input-error.ts";
 import { LIMITS } from "../../../shared/limits.ts";
+import { readSource } from "../../job-input/read-job.ts";
 import { durationFlag, type OperationFlags, operate, withOperationFlags } from "../operate.ts";
 
 interface Flags extends OperationFlags {
@@ -34,18 +33,7 @@ const WrittenWorkers = z.array(
 );
 
 async function readWorkers(path: string): Promise<CondorWorker[]> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  try {
-    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
-      chunks.push(chunk);
-      bytes += chunk.length;
-      if (bytes > DOCUMENT_LIMITS.bytes) break;
-    }
-  } catch (error) {
-    throw new InputError(`cannot read ${path}: ${messageOf(error)}`);
-  }
-  return validateDocument(WrittenWorkers, await parseDocument(Buffer.concat(chunks), path === "-" ? "stdin" : path));
+  return validateDocument(WrittenWorkers, await parseDocument(...(await readSource(path))));
 }
 
 export function define(command: Command): void {
@@ -54,14 +42,26 @@ export function define(command: Command): void {
     .option("--file <path>", "a JSON or YAML list of {id, batchId, schedd, pool, directory}; - is stdin")
     .option("--schedd <name>", "for workers that name none")
     .option("--pool <collector>", "the HTCondor pool, for workers that name none")
-    .option("--wait <duration>", "before those that linger are forced out (default: 5s)", durationFlag("--wait"))
+    .option(
+      "--wait <duration>",
+      "before those that linger are forced out (default: 5s)",
+      durationFlag("--wait"),
+    )
     .action(async (batchIds: string[], flags: Flags) => {
       const listed = flags.file === undefined ? [] : await readWorkers(flags.file);
       const given: CondorWorker[] = [...batchIds.map((each) => ({ id: each, batchId: each })), ...listed];
-      if (given.length === 0) throw new InputError("no workers to retire; give batch ids, or a list with --file");
-      const workers = given.map((worker) => ({ ...worker, schedd: worker.schedd ?? flags.schedd, pool: worker.pool ?? flags.pool }));
+      if (given.length === 0)
+        throw new InputError("no workers to retire; give batch ids, or a list with --file");
+      const workers = given.map((worker) => ({
+        ...worker,
+        schedd: worker.schedd ?? flags.schedd,
+        pool: worker.pool ?? flags.pool,
+      }));
       const bytesOf = (worker: CondorWorker) => Buffer.byteLength(JSON.stringify(worker)) + 1;
       const parts = batches(workers, { count: MOST_WORKERS, bytes: LIMITS.jobBytes, bytesOf });
-      await operate(parts.map((part) => ({ kind: "retire-workers", workers: part, waitMs: flags.wait })), flags);
+      await operate(
+        parts.map((part) => ({ kind: "retire-workers", workers: part, waitMs: flags.wait })),
+        flags,
+      );
     });
 }

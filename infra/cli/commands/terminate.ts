@@ -14,8 +14,14 @@ export function define(command: Command): void {
     .argument("<pid...>", "a pid, or PID@START with START from field 22 of /proc/PID/stat")
     .option("--tree", "their descendants too")
     .option("--wait <duration>", "after each of the two TERMs (default: 5s)", durationFlag("--wait"))
-    .addHelpText("after", "\nOnly for processes outside any job, of users that the host lists in terminate.users.")
+    .addHelpText(
+      "after",
+      "\nOnly for processes outside any job, of users that the host lists in terminate.users.",
+    )
     .action(async (pids: string[], flags: OperationFlags & { tree?: boolean; wait?: number }) => {
-      await operate([{ kind: "terminate", processes: pids.map(parseProcess), tree: flags.tree, waitMs: flags.wait }], flags);
+      await operate(
+        [{ kind: "terminate", processes: pids.map(parseProcess), tree: flags.tree, waitMs: flags.wait }],
+        flags,
+      );
     });
 }

@@ -18,7 +18,10 @@ export function define(command: Command): void {
     .addHelpText("after", "\nExits 0 once it has finished, 3 if the marker is missing, 124 on timeout.")
     .action(async (flags: Flags) => {
       const { markerDir: markerDirectory, all: waitForAll, poll: pollMs, timeout: timeoutMs } = flags;
-      const { items } = await operate([{ kind: "watch", markerDirectory, waitForAll, pollMs, timeoutMs }], flags);
+      const { items } = await operate(
+        [{ kind: "watch", markerDirectory, waitForAll, pollMs, timeoutMs }],
+        flags,
+      );
       process.exitCode = WATCH_EXIT_CODES[items[0]?.outcome ?? ""] ?? process.exitCode;
     });
 }

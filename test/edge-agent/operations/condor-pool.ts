@@ -27,7 +27,8 @@ export async function startPool(names) {
   const directory = mkdtempSync(join(tmpdir(), "berth-condor-"));
   chmodSync(directory, 0o755);
   // HTCondor takes no jobs from root.
-  const ids = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : { uid: process.getuid(), gid: process.getgid() };
+  const ids =
+    process.getuid() === 0 ? { uid: 65534, gid: 65534 } : { uid: process.getuid(), gid: process.getgid() };
   const user = execFileSync("id", ["-nu", `${ids.uid}`], { encoding: "utf8" }).trim();
   const address = `127.0.0.1:${await freePort()}`;
   const config = join(directory, "condor_config");
@@ -58,7 +59,12 @@ export async function startPool(names) {
     CONDOR_FSYNC: false,
     SHADOW: "/bin/false",
   };
-  writeFileSync(config, Object.entries(settings).map(([key, value]) => `${key} = ${value}\n`).join(""));
+  writeFileSync(
+    config,
+    Object.entries(settings)
+      .map(([key, value]) => `${key} = ${value}\n`)
+      .join(""),
+  );
   const env = { PATH: process.env.PATH, HOME: directory, CONDOR_CONFIG: config };
   const running = new Map();
 
@@ -67,7 +73,10 @@ export async function startPool(names) {
     mkdirSync(own);
     chownSync(own, ids.uid, ids.gid);
     const paths = { _CONDOR_LOG: own, _CONDOR_SPOOL: own, _CONDOR_LOCK: own, _CONDOR_SCHEDD_NAME: name };
-    running.set(name, spawn(join(daemons, daemon), ["-f", ...args], { env: { ...env, ...paths }, stdio: "ignore" }));
+    running.set(
+      name,
+      spawn(join(daemons, daemon), ["-f", ...args], { env: { ...env, ...paths }, stdio: "ignore" }),
+    );
   }
 
   async function kill(name) {
@@ -76,10 +85,14 @@ export async function startPool(names) {
     if (child.kill("SIGKILL")) await once(child, "exit");
   }
 
-  const tool = (name, args, input) => execFileSync(join(condorTools, name), args, { env, input, encoding: "utf8" });
+  const tool = (name, args, input) =>
+    execFileSync(join(condorTools, name), args, { env, input, encoding: "utf8" });
   async function until(args, wanted) {
     for (let tries = 0; tries < 200; tries++) {
-      const { status, stdout } = spawnSync(join(condorTools, "condor_status"), args, { env, encoding: "utf8" });
+      const { status, stdout } = spawnSync(join(condorTools, "condor_status"), args, {
+        env,
+        encoding: "utf8",
+      });
       if (status === 0 && wanted.every((name) => stdout.includes(name))) return;
       await sleep(200);
     }
@@ -94,10 +107,26 @@ export async function startPool(names) {
     /** Returns the new jobs' ids. */
     submit(schedd, count, lines = "") {
       const description = `executable = /bin/true\ninitialdir = /tmp\n${lines}\nqueue ${count}\n`;
-      const cluster = Number.parseInt(tool("condor_submit", ["-name", schedd, "-terse", "-"], description), 10);
+      const cluster = Number.parseInt(
+        tool("condor_submit", ["-name", schedd, "-terse", "-"], description),
+        10,
+      );
       return Array.from({ length: count }, (_, proc) => `${cluster}.${proc}`);
     },
-    queued: (schedd) => tool("condor_q", ["-name", schedd, "-allusers", "-format", "%d.", "ClusterId", "-format", "%d ", "ProcId"]).split(/\s+/).filter(Boolean),
+    queued: (schedd) =>
+      tool("condor_q", [
+        "-name",
+        schedd,
+        "-allusers",
+        "-format",
+        "%d.",
+        "ClusterId",
+        "-format",
+        "%d ",
+        "ProcId",
+      ])
+        .split(/\s+/)
+        .filter(Boolean),
     async stop() {
       await Promise.all([...running.keys()].map(kill));
       rmSync(directory, { recursive: true, force: true });

@@ -28,7 +28,9 @@ describeUnless(condorMissing)("retiring workers from a real pool", () => {
 
   const calls = () => readFileSync(join(binDir, "calls"), "utf8").split("\n").filter(Boolean);
   const retire = (workers, condor = {}) =>
-    operate(commandFor({ kind: "retire-workers", workers, waitMs: 300 }), { condor: { binDir, stagingBase, ...condor } });
+    operate(commandFor({ kind: "retire-workers", workers, waitMs: 300 }), {
+      condor: { binDir, stagingBase, ...condor },
+    });
   function staged(id, schedd, batchId) {
     mkdirSync(join(stagingBase, id, "logs"), { recursive: true });
     return { id, schedd, batchId, pool: pool.address, directory: join(stagingBase, id) };
@@ -37,7 +39,9 @@ describeUnless(condorMissing)("retiring workers from a real pool", () => {
   test("1,000 workers on 3 schedds take 9 calls, and others' jobs stay", async () => {
     const bystanders = SCHEDDS.map((schedd) => pool.submit(schedd, 1));
     const workers = SCHEDDS.flatMap((schedd, index) =>
-      [...pool.submit(schedd, index === 0 ? 324 : 323), ...pool.submit(schedd, 10, LINGERS)].map((id) => staged(`w${index}-${id}`, schedd, id)),
+      [...pool.submit(schedd, index === 0 ? 324 : 323), ...pool.submit(schedd, 10, LINGERS)].map((id) =>
+        staged(`w${index}-${id}`, schedd, id),
+      ),
     );
     const { ok, items } = await retire(workers);
     expect(ok).toBe(true);
@@ -73,7 +77,12 @@ describeUnless(condorMissing)("retiring workers from a real pool", () => {
       "no-directory": "not-swept",
       outside: "not-swept",
     });
-    expect(result.items.filter(({ ok }) => ok).map(({ id }) => id)).toEqual(["one", "cluster", "gone", "unsent"]);
+    expect(result.items.filter(({ ok }) => ok).map(({ id }) => id)).toEqual([
+      "one",
+      "cluster",
+      "gone",
+      "unsent",
+    ]);
     expect(pool.queued(A)).toContain(sibling);
     expect(pool.queued(A)).not.toContain(whole);
     expect(readdirSync(stagingBase)).toEqual(["bad0", "bad1", "bad2"]);
@@ -87,7 +96,11 @@ describeUnless(condorMissing)("retiring workers from a real pool", () => {
   });
 
   test("an unreachable or unknown schedd fails only its own workers, whose directories stay", async () => {
-    const workers = [staged("up", B, pool.submit(B, 1)[0]), staged("down", C, pool.submit(C, 1)[0]), staged("unknown", "z@localhost", "1.0")];
+    const workers = [
+      staged("up", B, pool.submit(B, 1)[0]),
+      staged("down", C, pool.submit(C, 1)[0]),
+      staged("unknown", "z@localhost", "1.0"),
+    ];
     await pool.kill(C);
     const { items } = await retire(workers);
     expect(items).toMatchObject([
@@ -99,7 +112,10 @@ describeUnless(condorMissing)("retiring workers from a real pool", () => {
   });
 
   test("the driver is offered with its version, and a missing tool is named with its package", async () => {
-    expect(await condorDriver({ binDir }).probe()).toEqual({ available: true, version: expect.stringContaining("CondorVersion") });
+    expect(await condorDriver({ binDir }).probe()).toEqual({
+      available: true,
+      version: expect.stringContaining("CondorVersion"),
+    });
     expect(await condorDriver({ binDir: stagingBase }).probe()).toMatchObject({ available: false });
     const { items } = await retire([{ id: "w", batchId: "1.0" }], { binDir: stagingBase });
     expect(items[0].detail).toMatch(/condor_rm is not installed.*package condor/);

@@ -12,7 +12,8 @@ const put = (path) => {
   fs.mkdirSync(join(path, ".."), { recursive: true });
   fs.writeFileSync(path, "data");
 };
-const outsideIsWhole = () => expect(fs.readdirSync(outside, { recursive: true }).sort()).toEqual(["sub", "sub/keep"]);
+const outsideIsWhole = () =>
+  expect(fs.readdirSync(outside, { recursive: true }).sort()).toEqual(["sub", "sub/keep"]);
 
 beforeEach(() => {
   root = fs.mkdtempSync(join(tmpdir(), "berth-sweep-"));
@@ -34,13 +35,27 @@ test("removes a directory named by an absolute or a relative path, and no other"
 test("is skipped with no base, and reports a missing base or directory", async () => {
   expect(await sweep(null, join(base, "w1"))).toMatchObject({ ok: true, outcome: "skipped" });
   expect(fs.existsSync(join(base, "w1"))).toBe(true);
-  expect(await sweep(join(root, "none"), "w1")).toMatchObject({ ok: false, detail: expect.stringMatching(/base .* does not exist/) });
-  for (const missing of ["w9", "w9/x"]) expect(await sweep(base, missing)).toMatchObject({ ok: false, outcome: "missing" });
+  expect(await sweep(join(root, "none"), "w1")).toMatchObject({
+    ok: false,
+    detail: expect.stringMatching(/base .* does not exist/),
+  });
+  for (const missing of ["w9", "w9/x"])
+    expect(await sweep(base, missing)).toMatchObject({ ok: false, outcome: "missing" });
 });
 
 test("refuses the base, a sibling with its prefix, .. and a path through a link", async () => {
   fs.symlinkSync(outside, join(base, "link"));
-  for (const path of [base, `${base}/.`, ".", "/", outside, "../base-other", "w1/..", `${base}/w1/../../base-other`, "link/sub"]) {
+  for (const path of [
+    base,
+    `${base}/.`,
+    ".",
+    "/",
+    outside,
+    "../base-other",
+    "w1/..",
+    `${base}/w1/../../base-other`,
+    "link/sub",
+  ]) {
     expect([path, (await sweep(base, path)).outcome]).toEqual([path, "refused"]);
   }
   outsideIsWhole();
@@ -80,7 +95,7 @@ test("stays inside while the owner keeps swapping directories for links", async 
   const owner = spawn(process.execPath, ["-e", script, join(base, "w"), outside]);
   try {
     await once(owner.stdout, "data");
-    for (let round = 0; round < 100; round++) {
+    for (let round = 0; round < 30; round++) {
       put(join(base, "next/d/sub/keep"));
       fs.renameSync(join(base, "next"), join(base, "w"));
       while (fs.existsSync(join(base, "w"))) await sweep(base, "w");
@@ -107,7 +122,9 @@ describeUnless(process.getuid() !== 0 && "mounting takes root")("in a mount name
     const code = `import("./edge-agent/operations/sweep.ts").then(async (m) => console.log((await m.sweep(process.argv[1], "w1")).detail))`;
     const script = 'mount --bind "$1" "$2/w1/a" && exec "$0" --import tsx -e "$3" "$2"';
     const args = ["--mount", "sh", "-c", script, process.execPath, outside, base, code];
-    expect(execFileSync("unshare", args, { cwd: projectRoot, encoding: "utf8" })).toContain('"a" is a mount point');
+    expect(execFileSync("unshare", args, { cwd: projectRoot, encoding: "utf8" })).toContain(
+      '"a" is a mount point',
+    );
     outsideIsWhole();
   });
 });

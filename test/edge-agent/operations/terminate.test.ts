@@ -29,7 +29,10 @@ async function stranger(name, setup = ":") {
 }
 
 const terminating = (processes, more = {}, fields = {}) =>
-  commandFor({ kind: "terminate", processes: processes.map(({ pid }) => ({ pid })), waitMs: 20_000, ...more }, fields);
+  commandFor(
+    { kind: "terminate", processes: processes.map(({ pid }) => ({ pid })), waitMs: 20_000, ...more },
+    fields,
+  );
 
 beforeEach(() => {
   directory = mkdtempSync(join(tmpdir(), "berth-terminate-"));
@@ -58,7 +61,10 @@ test("TERM, TERM, then KILL, with a result for each pid", async () => {
 
 test("a tree's children are ended though their parent dies first; without `tree` they are left", async () => {
   const child = (name) => `sh -c 'trap "" TERM; echo $$ >${name}; ${IDLE}' & :`;
-  const [parent, other] = [await stranger("parent", child("child")), await stranger("other", child("spared"))];
+  const [parent, other] = [
+    await stranger("parent", child("child")),
+    await stranger("other", child("spared")),
+  ];
   const [orphan, spared] = [await processIn("child"), await processIn("spared")];
   const result = await operate(terminating([parent], { tree: true, waitMs: 200 }), settings);
   expect(outcomes(result)).toMatchObject({ [orphan.pid]: "killed" });
@@ -88,11 +94,19 @@ test("a reused pid, an unlisted user, a job's process and a tenant's request are
   const target = await stranger("target");
   const { pid, startTicks } = target;
   const detail = async (...args) => (await operate(...args)).items[0].detail;
-  expect(await detail(terminating([], { processes: [{ pid, startTicks: startTicks - 1 }] }), settings)).toContain("now belongs");
-  expect(await detail(terminating([target], {}, { requestedAt: Date.now() - 600_000 }), settings)).toContain("after the request");
+  expect(
+    await detail(terminating([], { processes: [{ pid, startTicks: startTicks - 1 }] }), settings),
+  ).toContain("now belongs");
+  expect(await detail(terminating([target], {}, { requestedAt: Date.now() - 600_000 }), settings)).toContain(
+    "after the request",
+  );
   expect(await detail(terminating([target]), { stateDir: directory })).toContain("terminate.users");
-  expect(await detail(terminating([target]), settings, { jobOf: () => "j1" })).toContain("job j1; use berth cancel");
-  expect((await operate(terminating([target], {}, { byOperator: false }), settings)).error).toContain("only an operator");
+  expect(await detail(terminating([target]), settings, { jobOf: () => "j1" })).toContain(
+    "job j1; use berth cancel",
+  );
+  expect((await operate(terminating([target], {}, { byOperator: false }), settings)).error).toContain(
+    "only an operator",
+  );
   expect(isRunning(target)).toBe(true);
 });
 

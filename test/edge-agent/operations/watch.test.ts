@@ -28,11 +28,16 @@ describeUnless(noPidNamespaces)("berth-agent watch in a pid namespace", () => {
     rmSync(directory, { recursive: true });
   });
 
-  const watch = (...flags) => pod.enter(process.execPath, agentProgram, "watch", "--poll", "20ms", "--json", ...flags);
+  const watch = (...flags) =>
+    pod.enter(process.execPath, agentProgram, "watch", "--poll", "20ms", "--json", ...flags);
   /** A container that runs until `finish`, and then runs `last`. */
   async function container(name, last = ":") {
     const file = join(directory, name);
-    const run = pod.enter("sh", "-c", `echo $$ >${file}; until [ -e ${file}.end ]; do sleep 0.05; done; ${last}`);
+    const run = pod.enter(
+      "sh",
+      "-c",
+      `echo $$ >${file}; until [ -e ${file}.end ]; do sleep 0.05; done; ${last}`,
+    );
     const pid = await eventually(name, () => existsSync(file) && readFileSync(file, "utf8").trim());
     const finish = async () => {
       writeFileSync(`${file}.end`, "");
@@ -51,7 +56,10 @@ describeUnless(noPidNamespaces)("berth-agent watch in a pid namespace", () => {
     await new Promise((resolve) => setTimeout(resolve, 700));
     await main.finish();
     for (const { exitCode, stdout } of [await watching, await watch("--marker-dir", directory)]) {
-      expect([exitCode, JSON.parse(stdout)]).toEqual([0, { id: main.pid, ok: true, outcome: "completed", detail: null }]);
+      expect([exitCode, JSON.parse(stdout)]).toEqual([
+        0,
+        { id: main.pid, ok: true, outcome: "completed", detail: null },
+      ]);
     }
   });
 
@@ -75,7 +83,13 @@ describeUnless(noPidNamespaces)("berth-agent watch in a pid namespace", () => {
   });
 
   test("returns at once when nothing runs, also from inside a shell", async () => {
-    const { exitCode, stdout } = await pod.enter("sh", "-c", '"$0" "$1" watch --poll 1h --json; exit $?', process.execPath, agentProgram);
+    const { exitCode, stdout } = await pod.enter(
+      "sh",
+      "-c",
+      '"$0" "$1" watch --poll 1h --json; exit $?',
+      process.execPath,
+      agentProgram,
+    );
     expect([exitCode, JSON.parse(stdout).outcome]).toEqual([0, "gone"]);
   });
 

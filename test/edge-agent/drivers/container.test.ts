@@ -1,0 +1,120 @@
+import fc from "fast-check";
+import { containerDriver } from "../../../edge-agent/drivers/container/container.ts";
+import { tenantImage } from "../../../edge-agent/drivers/container/names.ts";
+import { containerLaunch } from "../../../edge-agent/drivers/container/run-command.ts";
+import { JobSpec } from "../../../events/job-spec.ts";
+import { podmanMissing } from "../../e2e/podman-store.ts";
+import { describeUnless } from "../../support/requires.ts";
+import { commandFor, operate } from "../operations/operate.ts";
+
+function jobOf(fields = {}, allocation = {}) {
+  const spec = JobSpec.parse({ user: "u", container: { image: "box" }, ...fields });
+  const ref = { tenant: "a", jobId: "j", attempt: 1, member: 0 };
+  const command = { spec, ref, allocation: { memory: [], gpus: [], mig: [], ...allocation } };
+  return {
+    key: "a.j.1.0",
+    command,
+    account: { uid: 1234 },
+    directory: "/jobs/a",
+    workingDirectory: "/home/u",
+  };
+}
+
+function launchOf(job, env = {}) {
+  const engine = { command: ["podman"], runtime: "crun" };
+  const plan = {
+    engine,
+    job,
+    container: job.command.spec.container,
+    image: "ID",
+    engineEnv: { HOME: "/home/u" },
+    cgroupV2: true,
+  };
+  return containerLaunch(plan, { steps: [], env });
+}
+
+test("a missing podman is named with its package", async () => {
+  expect(await containerDriver({ podman: "/nonexistent/podman" }).probe()).toEqual({
+    available: false,
+    reason: expect.stringContaining("package podman"),
+  });
+});
+
+test("a container gets its GPUs and MIG devices by id", () => {
+  const [argv] = launchOf(jobOf({}, { gpus: [{ uuid: "GPU-1", milli: 1000 }], mig: ["MIG-2"] })).steps;
+  expect(argv.filter((word) => word.startsWith("--device"))).toEqual([
+    "--device=nvidia.com/gpu=GPU-1",
+    "--device=nvidia.com/gpu=MIG-2",
+  ]);
+});
+
+test("no secret is in podman's arguments, and the host's PATH stays out of the image", () => {
+  const job = jobOf({
+    secrets: { TOKEN: { store: "ssm", name: "t" }, XDG_KEY: { store: "ssm", name: "k" } },
+  });
+  const { steps, env } = launchOf(job, { TOKEN: "hunter2", XDG_KEY: "hunter3", PATH: "/host" });
+  expect(steps[0].filter((word) => word.startsWith("--env"))).toEqual(["--env=TOKEN", "--env=XDG_KEY"]);
+  expect(env).toEqual({ HOME: "/home/u", TOKEN: "hunter2", XDG_KEY: "hunter3" });
+});
+
+test("a mount cannot carry podman's options", () => {
+  const job = jobOf({ container: { image: "box", mounts: [{ source: "/data", target: "/data:U" }] } });
+  expect(() => launchOf(job)).toThrow("no colon");
+});
+
+test("no two tenants' images share a name", () => {
+  const tenant = fc.constantFrom("a", "A", "b", "a-b", "a_b", "41", "berth-a");
+  const image = fc.string({
+    unit: fc.constantFrom("x", ".berth-a", ".berth_41", "-b", "/", "localhost/"),
+    minLength: 1,
+    maxLength: 3,
+  });
+  fc.assert(
+    fc.property(
+      tenant,
+      image,
+      tenant,
+      image,
+      (one, first, other, second) => one === other || tenantImage(one, first) !== tenantImage(other, second),
+    ),
+    { seed: 1, numRuns: 5000 },
+  );
+});
+
+describeUnless(podmanMissing)("commit", () => {
+  test("a tenant can commit only its own job's container", async () => {
+    const calls = [];
+    const job = {
+      ...jobOf({ secrets: { TOKEN: { store: "ssm", name: "t" } } }),
+      async runAsUser(argv) {
+        calls.push(argv);
+        const listed = [{ Id: "ab", Names: ["berth-a.j.1.0"], Image: "box", State: "running" }];
+        return {
+          exitCode: 0,
+          stderr: "",
+          stdout: JSON.stringify(argv.includes("ps") ? listed : ["TOKEN=hunter2", "KEPT=1"]),
+        };
+      },
+    };
+    const commit = (tenant, container) =>
+      operate(
+        commandFor(
+          { kind: "commit-container", container, image: "box" },
+          { byOperator: false, ref: { tenant, requestId: "r" } },
+        ),
+        {},
+        { jobs: () => [job] },
+      );
+    expect((await commit("b", { jobId: "j" })).ok).toBe(false);
+    expect((await commit(null, { jobId: "j" })).ok).toBe(false);
+    expect((await commit("a", { label: "berth.job" })).error).toContain("only an operator");
+    expect(calls).toEqual([]);
+    expect((await commit("a", { jobId: "j" })).ok).toBe(true);
+    expect(calls.at(-1).slice(-4)).toEqual([
+      "--pause=false",
+      "--change=ENV TOKEN=",
+      "ab",
+      "localhost/box.berth-a:latest",
+    ]);
+  });
+});
