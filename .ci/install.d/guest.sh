@@ -2,7 +2,7 @@
 # QEMU and a kernel for the test guest. The kernel is unpacked into the cache, never installed.
 set -euo pipefail
 
-packages=(qemu-system-x86 busybox-static cpio gcc libc6-dev)
+packages=(qemu-system-x86 busybox-static cpio e2fsprogs gcc libc6-dev)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   DEBIAN_FRONTEND=noninteractive apt-get install -y -o DPkg::Lock::Timeout=600 --no-install-recommends "${packages[@]}"
 fi

@@ -27,7 +27,7 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, qemuA
   const commandLine = `console=ttyS0 quiet panic=-1 mitigations=off nokaslr no_timer_check init_on_alloc=0 cryptomgr.notests transparent_hugepage=never hugepages=16 BERTH_CGROUPS=${cgroups}`;
   return [
     ["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"],
-    ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "8,sockets=2,cores=2,threads=2", "-m", `${memoryMiB}M`],
+    ["-accel", "tcg,thread=single", "-cpu", "Nehalem", "-smp", "8,sockets=2,cores=2,threads=2", "-m", `${memoryMiB}M`],
     ...node(0),
     ...node(1),
     ["-kernel", guestKernel, "-initrd", initramfs, "-append", commandLine],

@@ -1,0 +1,109 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { MiB } from "../../../shared/units.ts";
+import { statusOf } from "./rig.ts";
+
+/** The NUMA nodes that hold a process's largest anonymous mapping. */
+export function nodesOf(pid) {
+  const pages = (line) => Number(/anon=(\d+)/.exec(line)?.[1] ?? 0);
+  const [largest] = readFileSync(`/proc/${pid}/numa_maps`, "utf8")
+    .split("\n")
+    .sort((a, b) => pages(b) - pages(a));
+  return [...largest.matchAll(/ N(\d+)=/g)].map(([, node]) => Number(node));
+}
+
+/** These need the guest's two NUMA nodes, swap and hugepages. */
+export const hardwareScenarios = {
+  async "memory comes from the fenced node, and moves when the fence does"(rig) {
+    const job = await rig.job({ cpus: [0], mems: [1] });
+    const { pid } = await job.hold("touch", 8);
+    assert.deepEqual(nodesOf(pid), [1]);
+    assert.equal((await job.resize({ mems: [0] })).applied, true);
+    assert.deepEqual(nodesOf(pid), [0]);
+  },
+
+  async "without fences, a job may use every node"(rig) {
+    const job = await rig.job({ cpus: [0], mems: [1], settings: { cpuset: { memoryFences: false } } });
+    assert.equal(statusOf((await job.hold("touch", 1)).pid, "Mems_allowed_list"), "0-1");
+  },
+
+  async "a job swaps up to its limit, and is killed past it"(rig) {
+    const job = await rig.job({ memoryBytes: 32 * MiB, swapBytes: 48 * MiB });
+    assert.deepEqual(job.unenforced, []);
+    const { pid, ended } = await job.hold("touch", 48);
+    assert(job.cgroup.usage().peakSwapBytes >= 15 * MiB);
+    assert.match((await job.resize({ swapBytes: 4 * MiB })).refusal, /of (memory and )?swap, more than/);
+    process.kill(pid);
+    await ended;
+    assert.equal((await job.probe("touch", 128)).signal, "SIGKILL");
+    const { peakSwapBytes, limitHits } = job.cgroup.usage();
+    assert(peakSwapBytes >= 15 * MiB && limitHits.swap > 0, JSON.stringify(job.cgroup.usage()));
+  },
+
+  async "swap can be given to a running job"(rig) {
+    const job = await rig.job({ memoryBytes: 32 * MiB });
+    assert.equal((await job.probe("touch", 40)).signal, "SIGKILL");
+    assert.equal((await job.resize({ swapBytes: 64 * MiB })).applied, true);
+    assert.equal((await job.probe("touch", 40)).exitCode, 0);
+  },
+
+  async "a job has the hugepages that it asked for, and others have none"(rig) {
+    assert.equal((await (await rig.job()).probe("huge", 2)).output, "ENOMEM");
+    const job = await rig.job({ hugepageBytes: 8 * MiB });
+    assert.equal((await job.probe("huge", 10)).output, "ENOMEM");
+    await job.hold("huge", 8);
+    const { peakHugepageBytes, limitHits } = job.cgroup.usage();
+    assert.equal(peakHugepageBytes, 8 * MiB);
+    assert(limitHits.hugepages > 0);
+    assert.match((await job.resize({ hugepageBytes: 4 * MiB })).refusal, /using 8 MiB of hugepages/);
+    assert.equal((await job.resize({ hugepageBytes: 12 * MiB })).applied, true);
+    assert.equal((await job.probe("huge", 4)).output, "ok");
+  },
+
+  async "settings of v1 alone apply there, and are reported on v2"(rig) {
+    const settings = {
+      cpuset: { memoryHardwall: true, memorySpreadPage: true },
+      memory: { swappiness: 7 },
+      join: ["blkio", "net_cls", "net_prio", "perf_event", "rdma"],
+    };
+    const job = await rig.job({ memoryBytes: 32 * MiB, settings });
+    const { paths } = job.cgroup.location;
+    if (rig.version === "v2") {
+      const names = ["swappiness", "memory hardwall", "memory spread"];
+      assert.deepEqual(
+        job.unenforced,
+        names.map((name) => `${name}: cgroup v2 has no counterpart`),
+      );
+      assert.match(readFileSync(`${paths.unified}/cgroup.controllers`, "utf8"), /\bio\b.*\brdma\b/);
+      return;
+    }
+    assert.deepEqual(job.unenforced, []);
+    const files = [
+      `${paths.memory}/memory.swappiness`,
+      `${paths.cpuset}/cpuset.mem_hardwall`,
+      `${paths.cpuset}/cpuset.memory_spread_page`,
+    ];
+    assert.deepEqual(
+      files.map((file) => Number(readFileSync(file, "utf8"))),
+      [7, 1, 1],
+    );
+    const { output } = await job.sh("cat /proc/self/cgroup").ended;
+    for (const name of settings.join) assert.match(output, new RegExp(`${name}.*:/berth-\\w+/job\\.`));
+  },
+
+  async "under pressure, a job within its soft limit keeps its memory"(rig) {
+    const settings = { memory: { softLimit: true } };
+    const tree = rig.open(settings);
+    const soft = (memoryBytes) =>
+      rig.job({ tree, settings, memoryBytes, swapBytes: null, cpus: [0], mems: [0] });
+    const modest = await (await soft(64 * MiB)).hold("touch", 16);
+    const greedy = await soft(16 * MiB);
+    const free = /MemFree:\s+(\d+)/.exec(readFileSync("/sys/devices/system/node/node0/meminfo", "utf8"))[1];
+    const { pid } = await greedy.hold("touch", Math.round(free / 1024) + 16);
+    const swapped = (each) => Number.parseInt(statusOf(each, "VmSwap"), 10);
+    assert(
+      swapped(pid) > 8192 && swapped(modest.pid) < 8192,
+      `${swapped(pid)} and ${swapped(modest.pid)} KiB swapped`,
+    );
+  },
+};
