@@ -2,6 +2,7 @@ import { mapLimited } from "../../shared/batches.ts";
 import { InputError } from "../../shared/input-error.ts";
 import type { BerthClient } from "../client/client.ts";
 import type { ControlResult } from "../client/control.ts";
+import { RequestRejected } from "../client/errors.ts";
 import { withClient } from "./connect.ts";
 import { note, printJson } from "./terminal.ts";
 
@@ -12,7 +13,7 @@ export async function forEachJob<T>(ids: readonly string[], work: (id: string) =
       return [await work(id)];
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      note(error.message.includes(id) ? error.message : `job ${id}: ${error.message}`);
+      note(error instanceof RequestRejected ? `job ${id}: ${error.message}` : error.message);
       process.exitCode = 2;
       return [];
     }

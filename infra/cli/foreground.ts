@@ -7,7 +7,7 @@ import type { Job } from "../job-input/build-job.ts";
 import { noteOutage } from "./connect.ts";
 import { exitStatusOf } from "./exit-status.ts";
 import { note, writeBytes } from "./terminal.ts";
-import { describeOutcome } from "./views/status.ts";
+import { causeOf, describeOutcome } from "./views/status.ts";
 
 /** A wait shorter than this is not worth a line. */
 const NOTICEABLE_MS = 400;
@@ -103,7 +103,7 @@ export async function runInForeground(
     ]);
     // A plain failure speaks through its exit status, as a command's does.
     const plain =
-      status.state === "COMPLETED" ? !status.usage.oomKills : status.state === "FAILED" && !status.reason;
+      status.state === "COMPLETED" ? !status.usage.oomKills : status.state === "FAILED" && !causeOf(status);
     if (!plain && !interrupts.quiet) note(describeOutcome(status));
     return interrupts.status ?? exitStatusOf(status);
   } finally {

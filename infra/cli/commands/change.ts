@@ -60,4 +60,4 @@ export const resize = changing(
   SIZES,
 );
 
-export const update = changing("Change a job that has not started.", [...SIZES, ...OTHERS]);
+export const update = changing("Change a pending job. Its time limit, priority and name can be changed later too.", [...SIZES, ...OTHERS]);

@@ -29,8 +29,14 @@ export function describeState({ state, exitCode }: JobStatus): string {
   return exitCode === null ? state : `${state}, exit ${exitCode}`;
 }
 
+/** The reason, unless it only repeats the exit status. */
+export function causeOf({ reason, exitCode }: JobStatus): string | null {
+  return reason === `exited with status ${exitCode}` ? null : reason;
+}
+
 export function describeOutcome(status: JobStatus): string {
-  return `job ${status.id} ${describeState(status)}${status.reason ? `: ${status.reason}` : ""}`;
+  const cause = causeOf(status);
+  return `job ${status.id} ${describeState(status)}${cause ? `: ${cause}` : ""}`;
 }
 
 function describeMember({ host, cpus, mems, gpus }: MemberPlacement): string {
@@ -97,7 +103,7 @@ export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now
     ["job", status.id],
     ["name", status.name],
     ["state", describeState(status)],
-    ["reason", status.reason],
+    ["reason", causeOf(status)],
     ["array", status.tasks && describeTasks(status.tasks)],
     ...(spec ? programRows(spec) : []),
     ["user", status.user && `${status.user}, of tenant ${status.tenant}`],
