@@ -31,6 +31,16 @@ function program(name: string, entry: string): BuildOptions {
 
 const targets: BuildOptions[] = [
   program("berth", "infra/cli/main.ts"),
+  {
+    ...common,
+    entryPoints: ["infra/cli/job-program.ts"],
+    outfile: "dist/berth/job-program.cjs",
+    // Node 20 can cache the compiled code of a script, but not of a module.
+    format: "cjs",
+    banner: {},
+    supported: { "dynamic-import": false },
+    minify: true,
+  },
   program("berth-agent", "edge-agent/main.ts"),
   {
     ...common,

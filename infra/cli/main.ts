@@ -1,35 +1,20 @@
 #!/usr/bin/env node
-import { CommanderError } from "commander";
-import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
-import { buildProgram } from "./program.ts";
-import { note } from "./terminal.ts";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { berthHome } from "../client/home.ts";
+import { runWithCodeCache } from "./code-cache.ts";
+import { JOB_COMMANDS } from "./job-commands.ts";
+import { COMMANDS } from "./registry.ts";
 
-const USAGE_ERROR = 2;
+const name = process.argv[2] ?? "";
+/** It is not there when this runs from source. */
+const jobProgram = fileURLToPath(new URL("berth/job-program.cjs", import.meta.url));
 
-// The SDK's notice about Node 20 would land in the stderr of every `berth run`.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-
-for (const stream of [process.stdout, process.stderr]) {
-  stream.on("error", (error) => {
-    // A command that must clean up first, as `run` must, listens too and ends by itself.
-    if (stream.listenerCount("error") > 1) return;
-    if (codeOf(error) === "EPIPE") process.exit(0);
-    if (stream === process.stdout) note(`cannot write the output: ${error.message}`);
-    process.exit(1);
-  });
-}
-
-function report(error: unknown): number {
-  // Commander has printed its own message.
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : USAGE_ERROR;
-  for (const line of messageOf(error).split("\n")) note(line);
-  if (process.env.BERTH_DEBUG) console.error(error);
-  return error instanceof InputError ? USAGE_ERROR : 1;
-}
-
-try {
-  const args = process.argv.slice(2);
-  await (await buildProgram(args)).parseAsync(args, { from: "user" });
-} catch (error) {
-  process.exitCode = report(error);
+if (Object.hasOwn(JOB_COMMANDS, name) && !process.env.BERTH_DEBUG && existsSync(jobProgram)) {
+  // A cache holds only the code that ran, and a dry run leaves out the client's.
+  const kind = process.argv.includes("--dry-run") ? "dry-run" : name;
+  runWithCodeCache(jobProgram, join(berthHome(), "cache", `${kind}-${process.version}-${process.arch}`));
+} else {
+  await (await import("./program.ts")).runProgram(COMMANDS);
 }

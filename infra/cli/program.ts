@@ -1,10 +1,21 @@
-import { Command } from "commander";
+import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { COMMANDS } from "./registry.ts";
-import { safe } from "./terminal.ts";
+import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
+import { note, safe } from "./terminal.ts";
+
+interface Entry {
+  group: "Jobs" | "Hosts" | "Cluster";
+  summary: string;
+  /** `define` gives the command its arguments, flags and action. */
+  load(): Promise<{ define(command: Command): void }>;
+}
+
+export type CommandTable = Record<string, Entry>;
+
+const USAGE_ERROR = 2;
 
 /** Every command is listed, but only the one that the arguments name is loaded. */
-export async function buildProgram(args: readonly string[]): Promise<Command> {
+async function buildProgram(commands: CommandTable, args: readonly string[]): Promise<Command> {
   const program = new Command("berth")
     .description("A batch scheduler with no server to run.")
     .version(manifest.version)
@@ -22,9 +33,42 @@ export async function buildProgram(args: readonly string[]): Promise<Command> {
     })
     .addHelpText("after", "\nStart with: berth run -- echo hello\nA command's flags: berth COMMAND --help");
   const wanted = args[0] === "help" ? args[1] : args[0];
-  for (const [name, { group, summary, load }] of Object.entries(COMMANDS)) {
+  for (const [name, { group, summary, load }] of Object.entries(commands)) {
     const command = program.command(name).summary(summary).description(summary).helpGroup(`${group}:`);
     if (name === wanted) (await load()).define(command);
   }
   return program;
+}
+
+function endQuietlyOnClosedPipes(): void {
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on("error", (error) => {
+      // A command that must clean up first, as `run` must, listens too and ends by itself.
+      if (stream.listenerCount("error") > 1) return;
+      if (codeOf(error) === "EPIPE") process.exit(0);
+      if (stream === process.stdout) note(`cannot write the output: ${error.message}`);
+      process.exit(1);
+    });
+  }
+}
+
+function report(error: unknown): number {
+  // Commander has printed its own message.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : USAGE_ERROR;
+  for (const line of messageOf(error).split("\n")) note(line);
+  if (process.env.BERTH_DEBUG) console.error(error);
+  return error instanceof InputError ? USAGE_ERROR : 1;
+}
+
+/** Runs the command that this process's arguments name, and sets its exit status. */
+export async function runProgram(commands: CommandTable): Promise<void> {
+  // The SDK's notice about Node 20 would land in the stderr of every `berth run`.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  endQuietlyOnClosedPipes();
+  try {
+    const args = process.argv.slice(2);
+    await (await buildProgram(commands, args)).parseAsync(args, { from: "user" });
+  } catch (error) {
+    process.exitCode = report(error);
+  }
 }

@@ -1,11 +1,11 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import * as z from "zod";
 import { Connection } from "../../events/connection.ts";
 import { explain } from "../../events/explain.ts";
 import { TenantName } from "../../events/names.ts";
 import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
+import { berthHome } from "./home.ts";
 
 /** Where a cluster is, and who this client is to it. */
 export const ClientConfig = Connection.extend({
@@ -17,10 +17,7 @@ export const ClientConfig = Connection.extend({
 export type ClientConfig = z.infer<typeof ClientConfig>;
 export type ClientConfigInput = z.input<typeof ClientConfig>;
 
-/** Where client and local state live. */
-export function berthHome(env: NodeJS.ProcessEnv = process.env): string {
-  return resolve(env.BERTH_HOME || join(homedir(), ".berth"));
-}
+export { berthHome };
 
 export function configPath(home = berthHome()): string {
   return join(home, "cluster.json");

@@ -60,4 +60,7 @@ export const resize = changing(
   SIZES,
 );
 
-export const update = changing("Change a pending job. Its time limit, priority and name can be changed later too.", [...SIZES, ...OTHERS]);
+export const update = changing(
+  "Change a pending job. Its time limit, priority and name can be changed later too.",
+  [...SIZES, ...OTHERS],
+);

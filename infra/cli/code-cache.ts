@@ -1,0 +1,64 @@
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
+import { createRequire } from "node:module";
+import { dirname } from "node:path";
+import { Script } from "node:vm";
+
+const SEAL_BYTES = 20;
+const WRITABLE_BY_OTHERS = 0o022;
+
+/** V8 checks only a source's length against its cache, and may crash on a damaged one. */
+function seal(source: Buffer, code: Buffer): Buffer {
+  return createHash("sha1").update(source).update(code).digest();
+}
+
+/** A cache is code, so one that another user could have written, as under sudo, is left alone. */
+function readCache(path: string, source: Buffer): Buffer | undefined {
+  try {
+    const file = openSync(path, "r");
+    const { uid, mode } = fstatSync(file);
+    const bytes = readFileSync(file);
+    closeSync(file);
+    const code = bytes.subarray(SEAL_BYTES);
+    const own = uid === process.geteuid?.() && (mode & WRITABLE_BY_OTHERS) === 0;
+    return own && seal(source, code).equals(bytes.subarray(0, SEAL_BYTES)) ? code : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function writeCache(path: string, source: Buffer, code: Buffer): void {
+  const draft = `${path}.${process.pid}`;
+  try {
+    if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
+    writeFileSync(draft, Buffer.concat([seal(source, code), code]), { mode: 0o600, flag: "wx" });
+    renameSync(draft, path);
+  } catch {
+    // With no home, or one that cannot be written, commands only start more slowly.
+  }
+}
+
+/**
+ * Runs a CommonJS bundle, and keeps what V8 compiled during its first good run for the next.
+ * Compiling the AWS SDK and zod is otherwise about half of a short command's time.
+ */
+export function runWithCodeCache(bundle: string, cache: string): void {
+  const source = readFileSync(bundle);
+  const cachedData = readCache(cache, source);
+  const script = new Script(`(function (require) {${source}\n})`, { filename: bundle, cachedData });
+  if (!cachedData || script.cachedDataRejected) {
+    process.once("exit", (status) => {
+      if (status === 0) writeCache(cache, source, script.createCachedData());
+    });
+  }
+  script.runInThisContext()(createRequire(bundle));
+}

@@ -1,0 +1,7 @@
+import * as z from "zod";
+import { JOB_COMMANDS } from "./job-commands.ts";
+import { runProgram } from "./program.ts";
+
+// These commands parse a few values each, so compiling a parser would cost more than it saves.
+z.config({ jitless: true });
+void runProgram(JOB_COMMANDS);
