@@ -18,8 +18,8 @@ const MOST_HOSTS_NAMED = 5;
 
 export async function checkCredentials({ config }: BerthClient): Promise<Verdict> {
   if (config.credentials) return ok("from cluster.json");
-  const { expiration } = await new EventBridgeClient(clientConfig(config)).config.credentials();
-  return ok(`found${expiration ? `, valid for ${formatDuration(expiration.getTime() - Date.now())}` : ""}`);
+  await new EventBridgeClient(clientConfig(config)).config.credentials();
+  return ok("found");
 }
 
 export async function checkTable({ link, config }: BerthClient): Promise<Verdict> {
