@@ -66,7 +66,8 @@ export function clientConfig(
   const requestHandler = { ...http, ...(!endpoint?.startsWith("http:") && proxyAgents()) };
   return {
     region,
-    ...(endpoint && { endpoint }),
+    // The SDK refuses an endpoint beside either of these, which the user's AWS profile may turn on.
+    ...(endpoint && { endpoint, useFipsEndpoint: false, useDualstackEndpoint: false }),
     credentials: credentials ? { ...credentials } : renewingCredentials({ region, requestHandler }),
     requestHandler,
   };

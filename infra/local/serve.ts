@@ -13,7 +13,7 @@ import { type ControlPlane, startControlPlane } from "./runtime/control-plane.ts
 import { pathsIn, readState, writeState } from "./state.ts";
 import { hasActiveJobs } from "./table-access.ts";
 
-const LOOK_EVERY_MS = 2 * SECOND_MS;
+const LOOK_EVERY_MS = SECOND_MS;
 
 /** True, with the lock on changes still held, once a cluster that `berth run` started is of no more use. */
 async function isAbandoned(home: string, plane: ControlPlane): Promise<boolean> {

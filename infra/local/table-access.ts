@@ -15,8 +15,8 @@ export function operatorConnection({ port, secret }: LocalState) {
 
 /** The table of a running cluster, as its operator. */
 export async function withStore<T>(state: LocalState, work: (store: Store) => Promise<T>): Promise<T> {
-  const requestHandler = { requestTimeout: 30_000, throwOnRequestTimeout: true };
-  const client = new DynamoDBClient({ ...clientConfig(operatorConnection(state)), requestHandler });
+  const limits = { requestTimeout: 30_000, throwOnRequestTimeout: true };
+  const client = new DynamoDBClient(clientConfig(operatorConnection(state), limits));
   try {
     return await work(openStore(new DynamoTable(client, TABLE), newId));
   } finally {

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { eventually, isAlive, TestCluster, untilExists } from "../support/cluster.ts";
+import { execa } from "execa";
+import { agentProgram, eventually, isAlive, TestCluster, untilExists } from "../support/cluster.ts";
 
 let cluster;
 beforeEach(() => {
@@ -44,6 +45,28 @@ describe("berth local", () => {
     up.kill("SIGINT");
     expect((await up).exitCode).toBe(0);
     expect(processesOf(status).filter(isAlive)).toEqual([]);
+  });
+
+  test("join --no-start gives a config that an agent started by hand runs jobs with", async () => {
+    await cluster.up("--no-host");
+    const config = await cluster.berth("local", "join", "by-hand", "--pool", "spare", "--no-start");
+    const agent = execa(process.execPath, [agentProgram, "run", "--config", config], { reject: false });
+    try {
+      const job = await cluster.finish("--pool", "spare", "--", "echo", "hi");
+      expect(job).toMatchObject({ stdout: "hi", pool: "spare", placement: [{ host: "by-hand" }] });
+    } finally {
+      agent.kill();
+      await agent;
+    }
+  });
+
+  test("a cluster whose files are deleted stops", async () => {
+    await cluster.up();
+    const [status, cgroups] = [await localStatus(), cluster.cgroups()];
+    await cluster.finish("--", "sleep", "2");
+    rmSync(cluster.home, { recursive: true, maxRetries: 5 });
+    await eventually("the cluster to stop", () => !processesOf(status).some(isAlive));
+    expect(cgroups.filter(existsSync)).toEqual([]);
   });
 
   test.each([
@@ -100,6 +123,20 @@ describe("berth run with no cluster", () => {
     expect(await second).toMatchObject({ exitCode: 0, stdout: "b" });
     expect(processesOf(status).filter(isAlive)).toEqual([]);
     expect(cluster.cgroups()).toEqual([]);
+  });
+
+  test("takes no notice of the user's AWS settings and proxies", async () => {
+    const closed = "http://127.0.0.1:9";
+    const env = {
+      HTTP_PROXY: closed,
+      HTTPS_PROXY: closed,
+      AWS_PROFILE: "none",
+      AWS_USE_FIPS_ENDPOINT: "true",
+    };
+    expect(await cluster.spawn(["run", "--", "echo", "hi"], { env })).toMatchObject({
+      exitCode: 0,
+      stdout: "hi",
+    });
   });
 
   test("that is killed leaves a cluster that stops once the job has ended", async () => {

@@ -85,6 +85,22 @@ describeUnless(cannotConfine)("jobs outlive", () => {
     await job.expectOneWholeRun();
   });
 
+  test("kills of both in the middle of an array, each of whose tasks runs once", async () => {
+    const script = "echo $BERTH_ARRAY_INDEX >> tasks";
+    const id = await cluster.submit("--array", "1-60%6", "--cpus", "0", "--", "sh", "-c", script);
+    const ran = async () => (await cluster.written("tasks")).split("\n").map(Number);
+    const { pid, hosts } = await cluster.json("local", "status");
+    await eventually("some tasks", async () => (await ran()).length >= 10);
+    for (const each of [pid, hosts[0].pid]) process.kill(each, "SIGKILL");
+    await eventually("both to end", () => ![pid, hosts[0].pid].some(isAlive));
+    await cluster.up();
+
+    const { tasks } = await cluster.ended(id);
+    expect((await ran()).sort((a, b) => a - b)).toEqual(Array.from({ length: 60 }, (_, index) => index + 1));
+    expect(tasks.ended).toEqual({ COMPLETED: 60 });
+    await eventually("an empty ledger", async () => (await cluster.host()).jobs === 0);
+  }, 120_000);
+
   test("and once they have ended, down leaves no cgroup", async () => {
     await cluster.down();
     expect(cluster.cgroups()).toEqual([]);
