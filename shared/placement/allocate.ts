@@ -46,7 +46,7 @@ function memsOf(layout: Layout, take: Take): number[] {
   const anywhere = unbound && !need.strict;
   return layout.nodes
     .filter(
-      (node, at) => withPages.has(at) || (node.hasMemory && (anywhere || used.has(at) || !node.hasCpus)),
+      (node, at) => node.sharedByAll || withPages.has(at) || (node.hasMemory && (anywhere || used.has(at))),
     )
     .map((node) => node.id);
 }

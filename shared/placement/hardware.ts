@@ -57,12 +57,14 @@ function nodesOf({ cpus, nodes, hugepageSizeBytes }: Topology): NodeHardware[] {
 function nodeLayouts(topology: Topology, nodes: NodeHardware[]): NodeLayout[] {
   const withMemory = [...nodes.keys()].filter((at) => (nodes[at]?.memoryBytes ?? 0) > 0);
   return nodes.map(({ id, cores, memoryBytes }, at) => {
-    const known = topology.nodes.find((node) => node.id === id)?.distances ?? {};
+    const described = topology.nodes.find((node) => node.id === id);
+    const known = described?.distances ?? {};
     const distances = nodes.map(
       (other) => known[other.id] ?? (other.id === id ? LOCAL_DISTANCE : REMOTE_DISTANCE),
     );
     const memoryNode = memoryBytes > 0 ? at : (least(withMemory, (other) => distances[other] ?? 0) ?? at);
-    return { id, hasCpus: cores.length > 0, hasMemory: memoryBytes > 0, distances, memoryNode };
+    const sharedByAll = described?.gpuMemory === true || (cores.length === 0 && memoryBytes > 0);
+    return { id, hasCpus: cores.length > 0, hasMemory: memoryBytes > 0, sharedByAll, distances, memoryNode };
   });
 }
 

@@ -10,7 +10,7 @@ export const Shape = z.object({
   memoryBytes: z.number().min(0),
   gpuMilli: z.int().min(1),
   models: z.array(z.string()),
-  weight: z.number().min(0),
+  weight: z.number().positive(),
 });
 export type Shape = z.infer<typeof Shape>;
 

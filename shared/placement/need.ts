@@ -30,6 +30,7 @@ export interface Need extends Rules {
   /** A share of one GPU; 0 for whole ones. */
   shareMilli: number;
   devices: DeviceNeed[];
+  allowsModel(model: string): boolean;
 }
 
 export const NO_RULES: Rules = { strict: false, whole: "no", labels: [], drivers: [] };
@@ -55,7 +56,7 @@ export function needOf(resources: Resources, rules: Rules = NO_RULES): Need {
   if (phis > 0) devices.push({ sort: "phis", count: phis, milli: WHOLE_GPU_MILLI, accepts: () => true });
   const { strict, whole, labels, drivers } = rules;
   const key = JSON.stringify([resources, strict, whole, labels, drivers]);
-  return { key, strict, whole, labels, drivers, resources, wholeGpus, shareMilli, devices };
+  return { key, strict, whole, labels, drivers, resources, wholeGpus, shareMilli, devices, allowsModel: allowed };
 }
 
 /** Members of one shape. */

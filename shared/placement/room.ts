@@ -23,6 +23,8 @@ export interface NodeLayout {
   id: number;
   hasCpus: boolean;
   hasMemory: boolean;
+  /** It has memory and no CPUs, or is a GPU's memory, and so is in every job's `mems`. */
+  sharedByAll: boolean;
   /** To each node, by its place in the list. */
   distances: number[];
   /** Where a job on this node's CPUs gets local memory: here, or the nearest node that has any. */

@@ -1,0 +1,104 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { clusterOf } from "../../infra/simulate/cluster.ts";
+import { runExperiment } from "../../infra/simulate/experiment.ts";
+import { seededRandom } from "../../infra/simulate/random.ts";
+import { readJobs, readNodes } from "../../infra/simulate/trace.ts";
+import { GiB, HOUR_MS } from "../../shared/units.ts";
+import { offer, TestPool } from "../support/pool.ts";
+import { dataDir } from "../support/requires.ts";
+import { syntheticTrace } from "../support/synthetic-trace.ts";
+
+const INFLATE = 1.3;
+const PUBLISHED = {
+  default: { random: 87.47, "best-fit": 93.08, fgd: 95.39 },
+  gpuspec33: { random: 86.46, "best-fit": 93.09, fgd: 94.55 },
+};
+
+const mean = (values) => values.reduce((a, b) => a + b) / values.length;
+const verdict = (met) => (met ? "met" : "MISSED");
+
+function measure(cluster, policy, seeds) {
+  const runs = Array.from({ length: seeds }, (_, n) => runExperiment(cluster, policy, INFLATE, n + 1));
+  return {
+    percent: mean(runs.map((run) => run.gpuAllocatedPercent)),
+    rate: Math.round(mean(runs.map((run) => run.offered)) / mean(runs.map((run) => run.cpuSeconds))),
+  };
+}
+
+function publicTrace() {
+  const text = (name) => readFileSync(join(dataDir, "gpu-trace", name), "utf8");
+  const nodes = readNodes(text("openb_node_list_gpu_node.csv"), "nodes");
+  const tenfold = (items) => items.flatMap((item) => Array.from({ length: 10 }, (_, n) => ({ ...item, name: `${item.name}.${n}` })));
+  for (const [mix, published] of Object.entries(PUBLISHED)) {
+    const jobs = readJobs(text(`openb_pod_list_${mix}.csv`), mix);
+    const cluster = clusterOf(nodes, jobs);
+    console.log(`the ${mix} mix, ${nodes.length} hosts, 10 seeds`);
+    for (const [policy, figure] of Object.entries(published))
+      console.log(`  ${policy}: ${measure(cluster, policy, 10).percent.toFixed(2)}% (published ${figure})`);
+    const { percent, rate } = measure(cluster, "default", 10);
+    console.log(`  default: ${percent.toFixed(2)}% (over ${published.fgd}: ${verdict(percent > published.fgd)}; aim of 96: ${verdict(percent >= 96)})`);
+    console.log(`  ${rate} placements a CPU second (at least 10000: ${verdict(rate >= 10_000)})`);
+    const ratio = rate / measure(clusterOf(tenfold(nodes), tenfold(jobs)), "default", 1).rate;
+    console.log(`  at ten times the hosts, ${ratio.toFixed(2)} times the cost (at most 2: ${verdict(ratio <= 2)})`);
+  }
+}
+
+function madeUpTraces() {
+  console.log("made-up clusters and mixes, 1 seed: best-fit, fgd, default");
+  for (let seed = 101; seed <= 112; seed++) {
+    const { nodes, jobs } = syntheticTrace(seed);
+    const figures = ["best-fit", "fgd", "default"].map((policy) => measure(clusterOf(nodes, jobs), policy, 1).percent.toFixed(2));
+    console.log(`  trace ${seed}: ${figures.join("  ")}`);
+  }
+}
+
+function cpuMs(work) {
+  const started = process.cpuUsage();
+  work();
+  const { user, system } = process.cpuUsage(started);
+  return (user + system) / 1000;
+}
+
+/** A full pool in which one job ends before each pass. */
+function deepQueue(hostCount, pending) {
+  const random = seededRandom(1);
+  const gpus = [0, 0, 1, 1].map((node) => ({ node }));
+  const host = offer({ nodes: [{ cores: 16, gib: 128 }, { cores: 16, gib: 128 }], smt: 2, gpus });
+  const pool = new TestPool(Object.fromEntries(Array.from({ length: hostCount }, (_, n) => [`h${n}`, host])));
+  const submit = (key) =>
+    pool.submit(key, {
+      tenant: `t${random(10)}`,
+      cpus: 4 * (1 + random(5)),
+      memoryBytes: 16 * GiB * (1 + random(4)),
+      gpus: [0.5, 1, 1, 2, 4][random(5)],
+      nodes: random(100) === 0 ? 8 : undefined,
+      timeLimitMs: random(5) === 0 ? null : HOUR_MS * (1 + random(48)),
+    });
+  for (let n = 0; n < 3 * hostCount; n++) submit(`first-${n}`);
+  const running = pool.started(Number.POSITIVE_INFINITY);
+  const loadMs = cpuMs(() => {
+    for (let n = pool.pending.size; n < pending; n++) submit(`later-${n}`);
+    running.push(...pool.started(Number.POSITIVE_INFINITY));
+  });
+  const passes = Array.from({ length: 41 }, () => {
+    pool.now += 1000;
+    pool.end(running.splice(random(running.length), 1)[0]);
+    return cpuMs(() => {
+      running.push(...pool.started(100));
+      pool.model.waiting(pool.now);
+    });
+  }).sort((a, b) => a - b);
+  console.log(
+    `${hostCount} hosts, ${pending} pending in ${pool.model.waiting(pool.now).length} lanes: ${Math.round(loadMs)} ms of CPU to load and plan; a warm plan and its reasons ${passes[20].toFixed(1)} ms at the median, ${passes[40].toFixed(1)} at most`,
+  );
+}
+
+export default async function placement() {
+  if (existsSync(dataDir)) publicTrace();
+  else console.log(`skipping the public trace: no data in ${dataDir}`);
+  madeUpTraces();
+  deepQueue(100, 100_000);
+  deepQueue(5000, 10_000);
+  deepQueue(5000, 100_000);
+}
