@@ -83,4 +83,9 @@ export const COMMANDS: CommandTable = {
     load: () => import("./commands/redrive.ts"),
   },
   // Simulation
+  simulate: {
+    group: "Cluster",
+    summary: "Compare placement policies on a trace of jobs",
+    load: () => import("./commands/simulate.ts"),
+  },
 };

@@ -34,7 +34,9 @@ function ticks([low, high]: Range): number[] {
   const power = 10 ** Math.floor(Math.log10((high - low) / 7));
   const step = power * ([1, 2, 5].find((size) => (high - low) / (size * power) <= 7) ?? 10);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) => Number(((first + n) * step).toPrecision(6)));
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) =>
+    Number(((first + n) * step).toPrecision(6)),
+  );
 }
 
 function heightOf(value: number, [low, high]: Range): number {
@@ -50,11 +52,37 @@ function panel(left: number, title: string, series: readonly Series[], across: R
   const middle = 'text-anchor="middle"';
   return [
     text(left, top - 10, title, 'font-weight="bold"'),
-    ...ticks(across).map((at) => line([[at, up[0]], [at, up[1]]], 'stroke="#e5e5e5"') + text(x(at), top + height + 17, `${at}`, middle)),
-    ...ticks(up).map((at) => line([[across[0], at], [across[1], at]], 'stroke="#e5e5e5"') + text(left - 7, heightOf(at, up) + 4, `${at}`, 'text-anchor="end"')),
+    ...ticks(across).map(
+      (at) =>
+        line(
+          [
+            [at, up[0]],
+            [at, up[1]],
+          ],
+          'stroke="#e5e5e5"',
+        ) + text(x(at), top + height + 17, `${at}`, middle),
+    ),
+    ...ticks(up).map(
+      (at) =>
+        line(
+          [
+            [across[0], at],
+            [across[1], at],
+          ],
+          'stroke="#e5e5e5"',
+        ) + text(left - 7, heightOf(at, up) + 4, `${at}`, 'text-anchor="end"'),
+    ),
     `<clipPath id="panel${left}"><rect ${frame}/></clipPath><g clip-path="url(#panel${left})">`,
-    line([[0, 0], [100, 100]], 'stroke="#999" stroke-dasharray="4 4"'),
-    ...series.toReversed().map(({ policy, curve }) => line(curve, `stroke="${COLOURS[policy]}" stroke-width="2"`)),
+    line(
+      [
+        [0, 0],
+        [100, 100],
+      ],
+      'stroke="#999" stroke-dasharray="4 4"',
+    ),
+    ...series
+      .toReversed()
+      .map(({ policy, curve }) => line(curve, `stroke="${COLOURS[policy]}" stroke-width="2"`)),
     `</g><rect ${frame} fill="none" stroke="#777"/>`,
     text(left + width / 2, top + height + 40, "GPUs asked for (% of the cluster)", middle),
     text(-(top + height / 2), left - 40, "GPUs allocated (%)", `${middle} transform="rotate(-90)"`),
@@ -72,7 +100,12 @@ function labels(series: readonly Series[], up: Range): string[] {
     .toSorted((a, b) => finalOf(b) - finalOf(a))
     .map((one) => {
       y = Math.max(y + LEGEND_ROW, heightOf(finalOf(one), up) + 4);
-      return text(LEGEND_LEFT, y, `${one.policy} ${finalOf(one).toFixed(2)}%`, `fill="${COLOURS[one.policy]}" font-weight="bold"`);
+      return text(
+        LEGEND_LEFT,
+        y,
+        `${one.policy} ${finalOf(one).toFixed(2)}%`,
+        `fill="${COLOURS[one.policy]}" font-weight="bold"`,
+      );
     });
 }
 
@@ -80,13 +113,21 @@ function labels(series: readonly Series[], up: Range): string[] {
 export function plotSvg(series: readonly Series[], seeds: number): string {
   const demand = Math.max(1, ...series.map(({ curve }) => curve.at(-1)?.[0] ?? 0));
   const finals = series.map(finalOf);
-  const up: Range = [Math.max(0, Math.floor(Math.min(...finals) - 8)), Math.min(100, Math.ceil(Math.max(...finals) + 2))];
+  const up: Range = [
+    Math.max(0, Math.floor(Math.min(...finals) - 8)),
+    Math.min(100, Math.ceil(Math.max(...finals) + 2)),
+  ];
   const title = "GPU allocation against demand";
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${HEIGHT}" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" font-family="sans-serif" font-size="12" fill="#222">`,
     `<title>${title}</title><rect width="${WIDTH}" height="${HEIGHT}" fill="#fff"/>`,
     text(LEFTS[0], 28, title, 'font-size="17" font-weight="bold"'),
-    text(LEFTS[0], 47, `Mean of ${plural(seeds, "seed")}. On the dashed line, every job finds a place.`, 'fill="#555"'),
+    text(
+      LEFTS[0],
+      47,
+      `Mean of ${plural(seeds, "seed")}. On the dashed line, every job finds a place.`,
+      'fill="#555"',
+    ),
     ...panel(LEFTS[0], "The whole run", series, [0, demand], [0, 100]),
     ...panel(LEFTS[1], "The end, enlarged", series, [up[0], demand], up),
     ...labels(series, up),

@@ -98,5 +98,7 @@ export function readJobs(text: string, file: string): TraceJob[] {
 /** The models that jobs name and no node has, which is often a slip of the pen. */
 export function unknownModels(nodes: readonly TraceNode[], jobs: readonly TraceJob[]): string[] {
   const known = new Set(nodes.map(({ model }) => model.toLowerCase()));
-  return [...new Set(jobs.flatMap(({ models }) => models))].filter((model) => !known.has(model.toLowerCase()));
+  return [...new Set(jobs.flatMap(({ models }) => models))].filter(
+    (model) => !known.has(model.toLowerCase()),
+  );
 }

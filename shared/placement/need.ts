@@ -56,7 +56,18 @@ export function needOf(resources: Resources, rules: Rules = NO_RULES): Need {
   if (phis > 0) devices.push({ sort: "phis", count: phis, milli: WHOLE_GPU_MILLI, accepts: () => true });
   const { strict, whole, labels, drivers } = rules;
   const key = JSON.stringify([resources, strict, whole, labels, drivers]);
-  return { key, strict, whole, labels, drivers, resources, wholeGpus, shareMilli, devices, allowsModel: allowed };
+  return {
+    key,
+    strict,
+    whole,
+    labels,
+    drivers,
+    resources,
+    wholeGpus,
+    shareMilli,
+    devices,
+    allowsModel: allowed,
+  };
 }
 
 /** Members of one shape. */

@@ -24,12 +24,20 @@ export interface Outlook {
 /** One shape for each size of share, with its jobs' mean CPUs and memory, and its part of all shares. */
 function shareSizes(shapes: readonly Shape[]): Shape[] {
   const bySize = new Map<number, Shape[]>();
-  for (const shape of shapes) if (shape.gpuMilli < WHOLE_GPU_MILLI) cached(bySize, shape.gpuMilli, () => []).push(shape);
+  for (const shape of shapes)
+    if (shape.gpuMilli < WHOLE_GPU_MILLI) cached(bySize, shape.gpuMilli, () => []).push(shape);
   const total = sum([...bySize.values()].flat(), (shape) => shape.weight);
   return [...bySize].map(([gpuMilli, alike]) => {
     const weight = sum(alike, (shape) => shape.weight);
-    const mean = (field: "cpus" | "memoryBytes") => sum(alike, (shape) => shape.weight * shape[field]) / weight;
-    return { gpuMilli, cpus: mean("cpus"), memoryBytes: mean("memoryBytes"), models: [], weight: weight / total };
+    const mean = (field: "cpus" | "memoryBytes") =>
+      sum(alike, (shape) => shape.weight * shape[field]) / weight;
+    return {
+      gpuMilli,
+      cpus: mean("cpus"),
+      memoryBytes: mean("memoryBytes"),
+      models: [],
+      weight: weight / total,
+    };
   });
 }
 
@@ -49,7 +57,8 @@ function fillGaps(shares: readonly Shape[]): Pick<Outlook, "leftover" | "cpus" |
         if (rest < 0 || (leftover[rest] ?? 0) >= left) continue;
         leftover[free] = (leftover[free] ?? 0) + weight * ((leftover[rest] ?? 0) - left);
         cpus[free] = (cpus[free] ?? 0) + weight * (ownCpus + (cpus[rest] ?? 0) - cpusBefore);
-        memoryBytes[free] = (memoryBytes[free] ?? 0) + weight * (ownMemory + (memoryBytes[rest] ?? 0) - memoryBefore);
+        memoryBytes[free] =
+          (memoryBytes[free] ?? 0) + weight * (ownMemory + (memoryBytes[rest] ?? 0) - memoryBefore);
       }
     }
   }

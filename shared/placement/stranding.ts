@@ -74,7 +74,10 @@ function stranded(stocks: readonly Stock[], cpus: number, memoryBytes: number): 
     usable += free - leftover;
     cost += leftover + REFUSED_WEIGHT * outlook.refused * free + unusableNow(stock, cpus, memoryBytes);
   }
-  const cover = Math.min(cpusNeeded > 0 ? cpus / cpusNeeded : HEADROOM, memoryNeeded > 0 ? memoryBytes / memoryNeeded : HEADROOM);
+  const cover = Math.min(
+    cpusNeeded > 0 ? cpus / cpusNeeded : HEADROOM,
+    memoryNeeded > 0 ? memoryBytes / memoryNeeded : HEADROOM,
+  );
   // With this power the curve starts as 1 - cover, the part that would surely starve, and flattens to nothing.
   return cover >= HEADROOM ? cost : cost + usable * Math.max(0, 1 - cover / HEADROOM) ** HEADROOM;
 }
@@ -97,7 +100,10 @@ function withShareTaken(stock: Stock, gpu: Device, milli: number): Stock {
 }
 
 function stocksAfter(stocks: readonly Stock[], need: Need, gpu: Device | undefined): readonly Stock[] {
-  if (gpu) return stocks.map((stock) => (stock.model === gpu.model ? withShareTaken(stock, gpu, need.shareMilli) : stock));
+  if (gpu)
+    return stocks.map((stock) =>
+      stock.model === gpu.model ? withShareTaken(stock, gpu, need.shareMilli) : stock,
+    );
   let left = need.wholeGpus;
   return stocks.map((stock) => {
     const taken = need.allowsModel(stock.model) ? Math.min(left, stock.whole) : 0;
@@ -110,14 +116,21 @@ function stocksAfter(stocks: readonly Stock[], need: Need, gpu: Device | undefin
 export function leastStranding(mix: readonly Shape[]): Policy {
   const filters = new Map(mix.map((shape) => [shape, modelFilter(shape.models)]));
   const outlooks = new Map<string, Outlook>();
-  const outlookFor = (model: string) => cached(outlooks, model, () => outlookOf(mix, (shape) => filters.get(shape)?.(model) ?? true));
-  const cpusIn = ({ layout }: Room, threads: number) => (layout.policy.cpusAreCores ? threads / layout.threadsPerCore : threads);
+  const outlookFor = (model: string) =>
+    cached(outlooks, model, () => outlookOf(mix, (shape) => filters.get(shape)?.(model) ?? true));
+  const cpusIn = ({ layout }: Room, threads: number) =>
+    layout.policy.cpusAreCores ? threads / layout.threadsPerCore : threads;
   const known = new WeakMap<Room, { stocks: Stock[]; before: number }>();
 
   function appraise(room: Room) {
     const byModel = new Map<string, Stock>();
     for (const { model, freeMilli } of room.gpus) {
-      const stock = cached(byModel, model, () => ({ model, outlook: outlookFor(model), whole: 0, gaps: [] as number[] }));
+      const stock = cached(byModel, model, () => ({
+        model,
+        outlook: outlookFor(model),
+        whole: 0,
+        gaps: [] as number[],
+      }));
       if (freeMilli === WHOLE_GPU_MILLI) stock.whole++;
       else stock.gaps.push(freeMilli);
     }
@@ -136,11 +149,17 @@ export function leastStranding(mix: readonly Shape[]): Policy {
       // A whole host leaves its other GPUs idle, so the smallest that serves is best.
       if (need.whole !== "no") return room.gpuMilli + layout.threads;
       const cpus = cpusIn(room, room.threads - threadsOn(need, layout));
-      const added = stranded(stocksAfter(stocks, need, gpu), cpus, room.memoryBytes - memoryOn(need, layout)) - before;
+      const added =
+        stranded(stocksAfter(stocks, need, gpu), cpus, room.memoryBytes - memoryOn(need, layout)) - before;
       // Zero-CPU jobs compete for idle CPUs, so they go where the fewest share each.
-      const crowding = need.resources.cpus === 0 && need.devices.length === 0 ? (room.jobs + 1) / (room.threads + 0.5) : partLeft(room, need);
+      const crowding =
+        need.resources.cpus === 0 && need.devices.length === 0
+          ? (room.jobs + 1) / (room.threads + 0.5)
+          : partLeft(room, need);
       // Even before any job for them has been seen, other jobs keep off hosts with idle devices.
-      const intruding = Number(need.devices.length === 0 && room.gpus.length + room.mig.length + room.phis.length > 0);
+      const intruding = Number(
+        need.devices.length === 0 && room.gpus.length + room.mig.length + room.phis.length > 0,
+      );
       return added + PACKING_WEIGHT * (crowding + intruding) + tightestGpu(gpu);
     },
   };

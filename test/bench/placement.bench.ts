@@ -29,7 +29,8 @@ function measure(cluster, policy, seeds) {
 function publicTrace() {
   const text = (name) => readFileSync(join(dataDir, "gpu-trace", name), "utf8");
   const nodes = readNodes(text("openb_node_list_gpu_node.csv"), "nodes");
-  const tenfold = (items) => items.flatMap((item) => Array.from({ length: 10 }, (_, n) => ({ ...item, name: `${item.name}.${n}` })));
+  const tenfold = (items) =>
+    items.flatMap((item) => Array.from({ length: 10 }, (_, n) => ({ ...item, name: `${item.name}.${n}` })));
   for (const [mix, published] of Object.entries(PUBLISHED)) {
     const jobs = readJobs(text(`openb_pod_list_${mix}.csv`), mix);
     const cluster = clusterOf(nodes, jobs);
@@ -37,10 +38,14 @@ function publicTrace() {
     for (const [policy, figure] of Object.entries(published))
       console.log(`  ${policy}: ${measure(cluster, policy, 10).percent.toFixed(2)}% (published ${figure})`);
     const { percent, rate } = measure(cluster, "default", 10);
-    console.log(`  default: ${percent.toFixed(2)}% (over ${published.fgd}: ${verdict(percent > published.fgd)}; aim of 96: ${verdict(percent >= 96)})`);
+    console.log(
+      `  default: ${percent.toFixed(2)}% (over ${published.fgd}: ${verdict(percent > published.fgd)}; aim of 96: ${verdict(percent >= 96)})`,
+    );
     console.log(`  ${rate} placements a CPU second (at least 10000: ${verdict(rate >= 10_000)})`);
     const ratio = rate / measure(clusterOf(tenfold(nodes), tenfold(jobs)), "default", 1).rate;
-    console.log(`  at ten times the hosts, ${ratio.toFixed(2)} times the cost (at most 2: ${verdict(ratio <= 2)})`);
+    console.log(
+      `  at ten times the hosts, ${ratio.toFixed(2)} times the cost (at most 2: ${verdict(ratio <= 2)})`,
+    );
   }
 }
 
@@ -48,7 +53,9 @@ function madeUpTraces() {
   console.log("made-up clusters and mixes, 1 seed: best-fit, fgd, default");
   for (let seed = 101; seed <= 112; seed++) {
     const { nodes, jobs } = syntheticTrace(seed);
-    const figures = ["best-fit", "fgd", "default"].map((policy) => measure(clusterOf(nodes, jobs), policy, 1).percent.toFixed(2));
+    const figures = ["best-fit", "fgd", "default"].map((policy) =>
+      measure(clusterOf(nodes, jobs), policy, 1).percent.toFixed(2),
+    );
     console.log(`  trace ${seed}: ${figures.join("  ")}`);
   }
 }
@@ -64,7 +71,14 @@ function cpuMs(work) {
 function deepQueue(hostCount, pending) {
   const random = seededRandom(1);
   const gpus = [0, 0, 1, 1].map((node) => ({ node }));
-  const host = offer({ nodes: [{ cores: 16, gib: 128 }, { cores: 16, gib: 128 }], smt: 2, gpus });
+  const host = offer({
+    nodes: [
+      { cores: 16, gib: 128 },
+      { cores: 16, gib: 128 },
+    ],
+    smt: 2,
+    gpus,
+  });
   const pool = new TestPool(Object.fromEntries(Array.from({ length: hostCount }, (_, n) => [`h${n}`, host])));
   const submit = (key) =>
     pool.submit(key, {

@@ -19,7 +19,14 @@ export function syntheticTrace(seed, nodeCount = 600) {
   const sizes = Array.from({ length: any(6, 12, 30) }, () => 50 + 10 * random(85));
   const shapes = Array.from({ length: 150 }, () => {
     const roll = random(100);
-    const gpuMilli = roll < plain ? 0 : roll < plain + gangs ? any(2000, 2000, 4000, 8000) : roll < plain + gangs + shares ? pick(sizes, random) : 1000;
+    const gpuMilli =
+      roll < plain
+        ? 0
+        : roll < plain + gangs
+          ? any(2000, 2000, 4000, 8000)
+          : roll < plain + gangs + shares
+            ? pick(sizes, random)
+            : 1000;
     const scale = () => (Math.max(gpuMilli || 1000, 400) / 1000) * (0.3 + random(140) / 100);
     return {
       gpuMilli,

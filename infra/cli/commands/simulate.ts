@@ -37,7 +37,9 @@ function policiesNamed(lists: readonly string[]): PolicyName[] {
     .flatMap((name) => {
       const found = POLICY_NAMES.filter((known) => [plain(known), "all"].includes(plain(name)));
       if (found.length > 0) return found;
-      throw new InputError(`--policy ${quoted(name)} is not known; did you mean ${nearest(name, POLICY_NAMES)}? There are ${POLICY_NAMES.join(", ")} and all`);
+      throw new InputError(
+        `--policy ${quoted(name)} is not known; did you mean ${nearest(name, POLICY_NAMES)}? There are ${POLICY_NAMES.join(", ")} and all`,
+      );
     });
   return [...new Set(names)];
 }
@@ -63,8 +65,10 @@ function sameFile(a: string, b: string): boolean {
 function checkOutput(flag: string, path: string | undefined, others: readonly (string | undefined)[]): void {
   if (path === undefined) return;
   const refusal = (cause: string) => new InputError(`${flag} cannot write ${quoted(path)}: ${cause}`);
-  if (others.some((other) => other !== undefined && sameFile(path, other))) throw refusal("another flag names that file");
-  if (path === "" || path.endsWith("/") || (existsSync(path) && statSync(path).isDirectory())) throw refusal("name a file, not a directory");
+  if (others.some((other) => other !== undefined && sameFile(path, other)))
+    throw refusal("another flag names that file");
+  if (path === "" || path.endsWith("/") || (existsSync(path) && statSync(path).isDirectory()))
+    throw refusal("name a file, not a directory");
   try {
     accessSync(existsSync(path) ? path : `${dirname(path)}/`, constants.W_OK);
   } catch (error) {
@@ -77,7 +81,10 @@ async function loadCluster(flags: Flags): Promise<Cluster> {
   const nodes = readNodes(await textOf(flags.nodes), flags.nodes);
   const jobs = readJobs(await textOf(flags.jobs), flags.jobs);
   const unknown = unknownModels(nodes, jobs);
-  if (unknown.length > 0) note(`no node has ${plural(unknown.length, "model")} named in gpu_spec: ${unknown.slice(0, 8).map(quoted).join(", ")}`);
+  if (unknown.length > 0)
+    note(
+      `no node has ${plural(unknown.length, "model")} named in gpu_spec: ${unknown.slice(0, 8).map(quoted).join(", ")}`,
+    );
   return clusterOf(nodes, jobs);
 }
 
@@ -91,7 +98,9 @@ function table(summaries: readonly Summary[]): string[] {
     ["POLICY", "GPU ALLOCATED", "LOWEST", "HIGHEST", "JOBS PLACED", "PLACEMENTS/S"],
     ...summaries.map(({ gpuAllocatedPercentBySeed: bySeed, ...summary }) => [
       summary.policy,
-      ...[summary.gpuAllocatedPercent, Math.min(...bySeed), Math.max(...bySeed)].map((percent) => `${percent.toFixed(2)}%`),
+      ...[summary.gpuAllocatedPercent, Math.min(...bySeed), Math.max(...bySeed)].map(
+        (percent) => `${percent.toFixed(2)}%`,
+      ),
       `${Math.round(summary.jobsPlaced)} of ${Math.round(summary.jobsOffered)}`,
       `${summary.placementsPerSecond}`,
     ]),
@@ -120,7 +129,15 @@ async function simulate(flags: Flags): Promise<void> {
     return { policy, summary: summarise(policy, scores), curve: meanCurve(scores) };
   });
   const summaries = results.map(({ summary }) => summary);
-  if (flags.json) printJson({ ...summaries[0], seeds, inflate, nodes: cluster.rooms.size, gpus: cluster.gpuMilli / 1000, policies: summaries });
+  if (flags.json)
+    printJson({
+      ...summaries[0],
+      seeds,
+      inflate,
+      nodes: cluster.rooms.size,
+      gpus: cluster.gpuMilli / 1000,
+      policies: summaries,
+    });
   else printLines(table(summaries));
   if (flags.placements) writeFileSync(flags.placements, placementsCsv(firstPlacements ?? []));
   if (flags.plot) writeFileSync(flags.plot, plotSvg(results, seeds));
@@ -128,16 +145,29 @@ async function simulate(flags: Flags): Promise<void> {
 
 export function define(command: Command): void {
   command
-    .description("Offer a trace's jobs to a cluster, one at a time in random order, and report how much GPU capacity each policy allocates. It needs no running cluster.")
+    .description(
+      "Offer a trace's jobs to a cluster, one at a time in random order, and report how much GPU capacity each policy allocates. It needs no running cluster.",
+    )
     .requiredOption("--nodes <csv>", "the cluster: sn,cpu_milli,memory_mib,gpu,model")
     .requiredOption("--jobs <csv>", "the jobs: name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec")
-    .option("--inflate <ratio>", "add random copies until the jobs ask for this much of the GPUs; 0 adds none", "1.3")
+    .option(
+      "--inflate <ratio>",
+      "add random copies until the jobs ask for this much of the GPUs; 0 adds none",
+      "1.3",
+    )
     .option("--seeds <n>", "how many runs to average", "10")
     .option("--seed <n>", "the first run's seed", "1")
-    .option("--policy <names>", `one, or several to compare: ${POLICY_NAMES.join(", ")} or all`, (list, earlier: string[] = []) => [...earlier, list])
+    .option(
+      "--policy <names>",
+      `one, or several to compare: ${POLICY_NAMES.join(", ")} or all`,
+      (list, earlier: string[] = []) => [...earlier, list],
+    )
     .option("--placements <file>", "write the first policy's first run as CSV: name,node,gpus")
     .option("--plot <file>", "write an SVG plot of allocation against demand")
     .option("--json", "print the result as JSON")
-    .addHelpText("after", "\nExample:\n  berth simulate --nodes nodes.csv --jobs jobs.csv --policy default,best-fit --plot plot.svg")
+    .addHelpText(
+      "after",
+      "\nExample:\n  berth simulate --nodes nodes.csv --jobs jobs.csv --policy default,best-fit --plot plot.svg",
+    )
     .action(simulate);
 }
