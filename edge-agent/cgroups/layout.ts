@@ -1,7 +1,7 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../../shared/input-error.ts";
-import { type Paths, readText } from "./files.ts";
+import { type Paths, pidsIn, readText } from "./files.ts";
 import { findHierarchies, type Hierarchy, lineage, versionOf } from "./mounts.ts";
 import type { CgroupSettings } from "./settings.ts";
 import type { CgroupVersion } from "./types.ts";
@@ -78,12 +78,29 @@ function layoutV1(hierarchies: Hierarchy[], settings: CgroupSettings): Found {
   return { bases, missing, why: null };
 }
 
-function layoutV2(base: string, settings: CgroupSettings): Found {
+/** systemd neither delegates these nor minds who turns them on. */
+const BEYOND_SYSTEMD = ["hugetlb", "rdma"];
+
+/** Those that the agent may turn on itself, in each cgroup from the root down to a configured parent. */
+function withinReach(hierarchy: Hierarchy): string[] {
+  const isOpen = (directory: string) =>
+    !whyNotWritable(directory) &&
+    (!existsSync(join(directory, "cgroup.type")) || pidsIn(directory).length === 0);
+  if (!lineage(hierarchy).slice(0, -1).every(isOpen)) return [];
+  return controllersIn(hierarchy.mountPoint).filter((name) => BEYOND_SYSTEMD.includes(name));
+}
+
+export function controllersIn(directory: string): string[] {
+  return readText(join(directory, "cgroup.controllers"))?.split(" ") ?? [];
+}
+
+function layoutV2(hierarchy: Hierarchy, settings: CgroupSettings): Found {
+  const { base } = hierarchy;
   const why = whyNotWritable(base);
   if (why) return { bases: {}, missing: {}, why };
   const bases: Record<string, string> = { unified: base };
   const missing: Record<string, string> = {};
-  const available = readText(join(base, "cgroup.controllers"))?.split(" ") ?? [];
+  const available = [...controllersIn(base), ...(settings.parent === null ? [] : withinReach(hierarchy))];
   for (const name of wantedControllers("v2", settings)) {
     if (available.includes(name)) bases[name] = base;
     else if (name.startsWith("net_")) missing[name] = `cgroup v2 has no ${name} controller`;
@@ -109,7 +126,6 @@ export function readLayout(settings: CgroupSettings, root: string): Layout {
   if (!hierarchies.some(({ base }) => existsSync(base)))
     return none(`the cgroup ${settings.parent} does not exist; start its unit, or correct cgroups.parent`);
   const unified = hierarchies.find(({ controllers }) => controllers.includes("unified"));
-  const found =
-    version === "v2" && unified ? layoutV2(unified.base, settings) : layoutV1(hierarchies, settings);
+  const found = version === "v2" && unified ? layoutV2(unified, settings) : layoutV1(hierarchies, settings);
   return { version, hierarchies, ...found };
 }

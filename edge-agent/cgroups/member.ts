@@ -123,7 +123,7 @@ export class Member implements MemberCgroup {
       this.sharedList = list;
     } catch (error) {
       // v1 will not take a CPU from under a child cgroup, nor give one that just went offline. The next change tries again.
-      if (codeOf(error) !== "EBUSY" && codeOf(error) !== "EINVAL") throw error;
+      if (!["EBUSY", "EINVAL", "EACCES"].includes(codeOf(error) ?? "")) throw error;
     }
   }
 

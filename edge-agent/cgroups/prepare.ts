@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../shared/input-error.ts";
 import {
   directoriesOf,
@@ -12,7 +12,7 @@ import {
   writeIfPresent,
   writeText,
 } from "./files.ts";
-import type { Layout } from "./layout.ts";
+import { controllersIn, type Layout } from "./layout.ts";
 import { LEAF, lineage } from "./mounts.ts";
 
 /** A new v1 cpuset is empty and takes no process, and a CPU that comes back online is not returned to one. */
@@ -71,7 +71,10 @@ function enableControllers(directory: string, controllers: readonly string[]): v
   if (lacking.length > 0) writeText(file, lacking.map((name) => `+${name}`).join(" "));
 }
 
-function prepareV2(directory: string, controllers: readonly string[]): void {
+function prepareV2({ hierarchies }: Layout, directory: string, controllers: readonly string[]): void {
+  const undelegated = controllers.filter((name) => !controllersIn(dirname(directory)).includes(name));
+  const unified = hierarchies.find(({ base }) => join(base, basename(directory)) === directory);
+  for (const above of unified ? lineage(unified).slice(0, -1) : []) enableControllers(above, undelegated);
   if (controllers.length > 0) moveProcessesToLeaf(dirname(directory));
   enableControllers(dirname(directory), controllers);
   makeDirectory(directory);
@@ -93,6 +96,7 @@ function reservePids(directory: string): void {
 export function prepareTree(layout: Layout, tree: Paths): void {
   if (layout.version === "v2" && tree.unified)
     prepareV2(
+      layout,
       tree.unified,
       Object.keys(tree).filter((name) => name !== "unified"),
     );

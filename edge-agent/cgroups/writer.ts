@@ -11,8 +11,8 @@ export interface Target {
 function whyUnenforced(error: unknown, { file, value, mayBeRejected }: Write): string {
   const code = codeOf(error);
   if (code === "ENOENT" || code === "EOPNOTSUPP") return `this kernel has no ${file}`;
-  if (code === "EACCES" || code === "EPERM") return `this user may not write ${file}`;
   if (code === "EINVAL" && mayBeRejected) return `the kernel rejected ${value} for ${file}`;
+  // EACCES is no lack of rights, since the cgroup is ours: v1 gives it for CPUs that the parent lacks.
   throw new Error(`the kernel refused ${value} for ${file} (${code ?? messageOf(error)})`, { cause: error });
 }
 

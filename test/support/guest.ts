@@ -27,7 +27,7 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, qemuA
   const commandLine = `console=ttyS0 quiet panic=-1 mitigations=off nokaslr no_timer_check init_on_alloc=0 cryptomgr.notests transparent_hugepage=never hugepages=16 BERTH_CGROUPS=${cgroups}`;
   return [
     ["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"],
-    ["-accel", "tcg,thread=single", "-cpu", "Nehalem", "-smp", "8,sockets=2,cores=2,threads=2", "-m", `${memoryMiB}M`],
+    ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "8,sockets=2,cores=2,threads=2", "-m", `${memoryMiB}M`],
     ...node(0),
     ...node(1),
     ["-kernel", guestKernel, "-initrd", initramfs, "-append", commandLine],
@@ -46,7 +46,7 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, qemuA
  *
  * Options: `cgroups` ("v2" or "v1"); `programs` (names or paths, copied with their libraries); `files` and
  * `bundles` (guest path to host path; a bundle's source is compiled to one ES module); `modules` (kernel
- * modules to load); `memoryMiB`; `qemuArgs`.
+ * modules to load); `packages` (from node_modules); `memoryMiB`; `qemuArgs`.
  */
 export async function bootGuest(options = {}) {
   const directory = mkdtempSync(join(tmpdir(), "berth-guest-"));

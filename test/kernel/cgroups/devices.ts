@@ -58,7 +58,7 @@ function makeHost({ directory }) {
 
 /** The nodes that a job with these wishes can open, tried from inside it. */
 async function openable(rig, wishes, mode = "rw") {
-  const job = await rig.job({ topology, root: rig.directory, ...wishes });
+  const job = await rig.job({ tree: rig.trees[0], topology, root: rig.directory, ...wishes });
   assert.deepEqual(
     job.unenforced.filter((line) => line.startsWith("devices")),
     [],

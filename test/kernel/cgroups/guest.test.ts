@@ -1,15 +1,22 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
+import { inspectCgroups } from "../../../edge-agent/cgroups/index.ts";
+import { CgroupSettings } from "../../../edge-agent/cgroups/settings.ts";
 import { pathOf } from "../../support/guest/image.ts";
 import { bootGuest, GUEST_TIMEOUT_MS, guestMissing } from "../../support/guest.ts";
 import { describeUnless, projectRoot } from "../../support/requires.ts";
 import { compiledProbe, compilerMissing } from "./probe.ts";
-import { inGuest } from "./scenarios.ts";
+import { anywhere, inGuest } from "./scenarios.ts";
 
 const source = (name) => join(projectRoot, "test/kernel/cgroups", name);
 const tools = { probe: "/probe", opener: "/opener.mjs", disk: "/mnt" };
 
+const here = inspectCgroups(CgroupSettings.parse({})).version;
+
 for (const cgroups of ["v2", "v1"]) {
+  // Emulation is slow, so what this machine's kernel has shown for its version is not shown again.
+  const names = Object.keys(inGuest).filter((name) => cgroups !== here || !(name in anywhere));
+
   describeUnless(guestMissing || compilerMissing)(`cgroups in a ${cgroups} guest`, () => {
     const probe = compiledProbe();
     let guest;
@@ -30,7 +37,7 @@ for (const cgroups of ["v2", "v1"]) {
     }, GUEST_TIMEOUT_MS);
     afterAll(() => guest?.stop());
 
-    test.each(Object.keys(inGuest))(
+    test.each(names)(
       "%s",
       async (name) => expect(await guest.call("/scenarios.mjs", "runScenario", name, tools)).toBe(cgroups),
       GUEST_TIMEOUT_MS,

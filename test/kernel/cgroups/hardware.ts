@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { MiB } from "../../../shared/units.ts";
 import { statusOf } from "./rig.ts";
 
@@ -16,7 +16,7 @@ export function nodesOf(pid) {
 export const hardwareScenarios = {
   async "memory comes from the fenced node, and moves when the fence does"(rig) {
     const job = await rig.job({ cpus: [0], mems: [1] });
-    const { pid } = await job.hold("touch", 8);
+    const { pid } = await job.hold("touch", 2);
     assert.deepEqual(nodesOf(pid), [1]);
     assert.equal((await job.resize({ mems: [0] })).applied, true);
     assert.deepEqual(nodesOf(pid), [0]);
@@ -28,23 +28,23 @@ export const hardwareScenarios = {
   },
 
   async "a job swaps up to its limit, and is killed past it"(rig) {
-    const job = await rig.job({ memoryBytes: 32 * MiB, swapBytes: 48 * MiB });
+    const job = await rig.job({ cpus: [0], memoryBytes: 16 * MiB, swapBytes: 12 * MiB });
     assert.deepEqual(job.unenforced, []);
-    const { pid, ended } = await job.hold("touch", 48);
-    assert(job.cgroup.usage().peakSwapBytes >= 15 * MiB);
-    assert.match((await job.resize({ swapBytes: 4 * MiB })).refusal, /of (memory and )?swap, more than/);
+    const { pid, ended } = await job.hold("touch", 20);
+    assert(job.cgroup.usage().peakSwapBytes >= 4 * MiB);
+    assert.match((await job.resize({ swapBytes: 1 * MiB })).refusal, /of (memory and )?swap, more than/);
     process.kill(pid);
     await ended;
-    assert.equal((await job.probe("touch", 128)).signal, "SIGKILL");
+    assert.equal((await job.probe("touch", 64)).signal, "SIGKILL");
     const { peakSwapBytes, limitHits } = job.cgroup.usage();
-    assert(peakSwapBytes >= 15 * MiB && limitHits.swap > 0, JSON.stringify(job.cgroup.usage()));
+    assert(peakSwapBytes >= 4 * MiB && limitHits.swap > 0, JSON.stringify(job.cgroup.usage()));
   },
 
   async "swap can be given to a running job"(rig) {
-    const job = await rig.job({ memoryBytes: 32 * MiB });
-    assert.equal((await job.probe("touch", 40)).signal, "SIGKILL");
+    const job = await rig.job({ cpus: [0], memoryBytes: 16 * MiB });
+    assert.equal((await job.probe("touch", 18)).signal, "SIGKILL");
     assert.equal((await job.resize({ swapBytes: 64 * MiB })).applied, true);
-    assert.equal((await job.probe("touch", 40)).exitCode, 0);
+    assert.equal((await job.probe("touch", 18)).exitCode, 0);
   },
 
   async "a job has the hugepages that it asked for, and others have none"(rig) {
@@ -97,13 +97,22 @@ export const hardwareScenarios = {
     const soft = (memoryBytes) =>
       rig.job({ tree, settings, memoryBytes, swapBytes: null, cpus: [0], mems: [0] });
     const modest = await (await soft(64 * MiB)).hold("touch", 16);
-    const greedy = await soft(16 * MiB);
-    const free = /MemFree:\s+(\d+)/.exec(readFileSync("/sys/devices/system/node/node0/meminfo", "utf8"))[1];
-    const { pid } = await greedy.hold("touch", Math.round(free / 1024) + 16);
-    const swapped = (each) => Number.parseInt(statusOf(each, "VmSwap"), 10);
-    assert(
-      swapped(pid) > 8192 && swapped(modest.pid) < 8192,
-      `${swapped(pid)} and ${swapped(modest.pid)} KiB swapped`,
-    );
+    const node = "/sys/devices/system/node/node0";
+    const freeMiB = () =>
+      Math.floor(/MemFree:\s+(\d+)/.exec(readFileSync(`${node}/meminfo`, "utf8"))[1] / 1024);
+    const swapped = (pid) => Number.parseInt(statusOf(pid, "VmSwap"), 10);
+    // Hugepages use up the node at once, where touching its memory would take long under emulation.
+    const pool = `${node}/hugepages/hugepages-2048kB/nr_hugepages`;
+    const pages = Number(readFileSync(pool, "utf8"));
+    try {
+      writeFileSync(pool, String(pages + Math.max(0, Math.floor(freeMiB() / 2) - 32)));
+      const { pid } = await (await soft(16 * MiB)).hold("touch", freeMiB() + 4);
+      assert(
+        swapped(pid) > 4096 && swapped(modest.pid) < 1024,
+        `${swapped(pid)} and ${swapped(modest.pid)} KiB swapped`,
+      );
+    } finally {
+      writeFileSync(pool, String(pages));
+    }
   },
 };

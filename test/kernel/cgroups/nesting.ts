@@ -64,7 +64,7 @@ export const nestingScenarios = {
     await sleeper.ready();
     const settings = { parent: "/system.slice/jobs.service", devices: { allow: ["c 1:3 rw"] } };
     if (rig.version === "v2")
-      writeFileSync(`${ROOT}/system.slice/cgroup.subtree_control`, "+cpuset +cpu +memory +pids +hugetlb");
+      writeFileSync(`${ROOT}/system.slice/cgroup.subtree_control`, "+cpuset +cpu +memory +pids");
     const job = await openFrom(agent, rig, { settings, cpus: [3], memoryBytes: 32 * MiB });
     process.kill(sleeper.pid);
     assert.deepEqual(job.unenforced, []);
