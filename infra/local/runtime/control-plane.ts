@@ -49,6 +49,8 @@ export async function startControlPlane(
     inbox: new Inbox(inbox),
     deadLetterFile: deadLetters,
     tickMs,
+    // The tick judges silence only while it comes well within that time itself.
+    quietTickMs: Math.min(10 * tickMs, timing.silentAfterMs / 5),
     log,
   });
   wiring.start();

@@ -21,6 +21,8 @@ export interface WiringParts {
   inbox: Inbox;
   deadLetterFile: string;
   tickMs: number;
+  /** In place of `tickMs` once the bus has been quiet for a while, so that an idle cluster costs little. */
+  quietTickMs: number;
   retryAfterMs?: readonly number[];
   log: Log;
 }
@@ -31,6 +33,7 @@ type Message = Awaited<ReturnType<Queues["receive"]>>[number];
 const RETRY_AFTER_MS = [50, 250, SECOND_MS, 5 * SECOND_MS];
 const EVENTS_AT_ONCE = 16;
 const BATCHES_AT_ONCE = 2;
+const QUIET_AFTER_TICKS = 10;
 const TIME_LIMIT_MS = MINUTE_MS;
 
 function lambdaContext(functionName: string): Context {
@@ -66,6 +69,7 @@ function recordOf(queue: string, message: Message, tries: number): SQSRecord {
 export class Wiring {
   private readonly busRoutes: { route: From<"bus">; dispatcher: Dispatcher<KeptEvent> }[] = [];
   private readonly dispatchers: { idle: boolean }[] = [];
+  private lastEventAt = performance.now();
   private readonly stopped = new AbortController();
 
   constructor(private readonly parts: WiringParts) {}
@@ -81,6 +85,7 @@ export class Wiring {
 
   /** Once this returns, the event outlives the process. */
   route(event: BusEvent, kept?: KeptEvent): void {
+    this.lastEventAt = performance.now();
     for (const { route, dispatcher } of this.busRoutes) {
       if (matches(route.pattern, event)) dispatcher.add(kept ?? this.parts.inbox.keep(event));
     }
@@ -164,11 +169,15 @@ export class Wiring {
   }
 
   private async schedule(route: From<"schedule">): Promise<void> {
+    const { tickMs, quietTickMs } = this.parts;
+    const isQuiet = () => performance.now() - this.lastEventAt > QUIET_AFTER_TICKS * tickMs;
     while (!this.stopped.signal.aborted) {
       const event = { source: "aws.events", "detail-type": "Scheduled Event", detail: {} };
       // `invoke` has logged the failure, and the next tick is the retry.
       await this.invoke(route, event).catch(() => {});
-      await sleep(this.parts.tickMs);
+      const nextAt = performance.now() + quietTickMs;
+      do await sleep(tickMs);
+      while (isQuiet() && performance.now() < nextAt);
     }
   }
 }

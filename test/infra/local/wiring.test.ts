@@ -19,6 +19,7 @@ function wire(handlers) {
     inbox: new Inbox(join(folder, "inbox")),
     deadLetterFile: join(folder, "dead"),
     tickMs: 10,
+    quietTickMs: 30,
     retryAfterMs: [1, 1],
     log: { info() {}, warn() {}, error() {} },
   });
