@@ -124,6 +124,8 @@ export async function runAgent(options: { config?: string }, version: string): P
   const config = await loadConfig(options.config ?? DEFAULT_CONFIG_PATH);
   const connection = readConnection(config.connection);
   const { stateDir, host, jobs } = config;
+  // The SDK's notice about Node 20 would break the log's one JSON object a line.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   closeInherited();
   claimStateDirectory(stateDir);
   const cgroups = await openCgroups(config);

@@ -1,37 +1,32 @@
 import { type Connection, clientConfig } from "../../events/connection.ts";
+import type { SecretRef } from "../../events/job-spec.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import type { SecretReader } from "../launch/secrets.ts";
+import { withinTime } from "./within-time.ts";
 
-const TIMEOUT_MS = 30 * SECOND_MS;
+type Read = (name: string, limit: { abortSignal: AbortSignal }) => Promise<string | undefined>;
+
+const STORES: Record<SecretRef["store"], (connection: Connection) => Promise<Read>> = {
+  async secretsmanager(connection) {
+    const { GetSecretValueCommand, SecretsManagerClient } = await import("./secrets-manager.ts");
+    const client = new SecretsManagerClient(clientConfig(connection));
+    return async (SecretId, limit) =>
+      (await client.send(new GetSecretValueCommand({ SecretId }), limit)).SecretString;
+  },
+  async ssm(connection) {
+    const { GetParameterCommand, SSMClient } = await import("./ssm.ts");
+    const client = new SSMClient(clientConfig(connection));
+    return async (Name, limit) =>
+      (await client.send(new GetParameterCommand({ Name, WithDecryption: true }), limit)).Parameter?.Value;
+  },
+};
 
 /** Each SDK client is loaded when a job first needs it. No value is kept. */
 export function secretReader(connection: Connection): SecretReader {
-  const open = {
-    async secretsmanager() {
-      const { GetSecretValueCommand, SecretsManagerClient } = await import("./secrets-manager.ts");
-      const client = new SecretsManagerClient(clientConfig(connection));
-      return async (SecretId: string, abortSignal: AbortSignal) =>
-        (await client.send(new GetSecretValueCommand({ SecretId }), { abortSignal })).SecretString;
-    },
-    async ssm() {
-      const { GetParameterCommand, SSMClient } = await import("./ssm.ts");
-      const client = new SSMClient(clientConfig(connection));
-      return async (Name: string, abortSignal: AbortSignal) =>
-        (await client.send(new GetParameterCommand({ Name, WithDecryption: true }), { abortSignal }))
-          .Parameter?.Value;
-    },
-  };
-  const stores = new Map<string, ReturnType<typeof open.ssm>>();
-  return async ({ store, name }, stopped) => {
-    const opening = stores.get(store) ?? open[store]();
-    stores.set(store, opening);
-    const read = await opening;
-    const limit = new AbortController();
-    const timer = setTimeout(() => limit.abort(), TIMEOUT_MS);
-    stopped.addEventListener("abort", () => limit.abort(), { signal: limit.signal });
-    return read(name, limit.signal).finally(() => {
-      clearTimeout(timer);
-      limit.abort();
-    });
+  const opened: Partial<Record<SecretRef["store"], Read>> = {};
+  return async ({ store, name }) => {
+    const read = opened[store] ?? (await STORES[store](connection));
+    opened[store] = read;
+    return withinTime(20 * SECOND_MS, (limit) => read(name, limit));
   };
 }

@@ -6,39 +6,41 @@ import {
 } from "@aws-sdk/client-sqs";
 import { type Connection, clientConfig, hostQueueUrl } from "../../events/connection.ts";
 import { batches, mapLimited } from "../../shared/batches.ts";
+import { SECOND_MS } from "../../shared/units.ts";
 import type { Link } from "../core/ports.ts";
+import { withinTime } from "./within-time.ts";
 
+const LONG_POLL_SECONDS = 20;
+const CALL_MS = 10 * SECOND_MS;
+
+/** The core retries, so the SDK does not. */
 export function sqsLink(connection: Connection, host: string): Link {
   const client = new SQSClient({ ...clientConfig(connection), useQueueUrlAsEndpoint: false, maxAttempts: 1 });
   const QueueUrl = hostQueueUrl(connection, host);
-  const within = (ms: number) => ({ abortSignal: AbortSignal.timeout(ms) });
   return {
     async receive() {
-      const { Messages = [] } = await client.send(
-        new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10, WaitTimeSeconds: 20 }),
-        within(30000),
+      const poll = new ReceiveMessageCommand({
+        QueueUrl,
+        MaxNumberOfMessages: 10,
+        WaitTimeSeconds: LONG_POLL_SECONDS,
+      });
+      const { Messages = [] } = await withinTime(LONG_POLL_SECONDS * SECOND_MS + CALL_MS, (limit) =>
+        client.send(poll, limit),
       );
       return Messages.map(({ Body = "", ReceiptHandle = "" }) => ({ body: Body, handle: ReceiptHandle }));
     },
     async remove(handles) {
-      await mapLimited(
-        batches(handles, { count: 10 }),
-        (batch) =>
-          client.send(
-            new DeleteMessageBatchCommand({
-              QueueUrl,
-              Entries: batch.map((ReceiptHandle, index) => ({ Id: String(index), ReceiptHandle })),
-            }),
-            within(15000),
-          ),
-        4,
-      );
+      const removeBatch = (batch: string[]) => {
+        const Entries = batch.map((ReceiptHandle, index) => ({ Id: String(index), ReceiptHandle }));
+        return withinTime(CALL_MS, (limit) =>
+          client.send(new DeleteMessageBatchCommand({ QueueUrl, Entries }), limit),
+        );
+      };
+      await mapLimited(batches(handles, { count: 10 }), removeBatch, 4);
     },
     async send(MessageBody) {
-      await client.send(
-        new SendMessageCommand({ QueueUrl: connection.reportsQueueUrl, MessageBody }),
-        within(15000),
-      );
+      const message = new SendMessageCommand({ QueueUrl: connection.reportsQueueUrl, MessageBody });
+      await withinTime(CALL_MS, (limit) => client.send(message, limit));
     },
   };
 }

@@ -78,3 +78,13 @@ export async function applyChanges(record: MemberRecord, command: RunCommand): P
   record.report();
   return true;
 }
+
+/** A crash may have cut a change short. The next is worked out from the journal, so the kernel must match that. */
+export async function undoUnjournalled({ key, state, host }: MemberRecord): Promise<void> {
+  try {
+    await host.machine.freeze(key, state.suspendedAt !== null);
+    if (state.allocation) await host.machine.reshape(key, state.allocation);
+  } catch (error) {
+    host.log.warn({ member: key, error: messageOf(error) }, "cannot restore a member's journalled state");
+  }
+}

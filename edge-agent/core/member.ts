@@ -1,7 +1,7 @@
 import type { RunCommand, StopCommand } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
-import { applyChanges } from "./changes.ts";
+import { applyChanges, undoUnjournalled } from "./changes.ts";
 import { conclude, terminate } from "./ending.ts";
 import type { MemberRecord } from "./member-record.ts";
 import { runMs, type Stop, stateEntry, tombstoneOf } from "./member-state.ts";
@@ -52,6 +52,7 @@ export class Member {
     const unstarted = sameBoot && state.startedAt === null && (command !== null || state.stop !== null);
     const known = found ? sameBoot || host.machine.exitOf(record.key) !== null : unstarted;
     if (!known) record.update({ stop: { cause: "lost", killAt: 0, term: "sent" } });
+    else if (found && !state.stop && state.ack < (command?.seq ?? 0)) await undoUnjournalled(record);
   }
 
   /** Starts acting on a recovered member. */

@@ -7,7 +7,7 @@ import { StartFailure } from "../drivers/driver.ts";
 import { isShellVariable } from "./script.ts";
 
 /** Undefined for a secret that is not text. */
-export type SecretReader = (secret: SecretRef, stopped: AbortSignal) => Promise<string | undefined>;
+export type SecretReader = (secret: SecretRef) => Promise<string | undefined>;
 
 const USER_FAULTS = /NotFound|^Validation|^Invalid(Parameter|Request)/;
 const SITE_FAULTS = /^AccessDenied|^DecryptionFailure|^InvalidKeyId/;
@@ -22,7 +22,6 @@ function failureOf(error: unknown): StartFailure["failure"] {
 export async function resolveSecrets(
   { spec, grant, ref }: RunCommand,
   read: SecretReader,
-  stopped: AbortSignal,
 ): Promise<Record<string, string>> {
   const wanted = Object.entries(spec.secrets);
   for (const [variable, { name }] of wanted) {
@@ -39,7 +38,7 @@ export async function resolveSecrets(
   }
   const fetchOne = async ([variable, secret]: [string, SecretRef]) => {
     const shown = `the secret ${quoted(secret.name)} in ${secret.store}`;
-    const value = await read(secret, stopped).catch((error: unknown) => {
+    const value = await read(secret).catch((error: unknown) => {
       const kind = error instanceof Error && error.name !== "Error" ? `${error.name}: ` : "";
       throw new StartFailure(failureOf(error), `cannot read ${shown}: ${kind}${messageOf(error)}`);
     });
@@ -49,4 +48,13 @@ export async function resolveSecrets(
     return [variable, value] as const;
   };
   return Object.fromEntries(await mapLimited(wanted, fetchOne, 4));
+}
+
+/** The values again, to mask them in output. One that has since been deleted is left out. */
+export async function refetchSecrets(secrets: readonly SecretRef[], read: SecretReader): Promise<string[]> {
+  const fetchOne = (secret: SecretRef) =>
+    read(secret).catch((error: unknown) => {
+      if (failureOf(error) !== "user") throw error;
+    });
+  return (await mapLimited(secrets, fetchOne, 4)).flatMap((value) => value ?? []);
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
-import { Rlimits } from "../../events/job-spec.ts";
+import { Rlimits, SecretRef } from "../../events/job-spec.ts";
 import { MemberRef } from "../../events/names.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { KiB } from "../../shared/units.ts";
@@ -20,6 +20,7 @@ export const Placed = z.object({
   cgroup: CgroupLocation.nullable(),
   procsFiles: z.array(z.string()),
   rlimits: Rlimits,
+  secrets: z.array(SecretRef).default([]),
   unenforced: z.array(z.string()),
 });
 export type Placed = z.infer<typeof Placed>;

@@ -12,6 +12,7 @@ import type { Driver, DriverJob } from "../drivers/driver.ts";
 import { runAsUser } from "../launch/accounts.ts";
 import type { JobPlaces } from "../launch/environment.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
+import { refetchSecrets } from "../launch/secrets.ts";
 import { runTool, tool } from "../launch/tools.ts";
 import { MemberOutput } from "../output/member-output.ts";
 import { isRunning } from "../proc.ts";
@@ -56,7 +57,9 @@ export class Job {
     readonly enclosure: Enclosure,
     public allocation: Allocation,
   ) {
-    this.output = new MemberOutput(command.ref, directory.path, site.output);
+    this.output = new MemberOutput(command.ref, directory.path, site.output, () =>
+      refetchSecrets(placed.secrets, site.readSecret),
+    );
     this.driver = site.survey.drivers.find((driver) => driver.handles(command.spec)) ?? null;
   }
 

@@ -1,8 +1,8 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { OperateCommand, RunCommand, Spawn } from "../../events/commands.ts";
-import { MemberRef, memberKey, parseJobKey, type Signal } from "../../events/names.ts";
+import type { Signal } from "../../events/names.ts";
 import type { OperationResult } from "../../events/operations.ts";
 import type { MemberResult } from "../../events/reports.ts";
 import { Usage } from "../../events/usage.ts";
@@ -10,6 +10,7 @@ import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import type { Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
+import { refetchSecrets } from "../launch/secrets.ts";
 import { sweep } from "../operations/sweep.ts";
 import { MemberOutput } from "../output/member-output.ts";
 import { readStat } from "../proc.ts";
@@ -203,12 +204,15 @@ export class LinuxMachine implements Machine {
   }
 
   private shipBacklog(): void {
-    const { output, roots } = this.site;
+    const { output, roots, readSecret } = this.site;
     for (const key of readdirSync(output.backlogDirectory)) {
-      const [attempt, member] = key.split(".").slice(2).map(Number);
-      const ref = MemberRef.safeParse({ ...parseJobKey(key), attempt, member }).data;
-      if (ref)
-        new MemberOutput(ref, join(roots.jobs, memberKey(ref)), output).shipLater().catch(this.warner(key));
+      const directory = new JobDirectory(roots, key);
+      const placed = directory.readPlaced();
+      if (!placed) rmSync(join(output.backlogDirectory, key));
+      else {
+        const secrets = () => refetchSecrets(placed.secrets, readSecret);
+        new MemberOutput(placed.ref, directory.path, output, secrets).shipLater().catch(this.warner(key));
+      }
     }
   }
 

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { grantsUser, type RunCommand } from "../../events/commands.ts";
+import { grantsSecret, grantsUser, type RunCommand } from "../../events/commands.ts";
 import { memberKey } from "../../events/names.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
@@ -61,6 +61,7 @@ export async function place(site: Site, command: RunCommand): Promise<Job> {
       cgroup: made?.cgroup.location ?? null,
       procsFiles: made?.cgroup.procsFiles ?? [],
       rlimits: { ...site.config.defaults.rlimits, ...spec.rlimits },
+      secrets: Object.values(spec.secrets).filter(({ name }) => grantsSecret(command.grant, name)),
       unenforced: made?.unenforced ?? unconfined(limits, site.cgroups.why ?? ""),
     };
     directory.writePlaced(placed);

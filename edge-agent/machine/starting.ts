@@ -31,7 +31,8 @@ function stepsOf(job: Job): string[][] {
 
 async function prepare(job: Job, steps: string[][], stopped: AbortSignal): Promise<Launch> {
   const { command, site, driver } = job;
-  const secrets = await resolveSecrets(command, site.readSecret, stopped);
+  const secrets = await resolveSecrets(command, site.readSecret);
+  job.output.hide(Object.values(secrets));
   const own = jobVariables(command, job.places);
   const plain = {
     steps,

@@ -10,6 +10,7 @@ import type { Log } from "../core/ports.ts";
 import type { Account } from "../drivers/driver.ts";
 import { runAsUser } from "../launch/accounts.ts";
 import type { ScriptPlan } from "../launch/script.ts";
+import { patternsOf } from "./masking.ts";
 import { Mirror } from "./mirror.ts";
 import { type PutChunk, StreamShipper, sizeOf } from "./stream-shipper.ts";
 
@@ -45,17 +46,25 @@ export class MemberOutput {
   private readonly openedAt = Date.now();
   private shipAt = 0;
   private warned = false;
+  private ended = false;
+  private secrets: Buffer[] | null = null;
   private readonly trimming = new Set<string>();
 
   constructor(
     private readonly ref: MemberRef,
     directory: string,
     private readonly settings: OutputSettings,
+    /** Fetches the values to mask, for a member that an earlier agent started. */
+    private readonly fetchSecrets: () => Promise<string[]>,
   ) {
     const { host, capBytes, put } = settings;
     const shipper = (stream: Stream) =>
       new StreamShipper(join(directory, stream), logPrefix(host, ref, stream), capBytes, put);
     this.streams = { stdout: shipper("stdout"), stderr: shipper("stderr") };
+  }
+
+  hide(secrets: readonly string[]): void {
+    this.secrets = [...(this.secrets ?? []), ...patternsOf(secrets)];
   }
 
   /** Follows the files that the job named. */
@@ -102,6 +111,7 @@ export class MemberOutput {
   async flush(): Promise<ShippedOutput | null> {
     await within(FLUSH_MS, Promise.all(this.mirrors.map((mirror) => mirror.finish(FLUSH_MS))));
     this.mirrors = [];
+    this.ended = true;
     const { stdout, stderr } = this.streams;
     for (const { path } of [stdout, stderr]) this.trim(path, sizeOf(path));
     const twice = async () => {
@@ -117,6 +127,7 @@ export class MemberOutput {
   }
 
   async shipLater(): Promise<void> {
+    this.ended = true;
     const marker = join(this.settings.backlogDirectory, memberKey(this.ref));
     try {
       writeFileSync(marker, "");
@@ -130,20 +141,24 @@ export class MemberOutput {
   }
 
   private ship(): Promise<boolean> {
-    this.shipping ??= Promise.allSettled(Object.values(this.streams).map((stream) => stream.catchUp())).then(
-      (outcomes) => {
-        this.shipping = null;
-        const failed = outcomes.find((outcome) => outcome.status === "rejected");
-        if (!failed) return true;
-        this.shipAt = Date.now() + 2 * SECOND_MS;
-        if (!this.warned) {
-          const fields = { member: memberKey(this.ref), error: messageOf(failed.reason) };
-          this.settings.log.warn(fields, "cannot ship output; trying again");
-        }
-        this.warned = true;
-        return false;
-      },
-    );
+    const secrets = async () => {
+      this.secrets ??= patternsOf(await this.fetchSecrets());
+      return this.secrets;
+    };
+    this.shipping ??= Promise.allSettled(
+      Object.values(this.streams).map((stream) => stream.catchUp(secrets, this.ended)),
+    ).then((outcomes) => {
+      this.shipping = null;
+      const failed = outcomes.find((outcome) => outcome.status === "rejected");
+      if (!failed) return true;
+      this.shipAt = Date.now() + 2 * SECOND_MS;
+      if (!this.warned) {
+        const fields = { member: memberKey(this.ref), error: messageOf(failed.reason) };
+        this.settings.log.warn(fields, "cannot ship output; trying again");
+      }
+      this.warned = true;
+      return false;
+    });
     return this.shipping;
   }
 

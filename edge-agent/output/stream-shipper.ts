@@ -1,6 +1,7 @@
 import { closeSync, openSync, readFileSync, readSync, statSync, writeFileSync } from "node:fs";
 import { logChunkKey } from "../../events/connection.ts";
 import { MiB } from "../../shared/units.ts";
+import { masked, undecidedBytes } from "./masking.ts";
 
 export type PutChunk = (key: string, body: Buffer) => Promise<void>;
 
@@ -55,24 +56,37 @@ export class StreamShipper {
     return size > this.position && this.shippedBytes < this.capBytes;
   }
 
-  /** Ships what the file holds now. One call at a time. */
-  async catchUp(): Promise<void> {
+  /** Ships what the file holds now. One call at a time. Once `ended`, nothing more will be written. */
+  async catchUp(secrets: () => Promise<Buffer[]>, ended: boolean): Promise<void> {
     const size = sizeOf(this.path);
-    while (this.position < size && this.isBehind()) await inTurn(() => this.shipChunk());
+    for (let from = -1; from !== this.shippedBytes && this.isBehind() && this.position < size; ) {
+      from = this.shippedBytes;
+      const patterns = await secrets();
+      await inTurn(() => this.ship(this.readChunk(patterns, ended)));
+    }
   }
 
-  private async shipChunk(): Promise<void> {
+  /** Reads a margin on each side, since a secret may straddle two chunks. */
+  private readChunk(secrets: readonly Buffer[], ended: boolean): Buffer {
+    const margin = Math.max(0, ...secrets.map(({ length }) => length));
+    const before = Math.min(margin, this.position);
     const waiting = Math.max(0, sizeOf(this.path) - this.position);
-    const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, waiting, this.capBytes - this.shippedBytes));
+    const wanted = Math.min(CHUNK_BYTES, waiting, this.capBytes - this.shippedBytes);
+    const buffer = Buffer.allocUnsafe(before + wanted + margin);
     const file = openSync(this.path, "r");
-    let length: number;
     try {
-      length = readSync(file, buffer, 0, buffer.length, this.position);
+      const data = buffer.subarray(0, readSync(file, buffer, 0, buffer.length, this.position - before));
+      const decided = data.length - (ended ? 0 : undecidedBytes(data, secrets));
+      return masked(data, secrets).subarray(before, Math.min(before + wanted, decided));
     } finally {
       closeSync(file);
     }
+  }
+
+  private async ship(chunk: Buffer): Promise<void> {
+    const { length } = chunk;
     if (length === 0) return;
-    await this.put(logChunkKey(this.prefix, this.shippedBytes), buffer.subarray(0, length));
+    await this.put(logChunkKey(this.prefix, this.shippedBytes), chunk);
     this.shippedBytes += length;
     this.position += length;
     try {

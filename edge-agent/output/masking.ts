@@ -1,0 +1,29 @@
+/** Masking a shorter value would mangle ordinary text, and give the value away. */
+const LEAST_BYTES = 4;
+
+/** The byte strings to hide. A value is hidden without the newline that its file ended with, too. */
+export function patternsOf(values: readonly string[]): Buffer[] {
+  return values.map((value) => Buffer.from(value.trim())).filter(({ length }) => length >= LEAST_BYTES);
+}
+
+/** A copy with each pattern overwritten by as many `*`, so that offsets stay true. */
+export function masked(data: Buffer, patterns: readonly Buffer[]): Buffer {
+  const copy = patterns.length === 0 ? data : Buffer.from(data);
+  for (const pattern of patterns) {
+    for (let at = data.indexOf(pattern); at >= 0; at = data.indexOf(pattern, at + 1)) {
+      copy.fill("*", at, at + pattern.length);
+    }
+  }
+  return copy;
+}
+
+/** How many bytes at the end could be the start of a pattern whose rest is yet to be written. */
+export function undecidedBytes(data: Buffer, patterns: readonly Buffer[]): number {
+  let most = 0;
+  for (const pattern of patterns) {
+    for (let length = Math.min(pattern.length - 1, data.length); length > most; length--) {
+      if (pattern.compare(data, data.length - length, data.length, 0, length) === 0) most = length;
+    }
+  }
+  return most;
+}

@@ -1,0 +1,272 @@
+import fc from "fast-check";
+import { receipt, runCommand, stopCommand } from "../../support/agent-commands.ts";
+import { World } from "./world.ts";
+
+let world;
+let machine;
+beforeEach(async () => {
+  world = await new World().start();
+  ({ machine } = world);
+});
+
+describe("commands", () => {
+  test("repeated and reordered, start a job once and end at the highest seq", async () => {
+    const signals = [{ seq: 2, signal: "USR1" }];
+    const spawns = [{ id: "s", argv: ["orted"] }];
+    const [one, two, three] = [{}, { signals, suspended: true }, { signals, spawns }].map((more, index) =>
+      runCommand("a", { ...more, seq: index + 1 }),
+    );
+    await world.send(two, one, two);
+    expect(world.latest("a")).toMatchObject({ ack: 2, phase: "suspended" });
+    await world.send(three, two, three, one);
+    await world.start();
+    await world.send(three);
+    expect(machine.history).toEqual(["a start", "a USR1", "a spawn s"]);
+    expect(world.latest("a")).toMatchObject({ ack: 3, phase: "running" });
+  });
+
+  test("a stop that overtakes its run is final, past its receipt and a reboot", async () => {
+    await world.send(stopCommand("a", { seq: 2 }));
+    expect(world.latest("a")).toMatchObject({ ack: 2, startedAt: null, result: { cause: "stopped" } });
+    await world.send(receipt("a"));
+    await world.pass(1000);
+    await world.reboot();
+    await world.send(runCommand("a", { seq: 3 }));
+    expect(machine.history).toEqual([]);
+    expect(world.latest("a")).toMatchObject({ ack: 3, result: { cause: "stopped" } });
+  });
+
+  test("a result is repeated until its receipt, and a late run still gets it", async () => {
+    await world.send(runCommand("a"), receipt("a"));
+    machine.exit("a", 3);
+    await world.pass(60_000);
+    const count = () => world.reports.filter(({ phase }) => phase === "ended").length;
+    const before = count();
+    expect(before).toBeGreaterThan(2);
+    await world.send(receipt("a"));
+    await world.pass(600_000);
+    expect(count()).toBe(before);
+    await world.send(runCommand("a"));
+    expect([count(), world.latest("a").result.exitCode, machine.history]).toEqual([
+      before + 1,
+      3,
+      ["a start"],
+    ]);
+  });
+
+  test("for another journal are lost, but only once their processes have gone", async () => {
+    await world.send(runCommand("a"));
+    machine.jobs.get("lab.a.1.0").unkillable = true;
+    world.disk.files.clear();
+    await world.start();
+    await world.send(runCommand("a", { incarnation: "journal-1" }));
+    await world.pass(5000);
+    expect([world.latest("a").phase, world.profile.drain.reason]).toEqual([
+      "stopping",
+      expect.stringMatching(/pid 7/),
+    ]);
+    machine.jobs.get("lab.a.1.0").unkillable = false;
+    await world.pass(100_000);
+    expect(world.latest("a").result).toMatchObject({ cause: "lost", exitCode: null });
+    expect([machine.history, world.profile.drain]).toEqual([["a start"], null]);
+  });
+
+  test("that are malformed block nothing", async () => {
+    await world.send("{", '{"version":1,"type":"run"}', runCommand("a"));
+    expect(world.latest("a").phase).toBe("running");
+  });
+
+  test.each([
+    [{ cpus: [0, 1] }, { cpus: [1] }, "CPU 1"],
+    [{ gpus: [{ uuid: "G", milli: 600 }] }, { gpus: [{ uuid: "G", milli: 401 }] }, "GPU G"],
+    [{ gpus: [{ uuid: "G", milli: 600 }] }, { gpus: [{ uuid: "G", milli: 400 }] }, null],
+    [{ mig: ["M"] }, { mig: ["M"] }, "MIG device M"],
+  ])("never give %j and %j out twice", async (first, second, clash) => {
+    await world.send(runCommand("a", { allocation: first }));
+    await world.start();
+    await world.send(runCommand("b", { allocation: second }));
+    expect(world.latest("b").result?.reason ?? null).toBe(clash && `another job still holds ${clash}`);
+  });
+});
+
+describe("time", () => {
+  test("does not run while suspended, and a new limit applies", async () => {
+    const limited = (seq, timeLimitMs, suspended = false) =>
+      runCommand("a", { seq, suspended, spec: { timeLimitMs } });
+    await world.send(limited(1, 10_000));
+    await world.pass(4000);
+    await world.send(limited(2, 10_000, true));
+    await world.pass(100_000);
+    await world.start();
+    await world.send(limited(3, 20_000));
+    await world.pass(15_999);
+    expect(machine.history).toEqual(["a start"]);
+    await world.pass(5001);
+    expect(world.latest("a").result).toMatchObject({ cause: "timeout", exitCode: 137 });
+  });
+
+  test("a hundred stubborn jobs share one grace period and get one TERM each, across a restart", async () => {
+    const ids = Array.from({ length: 100 }, (_, index) => `j${index}`);
+    await world.send(...ids.map((id) => runCommand(id)));
+    await world.send(...ids.flatMap((id) => [stopCommand(id), stopCommand(id)]));
+    await world.pass(2000);
+    await world.start();
+    await world.pass(2999);
+    expect(ids.filter((id) => world.latest(id).phase !== "stopping")).toEqual([]);
+    await world.pass(1);
+    expect(ids.filter((id) => world.latest(id).phase !== "ended")).toEqual([]);
+    expect(machine.history.filter((line) => line.includes("TERM")).sort()).toEqual(
+      ids.map((id) => `${id} TERM`).sort(),
+    );
+  });
+
+  test("live usage backs off and shares messages", async () => {
+    await world.send(...Array.from({ length: 500 }, (_, index) => runCommand(`j${index}`)));
+    await world.pass(120_000);
+    world.messages = [];
+    await world.pass(60_000);
+    expect(world.messages.length).toBeLessThanOrEqual(12);
+    expect(world.latest("j499").usage.cpuPercent).toBe(50);
+  });
+});
+
+describe("faults", () => {
+  test("a reboot loses a running job, and never starts it again", async () => {
+    await world.send(runCommand("a"));
+    await world.reboot();
+    await world.send(runCommand("a"));
+    expect([world.latest("a").result.cause, machine.history]).toEqual(["lost", ["a start"]]);
+  });
+
+  test("a full disk starts nothing, still stops jobs and reports results, and drains the host", async () => {
+    await world.send(runCommand("ends"), runCommand("stopped"));
+    world.disk.full = true;
+    await world.send(runCommand("new"), stopCommand("stopped"), stopCommand("unknown"));
+    machine.exit("ends", 3);
+    await world.pass(10_000);
+    expect(["ends", "stopped"].map((id) => world.latest(id).result.exitCode)).toEqual([3, 137]);
+    expect([world.latest("new"), world.latest("unknown")]).toEqual([undefined, undefined]);
+    expect(world.profile.drain.reason).toMatch(/journal cannot be written: ENOSPC/);
+
+    await world.start();
+    world.disk.full = false;
+    await world.send(runCommand("ends"), runCommand("new"));
+    await world.pass(60_000);
+    expect(machine.history.filter((line) => line.endsWith("start"))).toEqual([
+      "ends start",
+      "stopped start",
+      "new start",
+    ]);
+    expect([world.latest("ends").result.exitCode, world.profile.drain]).toEqual([3, null]);
+  });
+
+  test("a suspension that a crash kept out of the journal does not outlast the resume", async () => {
+    await world.send(runCommand("a"));
+    const { freeze } = machine;
+    machine.freeze = (...args) => freeze(...args).then(() => new Promise(() => {}));
+    await world.send(runCommand("a", { seq: 2, suspended: true }));
+    await world.send(runCommand("a", { seq: 3 }));
+    machine.freeze = freeze;
+    await world.start();
+    expect([world.latest("a").ack, machine.jobs.get("lab.a.1.0").frozen]).toEqual([3, false]);
+  });
+
+  test("reports wait for a cut link", async () => {
+    world.linkDown = true;
+    await world.send(runCommand("a"));
+    machine.exit("a", 0);
+    await world.pass(600_000);
+    world.linkDown = false;
+    await world.pass(5000);
+    expect(world.reports.filter(({ type }) => type === "member").map(({ phase }) => phase)).toContain(
+      "ended",
+    );
+  });
+
+  test("whatever the crashes and the order, a job starts at most once and its status is true or unknown", async () => {
+    const acts = {
+      run: () => world.send(runCommand("a")),
+      suspend: () => world.send(runCommand("a", { seq: 2, suspended: true })),
+      stop: () => world.send(stopCommand("a")),
+      receipt: () => world.latest("a")?.result && world.send(receipt("a")),
+      exit: () => world.machine.exit("a", 3),
+      wait: () => world.pass(3000),
+      restart: () => world.start(),
+      reboot: () => world.reboot(),
+      disk: () => Object.assign(world.disk, { full: !world.disk.full }),
+    };
+    const steps = fc.array(fc.tuple(fc.constantFrom(...Object.keys(acts)), fc.nat(20)), {
+      minLength: 6,
+      maxLength: 16,
+    });
+    const property = fc.asyncProperty(steps, async (script) => {
+      world = await new World().start();
+      for (const [act, callsLeft] of script) {
+        world.callsLeft = callsLeft;
+        await acts[act]();
+      }
+      Object.assign(world, { callsLeft: Infinity }).disk.full = false;
+      await world.start();
+      await world.send(runCommand("a"), stopCommand("a"));
+      await world.pass(6000);
+      const starts = world.machine.history.filter((line) => line === "a start").length;
+      expect(starts).toBeLessThanOrEqual(1);
+      expect([world.latest("a").phase, world.machine.hasProcesses("lab.a.1.0")]).toEqual(["ended", false]);
+      const told = world.reports.filter(({ result }) => result && result.cause !== "lost");
+      expect(new Set(told.map(({ result }) => result.exitCode)).size).toBeLessThanOrEqual(1);
+      for (const { startedAt } of told) expect(starts).toBe(startedAt === null ? 0 : 1);
+    });
+    await fc.assert(property, { seed: 1, numRuns: Number(process.env.BERTH_RUNS ?? 500) });
+  });
+});
+
+describe("the host", () => {
+  test("says hello at start, on describe and when its hardware changes", async () => {
+    const hellos = () =>
+      world.reports.filter(({ type }) => type === "hello").map(({ profile }) => profile.revision);
+    await world.send(runCommand("a", { allocation: { cpus: [0] } }), { version: 1, type: "describe" });
+    await world.pass(120_000);
+    const [first] = hellos();
+    expect([hellos(), machine.shared]).toEqual([[first, first], [1]]);
+    machine.cpus = [0, 1, 2];
+    await world.pass(90_000);
+    expect(hellos()[2]).toBeGreaterThan(first);
+    expect(world.reports.findLast(({ type }) => type === "heartbeat")).toMatchObject({
+      revision: hellos()[2],
+      jobs: 1,
+    });
+    expect([machine.shared, machine.history]).toEqual([[1, 2], ["a start"]]);
+  });
+
+  test("runs an operation once, beside other commands, and repeats a result that fits a message", async () => {
+    const ref = { tenant: null, requestId: "op" };
+    const operate = {
+      version: 1,
+      type: "operate",
+      ref,
+      byOperator: true,
+      requestedAt: 0,
+      operation: { kind: "watch" },
+    };
+    let finish;
+    machine.slowOperation = new Promise((resolve) => {
+      finish = resolve;
+    });
+    machine.operationItems = Array(2000).fill({
+      id: "w",
+      ok: false,
+      outcome: "failed",
+      detail: "x".repeat(2000),
+    });
+    await world.send(operate, operate, runCommand("a"));
+    expect(world.latest("a").phase).toBe("running");
+    finish();
+    await world.pass(0);
+    await world.reboot();
+    await world.send(operate);
+    const results = world.reports.filter(({ type }) => type === "operated");
+    expect(results.map(({ result }) => result.items.length)).toEqual([2000, 2000]);
+    expect(JSON.stringify(results[0]).length).toBeLessThan(256 * 1024);
+    expect(machine.history.filter((line) => line === "op operate")).toHaveLength(1);
+  });
+});

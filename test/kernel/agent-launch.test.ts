@@ -1,0 +1,176 @@
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { listProcesses, readCommandLine } from "../../edge-agent/proc.ts";
+import { MiB } from "../../shared/units.ts";
+import { AgentRig, NOBODY, sh } from "../support/agent-rig.ts";
+import { cannotConfine } from "../support/cluster.ts";
+import { describeUnless } from "../support/requires.ts";
+
+describeUnless(cannotConfine)("the agent launches a job", () => {
+  const rig = new AgentRig({
+    jobs: { outputCap: "1M", outputKeep: "2M" },
+    defaults: { rlimits: { core: 0 } },
+  });
+  const inWork = (name) => join(rig.work, name);
+  beforeAll(() => rig.up());
+  afterAll(() => rig.destroy());
+
+  test("as its user, in its cgroup, with its rlimits and nothing of the agent's", async () => {
+    const script =
+      "id -u; id -G; ulimit -n; ulimit -v; ulimit -Hc; nproc; echo /proc/$$/fd/*; grep SigIgn /proc/$$/status";
+    const { stdout, exitCode } = await rig.finish(
+      "plain",
+      { command: sh(script), rlimits: { nofile: { soft: 100, hard: 200 } } },
+      { allocation: { cpus: rig.cpus.slice(0, 1), memoryBytes: 64 * MiB } },
+    );
+    const [uid, groups, files, addressSpace, core, cpus, descriptors, ignored] = stdout.split("\n");
+    expect([exitCode, uid, groups, files, addressSpace, core, cpus]).toEqual([
+      0,
+      "65534",
+      "65534",
+      "100",
+      "unlimited",
+      "0",
+      "1",
+    ]);
+    // The fourth is the directory being listed.
+    expect(descriptors.split(" ")).toHaveLength(4);
+    expect(ignored).toMatch(/\s0+$/);
+    expect(rig.cgroupsOf("plain")).toEqual([]);
+  });
+
+  test("with arguments and variables exactly as typed", async () => {
+    const texts = ["a b", "it's", '"$(id)"', "`id`", "x\ny\n", "", "\\", "}\n", "é😀", "y".repeat(100_000)];
+    const env = { A: texts.slice(0, -1).join("|"), "odd.name": "1", IFS: "x", OPTIND: "z" };
+    const program = inWork("no=de");
+    fs.writeFileSync(program, `#!/usr/bin/perl\nprint join "\\0", @ARGV, @ENV{qw(A odd.name IFS OPTIND)};`, {
+      mode: 0o755,
+    });
+    const { stdout } = await rig.finish("typed", { command: [program, ...texts], env });
+    expect(stdout.split("\0")).toEqual([...texts, ...Object.values(env)]);
+  });
+
+  test("whose variables reach no process before its own", async () => {
+    const { stderr } = await rig.finish("preload", { command: ["true"], env: { LD_PRELOAD: "/absent.so" } });
+    expect(stderr.match(/absent\.so/g)).toHaveLength(1);
+    await rig.run("marked", { command: sh("echo $PPID; sleep 600"), env: { MARK: "of-the-user" } });
+    const launcher = await rig.said("marked");
+    expect(fs.readFileSync(`/proc/${launcher}/environ`, "utf8")).not.toContain("MARK");
+  });
+
+  test.each([
+    ["program", { command: ["no-such-program"] }, /program "no-such-program" was not found on PATH/],
+    ["builtin", { command: ["cd"] }, /program "cd" was not found/],
+    ["data", { command: ["/etc/passwd"] }, /"\/etc\/passwd" is not a file that nobody may execute/],
+    ["directory", { chdir: "/no/such" }, /working directory "\/no\/such" does not exist/],
+    ["user", { user: "no-such-user" }, /there is no user "no-such-user"/],
+    ["uid", { user: "0" }, /there is no user "0"/],
+    ["root", { user: "root" }, /does not run jobs as root; see users/],
+    ["interpreter", { script: { text: "#!/no/python\n" } }, /"\/no\/python" was not found/],
+    ["rlimit", { rlimits: { core: { soft: 1, hard: 1 } } }, /rlimits.*CORE.*not permitted/],
+    ["output", { output: "absent/out" }, /cannot write stdout to ".*absent\/out": .*(nonexistent|No such)/],
+  ])("or names the user's fault: %s", async (name, spec, reason) => {
+    const ended = await rig.finish(`bad-${name}`, spec);
+    expect(ended).toMatchObject({ cause: "not-started", failure: "user", exitCode: null, startedAt: null });
+    expect(ended.reason).toMatch(reason);
+    expect(rig.cgroupsOf(`bad-${name}`)).toEqual([]);
+  });
+
+  test("only as a user that the tenant was granted", async () => {
+    const { reason } = await rig.finish("ungranted", {}, { grant: { users: ["alice"], secretPrefixes: [] } });
+    expect(reason).toBe("tenant lab may not run jobs as nobody");
+  });
+
+  test("and opens the paths it names with its own rights alone", async () => {
+    fs.writeFileSync(inWork("roots"), "private\n", { mode: 0o600 });
+    fs.writeFileSync(inWork("drop-box"), "private\n");
+    fs.chmodSync(inWork("drop-box"), 0o622);
+    fs.mkdirSync(inWork("closed"), { mode: 0o700 });
+    expect((await rig.finish("overwrite", { output: "roots" })).reason).toMatch(/Permission denied/);
+    expect(fs.readFileSync(inWork("roots"), "utf8")).toBe("private\n");
+    expect((await rig.finish("enter", { chdir: inWork("closed") })).reason).toMatch(/may not enter/);
+    const unreadable = await rig.finish("peek", { output: "drop-box", command: ["echo", "mine"] });
+    expect(unreadable).toMatchObject({ exitCode: 0, stdout: "" });
+    const swapped = await rig.finish("swap", { output: "link", command: sh("ln -sf roots link") });
+    expect(swapped).toMatchObject({ exitCode: 0, stdout: "" });
+  });
+
+  test("and ships a named output file too", async () => {
+    const spec = {
+      name: "fit",
+      output: "%x-%A-%3a.out",
+      error: "%j.err",
+      command: sh("echo out; echo err >&2"),
+    };
+    expect(await rig.finish("named_7", spec)).toMatchObject({ stdout: "out\n", stderr: "err\n" });
+    expect(fs.readFileSync(inWork("fit-named-007.out"), "utf8")).toBe("out\n");
+    expect(fs.statSync(inWork("named_7.err")).uid).toBe(NOBODY);
+    await rig.run("live", { output: "live.out", command: sh("echo early >&2; sleep 600") });
+    expect(await rig.said("live")).toBe("early");
+  });
+
+  test("and caps a flood, in the bucket and on the disk", async () => {
+    const { output, exitCode, stdout } = await rig.finish("flood", { command: sh("yes | head -c 30000000") });
+    expect([exitCode, output]).toEqual([0, { stdoutBytes: MiB, stderrBytes: 0, truncated: true }]);
+    expect(stdout === "y\n".repeat(MiB / 2)).toBe(true);
+    await rig.until("the file to be cut", () => fs.statSync(rig.jobFile("flood", "stdout")).size <= 2 * MiB);
+  });
+
+  test("whose steps stop at the first failure", async () => {
+    const ended = await rig.finish("steps", { steps: [["echo", "one"], sh("exit 4"), ["echo", "three"]] });
+    expect(ended).toMatchObject({ cause: "exited", exitCode: 4, stdout: "one\n" });
+    expect(ended.reason).toBe("step 2 of 3 (sh -c 'exit 4' sh) exited 4");
+  });
+
+  test("from a script, with its variables and files", async () => {
+    const text =
+      '#!/bin/bash -e\necho "$1 $SLURM_ARRAY_TASK_ID $PBS_JOBID $(cat $PBS_NODEFILE)"\ncat $BERTH_ENV_FILE\nfalse\nexit 0';
+    const { stdout, exitCode } = await rig.finish("script_3", { script: { text, args: ["a b"] } });
+    expect(exitCode).toBe(1);
+    expect(stdout).toMatch(/^a b 3 script_3 node1\n.*export CUDA_VISIBLE_DEVICES=''/s);
+  });
+
+  test("with secrets that are on no disk and in no argument list, log or report", async () => {
+    const value = "s3cret'value\n";
+    rig.services.secrets.set("lab/key", value).set("other/key", value);
+    const grant = { users: ["*"], secretPrefixes: ["lab/"] };
+    const secrets = { A: { store: "secretsmanager", name: "lab/key" }, B: { store: "ssm", name: "lab/key" } };
+    await rig.run("secret", { secrets, command: sh('printf %s "$A$B" | base64; sleep 600') }, { grant });
+    expect(atob(await rig.said("secret"))).toBe(value + value);
+    const files = fs.readdirSync(rig.stateDir, { recursive: true }).map((name) => join(rig.stateDir, name));
+    const stored = files
+      .filter((path) => fs.statSync(path).isFile())
+      .map((path) => fs.readFileSync(path, "latin1"));
+    const argvs = listProcesses().flatMap(({ pid }) => readCommandLine(pid));
+    const everywhere = [...stored, ...argvs, rig.log, JSON.stringify(rig.services.reports)];
+    expect(everywhere.filter((text) => text.includes("s3cret'value"))).toEqual([]);
+
+    const split =
+      'printf "key s3cr"; until [ -e go ]; do sleep 0.05; done; printf %s "$A" | cut -c5-; printf s3';
+    await rig.run("prints", { secrets, command: sh(split) }, { grant });
+    await rig.until("the first chunk", () => rig.shipped("prints") === "key ");
+    await rig.kill();
+    await rig.start();
+    fs.writeFileSync(inWork("go"), "");
+    expect((await rig.ended("prints")).stdout).toBe("key ************\ns3");
+
+    const reasonFor = async (id, name) =>
+      (await rig.finish(id, { secrets: { A: { store: "ssm", name } } }, { grant })).reason;
+    expect(await reasonFor("foreign", "other/key")).toBe('tenant lab may not read the secret "other/key"');
+    expect(await reasonFor("absent", "lab/none")).toMatch(
+      /cannot read the secret "lab\/none" in ssm.*NotFound/,
+    );
+  });
+
+  test("or a spawn inside an idle member, once, and ends that member if one cannot start", async () => {
+    const spawns = [{ id: "one", argv: sh("id -u; grep -c job.lab.idle /proc/self/cgroup >&2") }];
+    await rig.run("idle", { command: ["false"] }, { idle: true });
+    await rig.run("idle", {}, { spawns });
+    await rig.said("idle");
+    await rig.run("idle", {}, { spawns: [...spawns, { id: "two", argv: ["no-such-daemon"] }] });
+    const { stdout, stderr, exitCode } = await rig.ended("idle");
+    expect([stdout, exitCode]).toEqual(["65534\n", 125]);
+    expect(stderr).toMatch(/^[1-9]\n/m);
+    expect(stderr).toContain('"no-such-daemon" was not found');
+  });
+});

@@ -1,0 +1,328 @@
+import { spawn } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { execa } from "execa";
+import { readStat } from "../../edge-agent/proc.ts";
+import { MiB } from "../../shared/units.ts";
+import { runCommand } from "../support/agent-commands.ts";
+import { AgentRig, NOBODY, sh } from "../support/agent-rig.ts";
+import { agentProgram, cannotConfine, cgroupsNamed, isAlive } from "../support/cluster.ts";
+import { describeUnless } from "../support/requires.ts";
+
+const hold = (megabytes) =>
+  `perl -e '$|=1; $x .= "x" x 1e6 for 1..${megabytes}; print "full\\n"; sleep shift'`;
+const untilFile = (name) => `until [ -e ${name} ]; do sleep 0.05; done`;
+const allowedCpus = (pid) =>
+  /Cpus_allowed_list:\s+(\S+)/.exec(fs.readFileSync(`/proc/${pid}/status`, "utf8"))[1];
+const onV1 = fs.existsSync("/sys/fs/cgroup/freezer");
+
+describeUnless(cannotConfine)("a running job", () => {
+  const rig = new AgentRig({ usage: { interval: "200ms" } });
+  beforeAll(() => rig.up());
+  afterAll(() => rig.destroy());
+
+  test("is out of memory only if the kernel killed it", async () => {
+    const allocation = { memoryBytes: 32 * MiB, swapBytes: 0 };
+    const [killed, own, cached, child] = await Promise.all(
+      [
+        `exec ${hold(200)} 0`,
+        "exit 137",
+        "head -c 80M /dev/zero >big; rm big; exit 1",
+        `${hold(200)} 0; true`,
+      ].map((script, index) => rig.finish(`memory-${index}`, { command: sh(script) }, { allocation })),
+    );
+    expect(killed).toMatchObject({ cause: "out-of-memory", exitCode: 137 });
+    expect(killed.stderr).toMatch(/^berth: job memory-0 ran out of memory \(limit 32 ?M.*peak .*\n$/);
+    expect(own).toMatchObject({ cause: "exited", exitCode: 137, stderr: "" });
+    expect(cached).toMatchObject({ cause: "exited", exitCode: 1, stderr: "" });
+    expect(child).toMatchObject({
+      cause: "exited",
+      exitCode: 0,
+      reason: expect.stringMatching(/killed 1 process/),
+    });
+  });
+
+  test("ends at its time limit with no network, and says so in the file it named", async () => {
+    await rig.run("late", { command: sh("echo $$; exec sleep 600"), output: "late.out" });
+    const pid = await rig.said("late");
+    await rig.run("late", { timeLimitMs: Date.now() - rig.latest("late").startedAt + 1500 });
+    rig.services.cut.add("sqs");
+    await rig.until("the job to die", () => !isAlive(Number(pid)));
+    rig.services.cut.clear();
+    expect(await rig.ended("late")).toMatchObject({ cause: "timeout", exitCode: 143 });
+    expect(fs.readFileSync(join(rig.work, "late.out"), "utf8")).toMatch(/berth: job late hit its time limit/);
+  });
+
+  test("leaves nothing when stopped, though it forks, calls setsid and ignores TERM", async () => {
+    const script = "trap '' TERM; (setsid sleep 600 & echo $!); while :; do (sleep 600 &); sleep 0.01; done";
+    await rig.run("stubborn", { command: sh(script) });
+    const daemon = Number(await rig.said("stubborn"));
+    expect(await rig.stop("stubborn", 200)).toMatchObject({ cause: "stopped", exitCode: 137 });
+    expect([isAlive(daemon), rig.cgroupsOf("stubborn")]).toEqual([false, []]);
+  });
+
+  test("is held to its process limit, and told so", async () => {
+    const { stderr } = await rig.finish("forks", { command: sh("while :; do sleep 600 & done"), pids: 20 });
+    expect(stderr).toMatch(/berth: job forks hit its process limit of 20/);
+  });
+
+  test("keeps its exit status though it signals its whole group", async () => {
+    expect(await rig.finish("group", { command: sh("kill -KILL 0") })).toMatchObject({
+      cause: "exited",
+      exitCode: 137,
+    });
+  });
+
+  test("gets a signal, INT included", async () => {
+    await rig.run("signalled", { command: sh("trap 'exit 5' INT; echo up; while :; do sleep 1; done") });
+    await rig.said("signalled");
+    await rig.run("signalled", {}, { signals: [{ seq: 2, signal: "INT" }] });
+    expect(await rig.ended("signalled")).toMatchObject({ cause: "exited", exitCode: 5 });
+  });
+
+  test("lends its CPU while suspended, resumes on another, and gets its grace if stopped frozen", async () => {
+    const [first, second] = rig.cpus.map((id) => ({ cpus: [id] }));
+    const script = "trap 'echo bye; exit 7' TERM; echo $$; while :; do sleep 0.05; done";
+    await rig.run("shares", { command: sh("echo $$; exec sleep 600") });
+    await rig.run("lender", { command: sh(script) }, { allocation: first });
+    const [pid, sharer] = [await rig.said("lender"), await rig.said("shares")];
+    expect(allowedCpus(sharer).split(/[-,]/)[0]).toBe(String(second.cpus));
+    expect(await rig.finish("clash", {}, { allocation: first })).toMatchObject({ failure: "host" });
+
+    expect((await rig.run("lender", {}, { suspended: true })).phase).toBe("suspended");
+    expect(allowedCpus(sharer).split(/[-,]/)[0]).toBe(String(first.cpus));
+    await rig.run("borrower", { command: ["sleep", "600"] }, { allocation: first });
+    expect(await rig.run("lender", {}, { suspended: false })).toMatchObject({
+      phase: "suspended",
+      refusal: expect.stringMatching(/holds CPU/),
+    });
+    expect(await rig.run("lender", {}, { allocation: second })).toMatchObject({
+      phase: "running",
+      refusal: null,
+    });
+    expect(allowedCpus(pid)).toBe(String(second.cpus));
+
+    await rig.run("lender", {}, { suspended: true });
+    expect(await rig.stop("lender", 30_000)).toMatchObject({ exitCode: 7, stdout: `${pid}\nbye\n` });
+    await rig.stop("borrower");
+  });
+
+  test("reports live usage, and is not shrunk below it", async () => {
+    const sized = (mebibytes) => ({ allocation: { memoryBytes: mebibytes * MiB, swapBytes: 0 } });
+    await rig.run("resized", { command: sh(`${hold(40)} 600`) }, sized(200));
+    await rig.said("resized");
+    const { usage } = await rig.reported("resized", (report) => report.usage.memoryBytes > 38 * MiB);
+    expect(usage.cpuSeconds).toBeGreaterThan(0);
+    expect(await rig.run("resized", {}, sized(16))).toMatchObject({
+      phase: "running",
+      refusal: expect.any(String),
+    });
+    expect((await rig.run("resized", {}, sized(128))).refusal).toBeNull();
+    expect(fs.readFileSync(rig.jobFile("resized", "env"), "utf8")).toContain(`MEMORY_BYTES='${128 * MiB}'`);
+    expect(await rig.stop("resized", 5000)).toMatchObject({ usage: { oomKills: 0 } });
+  });
+
+  test("takes in its user's process with attach, and no other's", async () => {
+    await rig.run("login", { command: ["sleep", "600"], rlimits: { nofile: { soft: 77, hard: 77 } } });
+    const [own, other] = [NOBODY, 1].map((uid) =>
+      spawn("sleep", ["600"], { uid, gid: uid, stdio: "ignore" }),
+    );
+    const attach = (job, { pid }) =>
+      execa(process.execPath, [agentProgram, "attach", job, String(pid), "-c", rig.config], {
+        reject: false,
+      });
+    try {
+      expect(await attach("login", other)).toMatchObject({
+        exitCode: 2,
+        stderr: expect.stringMatching(/belongs to uid 1,/),
+      });
+      expect((await attach("absent", own)).stderr).toMatch(/"absent" is not running on this host/);
+      expect(await attach("login", own)).toMatchObject({ exitCode: 0, stderr: "" });
+      expect(fs.readFileSync(`/proc/${own.pid}/limits`, "utf8")).toMatch(/open files\s+77\s+77/);
+      await rig.stop("login");
+      expect([isAlive(own.pid), isAlive(other.pid)]).toEqual([false, true]);
+    } finally {
+      for (const child of [own, other]) child.kill("SIGKILL");
+    }
+  });
+});
+
+describeUnless(cannotConfine)("an agent that is killed", () => {
+  const rig = new AgentRig();
+  const touch = (name) => fs.writeFileSync(join(rig.work, name), "");
+  beforeAll(() => rig.up());
+  afterAll(() => rig.destroy());
+
+  test("adopts its jobs, with their exit statuses and all their output", async () => {
+    const job = (name, code) => ({ command: sh(`echo $PPID; ${untilFile(name)}; echo end; exit ${code}`) });
+    await Promise.all([
+      rig.run("meanwhile", job("a", 3)),
+      rig.run("after", { ...job("b", 4), output: "after.out" }),
+    ]);
+    const launchers = [await rig.said("meanwhile"), await rig.said("after")];
+    await rig.kill();
+    touch("a");
+    await rig.until("the launcher to end", () => !isAlive(Number(launchers[0])));
+    await rig.start();
+    rig.send(runCommand("meanwhile", { spec: job("a", 3) }));
+    touch("b");
+    expect(await rig.ended("meanwhile")).toMatchObject({ exitCode: 3, stdout: `${launchers[0]}\nend\n` });
+    expect(await rig.ended("after")).toMatchObject({ exitCode: 4, stdout: `${launchers[1]}\nend\n` });
+  });
+
+  test("in the middle of many starts runs each job once", async () => {
+    const ids = Array.from({ length: 30 }, (_, index) => `burst-${index}`);
+    const spec = { chdir: rig.work, command: sh("echo $BERTH_JOB_ID >>ran") };
+    const sendAll = () => rig.send(...ids.map((id) => runCommand(id, { spec })));
+    sendAll();
+    while (!fs.existsSync(join(rig.work, "ran"))) await new Promise(setImmediate);
+    await rig.kill();
+    await rig.start();
+    sendAll();
+    for (const id of ids) expect(await rig.ended(id)).toMatchObject({ cause: "exited", exitCode: 0 });
+    expect(fs.readFileSync(join(rig.work, "ran"), "utf8").trim().split("\n").sort()).toEqual(ids.toSorted());
+  });
+
+  test("never takes a stranger with a reused pid for its job", async () => {
+    await rig.run("reused", { command: sh("echo $$ $PPID; exec sleep 600") });
+    const [main, launcher] = (await rig.said("reused")).split(" ").map(Number);
+    await rig.kill();
+    for (const pid of [launcher, main]) process.kill(pid, "SIGKILL");
+    const stranger = spawn("sleep", ["600"], { uid: NOBODY, stdio: "ignore" });
+    try {
+      const record = fs.readFileSync(rig.jobFile("reused", "launch"), "utf8");
+      const pids = /(?<=^@(launcher|started) )\d+/gm;
+      fs.writeFileSync(rig.jobFile("reused", "launch"), record.replace(pids, stranger.pid));
+      await rig.start();
+      expect(await rig.ended("reused")).toMatchObject({ cause: "lost", exitCode: null });
+      expect(readStat(stranger.pid).state).toBe("S");
+    } finally {
+      stranger.kill("SIGKILL");
+    }
+  });
+
+  test("ships output that the bucket could not take before", async () => {
+    rig.services.cut.add("s3");
+    expect(await rig.finish("unshipped", { command: ["echo", "kept"] })).toMatchObject({
+      exitCode: 0,
+      output: null,
+    });
+    await rig.kill();
+    rig.services.cut.clear();
+    await rig.start();
+    expect(await rig.said("unshipped")).toBe("kept");
+  });
+
+  test("and loses its journal kills the orphans, and says that they are lost", async () => {
+    await rig.run("orphan", { command: sh("echo $$; exec sleep 600") });
+    const [pid, { incarnation }] = [Number(await rig.said("orphan")), rig.profile];
+    await rig.kill();
+    fs.rmSync(join(rig.stateDir, "journal"), { recursive: true });
+    await rig.start();
+    rig.send(runCommand("orphan", { incarnation }));
+    expect(await rig.ended("orphan")).toMatchObject({ cause: "lost", exitCode: null });
+    expect([isAlive(pid), rig.cgroupsOf("orphan")]).toEqual([false, []]);
+  });
+
+  test("is the only one on its state directory, and leaves no cgroup when it stops", async () => {
+    const second = await execa(process.execPath, [agentProgram, "run", "-c", rig.config], { reject: false });
+    expect(second).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("another agent is using") });
+    await rig.kill("SIGTERM");
+    expect([rig.process.exitCode, cgroupsNamed(rig.prefix)]).toEqual([0, []]);
+  });
+});
+
+describeUnless(cannotConfine || (!onV1 && "only v1's freezer can hold off SIGKILL"))("a host", () => {
+  const hook = (script) => ({ command: sh(script), timeout: "2s" });
+  const rig = new AgentRig({
+    jobs: {
+      killTimeout: "200ms",
+      retention: "1h",
+      prologue: hook('case $BERTH_JOB_ID in fails) echo "no scratch" >&2; exit 3;; hangs) sleep 600;; esac'),
+      epilogue: hook(
+        'echo "$BERTH_END_CAUSE $BERTH_EXIT_CODE $(id -u) $OWN" >"$(dirname $BERTH_ENV_FILE)/epilogue"',
+      ),
+    },
+    health: { selfHealDelay: "100ms" },
+  });
+  beforeAll(() => rig.up());
+  afterAll(() => rig.destroy());
+
+  test("runs the site's hooks within their time limits, without the job's variables", async () => {
+    const [fails, hangs] = await Promise.all([
+      rig.finish("fails"),
+      rig.finish("hangs"),
+      rig.finish("fine", { command: sh("exit 2"), env: { OWN: "x" } }),
+    ]);
+    expect(fails).toMatchObject({
+      failure: "host",
+      reason: expect.stringMatching(/prologue .* exited 3: no scratch/),
+    });
+    expect(hangs).toMatchObject({ failure: "host", reason: expect.stringMatching(/did not end within 2s/) });
+    expect(fs.readFileSync(rig.jobFile("fine", "epilogue"), "utf8")).toBe("exited 2 0 \n");
+  });
+
+  test("drains while a process cannot be killed, holds its CPU, and heals", async () => {
+    const allocation = { cpus: rig.cpus.slice(0, 1) };
+    await rig.run("stuck", { command: sh("echo $$; exec sleep 600") }, { allocation });
+    const pid = await rig.said("stuck");
+    // Frozen from above, it is as deaf to SIGKILL as a process in uninterruptible I/O.
+    const ice = cgroupsNamed(rig.prefix).find((path) => path.includes("/freezer/"));
+    try {
+      fs.writeFileSync(`${ice}/freezer.state`, "FROZEN");
+      await rig.until("it to freeze", () => fs.readFileSync(`${ice}/freezer.state`, "utf8") === "FROZEN\n");
+      const stopping = rig.stop("stuck");
+      const { reason } = await rig.until("a drain", () => rig.profile.drain);
+      expect(reason).toContain(`job stuck cannot be killed: 1 process outlived SIGKILL: ${pid} (`);
+      expect((await rig.finish("next", {}, { allocation })).reason).toMatch(/still holds CPU/);
+      expect(rig.latest("stuck").phase).toBe("stopping");
+      fs.writeFileSync(`${ice}/freezer.state`, "THAWED");
+      expect((await stopping).cause).toBe("stopped");
+      await rig.until("the host to heal", () => rig.profile.drain === null);
+    } finally {
+      fs.writeFileSync(`${ice}/freezer.state`, "THAWED");
+    }
+  });
+
+  test("sweeps job directories past their retention, and no others", async () => {
+    for (const name of ["old", "new"]) fs.mkdirSync(rig.jobFile(name, "inner"), { recursive: true });
+    await rig.run("long", { command: ["sleep", "600"] });
+    for (const name of ["old", "long"]) fs.utimesSync(rig.jobFile(name), 0, 0);
+    await rig.kill("SIGTERM");
+    await rig.start();
+    await rig.until("the sweep", () => !fs.existsSync(rig.jobFile("old")));
+    expect(["new", "long"].map((name) => fs.existsSync(rig.jobFile(name)))).toEqual([true, true]);
+  });
+});
+
+describeUnless(cannotConfine)("an agent without root", () => {
+  const rig = new AgentRig({}, { uid: NOBODY });
+  beforeAll(() => rig.up());
+  afterAll(() => rig.destroy());
+
+  test("pins a job, says what is unenforced, and measures its CPU time", async () => {
+    const allocation = { cpus: rig.cpus.slice(0, 1), memoryBytes: 64 * MiB };
+    const ended = await rig.finish(
+      "loose",
+      { command: sh("nproc; perl -e '1 while (times)[0] < 0.1'") },
+      { allocation },
+    );
+    expect([rig.profile.cgroups, ended.stdout]).toEqual(["none", "1\n"]);
+    expect(ended.unenforced.join()).toMatch(/cpuset: .*memory: /);
+    expect(ended.usage.cpuSeconds).toBeGreaterThan(0.05);
+    expect((await rig.finish("other", { user: "daemon" })).reason).toMatch(
+      /is not root, so it cannot run jobs as daemon/,
+    );
+  });
+
+  test("suspends a job, and after a restart still finds its daemons", async () => {
+    await rig.run("family", { command: sh("(setsid sleep 600 & echo $!); exec sleep 600") });
+    const daemon = Number(await rig.said("family"));
+    await rig.run("family", {}, { suspended: true });
+    await rig.until("the daemon to stop", () => readStat(daemon).state === "T");
+    await rig.kill();
+    await rig.start();
+    expect(await rig.stop("family", 30_000)).toMatchObject({ cause: "stopped", exitCode: 143 });
+    expect(isAlive(daemon)).toBe(false);
+  });
+});
