@@ -40,14 +40,8 @@ export function hostfile(slots: readonly number[]): string {
 }
 
 function onOneMachine(peers: readonly Peer[]): boolean {
-  const [first] = peers;
-  return (
-    peers.every(({ host }) => host === first?.host) ||
-    peers.every(
-      ({ address }) =>
-        address !== null && (address === first?.address || /^(127\.|::1$|localhost$)/.test(address)),
-    )
-  );
+  const machines = peers.map(({ host, address }) => (address?.match(/^(127\.|::1$|localhost$)/) ? "" : (address ?? host)));
+  return new Set(machines).size === 1;
 }
 
 /** As variables these are only defaults: the job's own variables and mpirun's options both override them. */

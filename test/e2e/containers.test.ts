@@ -1,0 +1,168 @@
+import { chmodSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { MiB } from "../../shared/units.ts";
+import { cannotConfine, eventually, TestCluster } from "../support/cluster.ts";
+import { describeUnless } from "../support/requires.ts";
+import { createStore, podmanMissing } from "./podman-store.ts";
+
+const NOBODY = 65534;
+
+describeUnless(cannotConfine || podmanMissing)("containers under real podman", () => {
+  const cluster = new TestCluster();
+  let store, shared, box;
+
+  beforeAll(async () => {
+    store = createStore([NOBODY, 0]);
+    shared = join(store.directory, "shared");
+    mkdirSync(shared);
+    chmodSync(shared, 0o777);
+    box = ["--user", "nobody", "--image", "box", "--mount", `${shared}:/shared`];
+    await cluster.up({ container: { podman: store.program } });
+  }, 120_000);
+  afterAll(async () => {
+    await cluster.destroy();
+    store?.remove();
+  });
+
+  /** Starts a job that runs `setup`, and then waits for the file `NAME.end`. */
+  async function running(name, setup, ...flags) {
+    const script = `${setup}; touch /shared/${name}; until [ -e /shared/${name}.end ]; do sleep 0.1; done; exit 5`;
+    const id = await cluster.submit(...box, ...flags, "--", "sh", "-c", script);
+    await eventually(name, () => existsSync(join(shared, name)));
+    await cluster.reaches(id, "RUNNING");
+    return id;
+  }
+  const finish = (name) => writeFileSync(join(shared, `${name}.end`), "");
+  const noneLeft = () =>
+    eventually("containers to be removed", () => store.podman(NOBODY, "ps", "--all", "--quiet") === "");
+
+  test.each(["nobody", "root"])(
+    "as %s it has the job's CPU and variables, and true usage and exit status",
+    async (user) => {
+      const script =
+        'grep Cpus_allowed_list /proc/self/status; echo "$A $HOME $PWD"; dd if=/dev/zero of=/dev/null bs=150M count=1 2>/dev/null; exit 7';
+      const flags = [
+        "--image",
+        "box",
+        "--user",
+        user,
+        "--cpus",
+        "1",
+        "--mem",
+        "400M",
+        "--env",
+        "A=b c",
+        "--env",
+        "HOME=/x",
+        "--chdir",
+        "/bin",
+      ];
+      const job = await cluster.finish(...flags, "--", "sh", "-c", script);
+      expect(job).toMatchObject({
+        state: "FAILED",
+        exitCode: 7,
+        stderr: "",
+        stdout: `Cpus_allowed_list:\t${job.placement[0].cpus}\nb c /x /bin`,
+      });
+      expect(job.usage.peakMemoryBytes).toBeGreaterThan(150 * MiB);
+    },
+  );
+
+  test("past its memory it ends OUT_OF_MEMORY", async () => {
+    const job = await cluster.finish(
+      ...box,
+      "--mem",
+      "150M",
+      "--",
+      "dd",
+      "if=/dev/zero",
+      "of=/dev/null",
+      "bs=400M",
+      "count=1",
+    );
+    expect(job.state).toBe("OUT_OF_MEMORY");
+    await noneLeft();
+  });
+
+  test("its root is the job's user on the host", async () => {
+    writeFileSync(join(shared, "roots"), "private", { mode: 0o600 });
+    const { stdout } = await cluster.finish(
+      ...box,
+      "--",
+      "sh",
+      "-c",
+      "touch /shared/made; cat /shared/roots; grep NoNewPrivs /proc/self/status",
+    );
+    expect(stdout).toBe("NoNewPrivs:\t1");
+    expect(statSync(join(shared, "made")).uid).toBe(NOBODY);
+  });
+
+  test("runs the image's own command, steps in one container, or a script", async () => {
+    expect((await cluster.finish(...box)).stdout).toBe("the default");
+    const steps = ["touch /first", "cat /first", "echo '$(pwd)'", "false", "echo never"].flatMap((step) => [
+      "--step",
+      step,
+    ]);
+    expect(await cluster.finish(...box, ...steps)).toMatchObject({ exitCode: 1, stdout: "$(pwd)" });
+    writeFileSync(join(cluster.work, "job.sh"), "#!/bin/sh\necho from a script\n");
+    expect((await cluster.finish(...box, "job.sh")).stdout).toBe("from a script");
+  });
+
+  test("an image that cannot be had fails the job with that cause", async () => {
+    const job = await cluster.finish("--user", "nobody", "--image", "absent:1");
+    expect(job).toMatchObject({
+      state: "FAILED",
+      reason: expect.stringContaining("absent:1 is not on this host"),
+    });
+  });
+
+  test("cancel sends one TERM, then kills it and removes the container", async () => {
+    const id = await running("stubborn", "trap 'echo TERM >>/shared/terms' TERM");
+    await cluster.berth("cancel", "--grace", "2s", id);
+    expect((await cluster.ended(id)).state).toBe("CANCELLED");
+    expect(readFileSync(join(shared, "terms"), "utf8")).toBe("TERM\n");
+    await noneLeft();
+  });
+
+  test("is found by job, label or command, and stopped with grace", async () => {
+    const id = await running("sought", "trap 'exit 9' TERM");
+    for (const selector of [
+      ["--job", id],
+      ["--label", `berth.job=${id}`],
+      ["--command", "/shared/sought"],
+    ]) {
+      expect((await cluster.json("containers", "find", ...selector)).items).toMatchObject([
+        { id: expect.stringContaining(id), outcome: "running" },
+      ]);
+    }
+    expect((await cluster.json("containers", "find", "--label", "berth.job=other")).items).toEqual([]);
+    expect(await cluster.berth("containers", "stop", "--label", "berth.job", "--grace", "30s")).toContain(
+      "stopped",
+    );
+    expect((await cluster.ended(id)).exitCode).toBe(9);
+  });
+
+  test("outlives its agent, and a commit under a shared name replaces it for that tenant alone", async () => {
+    const id = await running("trained", "echo weights >/model");
+    await cluster.killAgent();
+    await cluster.up();
+    await cluster.berth(
+      "commit",
+      id,
+      "box",
+      "--change",
+      "ENV MODE=fast",
+      "--change",
+      'CMD ["sh", "-c", "echo $MODE; cat /model"]',
+    );
+    const bad = await cluster.spawn(["commit", id, "other", "--change", "NONSENSE x"]);
+    expect([bad.exitCode, bad.stdout]).toEqual([1, expect.stringMatching(/nonsense/i)]);
+    finish("trained");
+    expect((await cluster.ended(id)).exitCode).toBe(5);
+    expect((await cluster.finish(...box)).stdout).toBe("fast\nweights");
+    expect(store.podman(NOBODY, "image", "inspect", "--format={{.Config.Cmd}}", "box")).toBe(
+      "[echo the default]",
+    );
+    expect((await cluster.spawn(["commit", id, "late"])).stderr).toContain("only while it runs");
+  }, 120_000);
+});
