@@ -14,6 +14,8 @@ export const HostProfile = z.object({
   revision: Count,
   offer: HostOffer,
   agentVersion: z.string(),
+  /** By driver: its tool's version if it is offered, or else what the host lacks. */
+  driverNotes: z.record(z.string(), Reason).optional(),
   /** Where other hosts of a gang reach this one. */
   address: z.string().nullable(),
   cgroups: z.enum(["v1", "v2", "none"]),

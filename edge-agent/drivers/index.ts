@@ -4,6 +4,10 @@ import { containerDriver } from "./container/container.ts";
 import type { Driver } from "./driver.ts";
 import { mpiDriver } from "./mpi/mpi.ts";
 
-export function driversFor(config: Pick<Settings, "mpi" | "container" | "condor">): Driver[] {
-  return [mpiDriver(config.mpi), containerDriver(config.container), condorDriver(config.condor)];
+export function driversFor(config: Pick<Settings, "mpi" | "container" | "condor" | "defaults">): Driver[] {
+  return [
+    mpiDriver(config.mpi),
+    containerDriver(config.container, config.defaults.rlimits),
+    condorDriver(config.condor),
+  ];
 }

@@ -31,8 +31,11 @@ export function notInstalled({ program, packages }: Tool): string {
   return `${program} is not installed on this host; it is in the package ${packages}`;
 }
 
-/** Runs a tool as the agent's own user. A tool that cannot be started exits 127, as in a shell. */
-export function runTool([program = "", ...args]: readonly string[], timeoutMs: number): Promise<ToolResult> {
+/** Runs a tool with the agent's own user and variables. One that cannot be started exits 127, as in a shell. */
+export function runAsAgent(
+  [program = "", ...args]: readonly string[],
+  timeoutMs: number,
+): Promise<ToolResult> {
   return new Promise((settle) => {
     const options = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: 64 * MiB } as const;
     execFile(program, args, options, (error, stdout, stderr) => {
@@ -51,12 +54,20 @@ export function complaintOf(name: string, { exitCode, stdout, stderr }: ToolResu
   return `${name} exited ${exitCode}: ${shorten(told.slice(-3).join("; "), 600)}`;
 }
 
-/** The first line that the tool prints of its version. */
+/** By a program's path and when it last changed, so that an idle agent does not run each tool every minute. */
+const versions = new Map<string, string>();
+
+/** The first version number that the tool prints, with the words before it. */
 export async function probeTool(tool: Tool, args: readonly string[]): Promise<Probe> {
   const path = findProgram(tool.program);
   if (!path) return { available: false, reason: notInstalled(tool) };
-  const result = await runTool([path, ...args], 20 * SECOND_MS);
+  const key = `${statSync(path).ctimeMs} ${path}`;
+  const known = versions.get(key);
+  if (known !== undefined) return { available: true, version: known };
+  const result = await runAsAgent([path, ...args], 20 * SECOND_MS);
   if (result.exitCode !== 0)
     return { available: false, reason: complaintOf(quoteCommand([path, ...args]), result) };
-  return { available: true, version: shorten(result.stdout.trim().split("\n")[0] ?? "", 100) };
+  const version = shorten(/^\W*(.*?\d\.\d\S*|.*)/.exec(result.stdout)?.[1] ?? "", 100);
+  versions.set(key, version);
+  return { available: true, version };
 }

@@ -8,6 +8,7 @@ import { SECOND_MS } from "../../shared/units.ts";
 import { inspectCgroups } from "../cgroups/index.ts";
 import type { OpenedTree } from "../cgroups/types.ts";
 import type { AgentConfig } from "../config/schema.ts";
+import { asReason } from "../core/member-state.ts";
 import type { HostDescription } from "../core/ports.ts";
 import { discover, type Inventory } from "../discovery/discover.ts";
 import { gpuUsage, sampleGpuUse } from "../discovery/nvidia/usage.ts";
@@ -32,6 +33,10 @@ function onlyAddress(): string | null {
     .flat()
     .flatMap((each) => (each && !each.internal && isIP(each.address) === 4 ? each.address : []));
   return outer.length === 1 ? (outer[0] ?? null) : null;
+}
+
+function noteOf(probe: Probe | undefined): string {
+  return asReason((probe?.available ? probe.version : probe?.reason) ?? "");
 }
 
 /** The latest look at the host: its hardware, its cgroups and its drivers. */
@@ -75,6 +80,9 @@ export class Survey {
     return {
       offer,
       agentVersion: this.agentVersion,
+      driverNotes: Object.fromEntries(
+        this.drivers.map((driver) => [driver.name, noteOf(this.probes.get(driver))]),
+      ),
       address: config.host.address ?? onlyAddress(),
       cgroups: cgroups.tree?.version ?? "none",
       warnings: [...inventory.warnings, ...warnings, ...gaps, ...lacking(wanted)],

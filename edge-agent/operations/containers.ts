@@ -8,7 +8,7 @@ import type { Settings } from "../config/schema.ts";
 import { containerName, tenantImage } from "../drivers/container/names.ts";
 import { findEngine, type Podman, podmanOf } from "../drivers/container/podman.ts";
 import type { DriverJob } from "../drivers/driver.ts";
-import { complaintOf, notInstalled, runTool } from "../drivers/tool.ts";
+import { complaintOf, notInstalled, runAsAgent } from "../drivers/tool.ts";
 import { failed, type Item, succeeded } from "./result.ts";
 
 type ContainerOperation = Extract<Operation, { container: ContainerSelector }>;
@@ -67,7 +67,7 @@ async function find(
   const stores = new Map(jobs.map((job) => [job.account.uid, podmanOf(engine, job)]));
   const own = process.getuid?.() ?? 0;
   if (!byJob && !stores.has(own))
-    stores.set(own, (args, timeoutMs) => runTool([...engine.command, ...args], timeoutMs));
+    stores.set(own, (args, timeoutMs) => runAsAgent([...engine.command, ...args], timeoutMs));
   const found = await mapLimited(
     stores,
     ([uid, podman]) =>

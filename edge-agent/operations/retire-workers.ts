@@ -6,7 +6,7 @@ import { MINUTE_MS } from "../../shared/units.ts";
 import type { Settings } from "../config/schema.ts";
 import { condorTool } from "../drivers/condor.ts";
 import type { ToolResult } from "../drivers/driver.ts";
-import { complaintOf, findProgram, notInstalled, runTool } from "../drivers/tool.ts";
+import { complaintOf, findProgram, notInstalled, runAsAgent } from "../drivers/tool.ts";
 import { failed, type Item, succeeded } from "./result.ts";
 import { sweep } from "./sweep.ts";
 
@@ -73,7 +73,7 @@ async function retireAll(workers: readonly CondorWorker[], settings: Settings["c
     const { schedd, pool } = group[0] ?? {};
     const where = [...(schedd ? ["-name", schedd] : []), ...(pool ? ["-pool", pool] : [])];
     const condor: Condor = (tool, args) =>
-      runTool([condorTool(settings, tool).program, ...where, ...args], CALL_TIMEOUT_MS);
+      runAsAgent([condorTool(settings, tool).program, ...where, ...args], CALL_TIMEOUT_MS);
     const outcomeOf = missing
       ? (id: string) => failed(id, "failed", notInstalled(missing))
       : await retireGroup([...new Set(group.flatMap(({ batchId }) => batchId ?? []))], condor, waitMs);

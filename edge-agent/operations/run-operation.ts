@@ -4,7 +4,7 @@ import { messageOf } from "../../shared/input-error.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import type { Settings } from "../config/schema.ts";
 import type { DriverJob } from "../drivers/driver.ts";
-import { runTool } from "../drivers/tool.ts";
+import { runAsAgent } from "../drivers/tool.ts";
 import { operateContainers } from "./containers.ts";
 import { notesOf } from "./notes.ts";
 import { failure, type Item, resultOf } from "./result.ts";
@@ -22,7 +22,9 @@ export interface OperationContext {
 
 /** A name that this host does not know allows nothing. */
 async function uidsOf(users: readonly string[]): Promise<number[]> {
-  const results = await Promise.all(users.map((user) => runTool(["id", "-u", "--", user], 20 * SECOND_MS)));
+  const results = await Promise.all(
+    users.map((user) => runAsAgent(["id", "-u", "--", user], 20 * SECOND_MS)),
+  );
   return results.filter(({ exitCode }) => exitCode === 0).map(({ stdout }) => Number.parseInt(stdout, 10));
 }
 

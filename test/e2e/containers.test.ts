@@ -40,7 +40,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     "as %s it has the job's CPU and variables, and true usage and exit status",
     async (user) => {
       const script =
-        'grep Cpus_allowed_list /proc/self/status; echo "$A $HOME $PWD"; dd if=/dev/zero of=/dev/null bs=150M count=1 2>/dev/null; exit 7';
+        'grep Cpus_allowed_list /proc/self/status; echo "$A $HOME $PWD $(ulimit -n)"; dd if=/dev/zero of=/dev/null bs=150M count=1 2>/dev/null; exit 7';
       const flags = [
         "--image",
         "box",
@@ -54,6 +54,8 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
         "A=b c",
         "--env",
         "HOME=/x",
+        "--rlimit",
+        "nofile=200",
         "--chdir",
         "/bin",
       ];
@@ -62,7 +64,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
         state: "FAILED",
         exitCode: 7,
         stderr: "",
-        stdout: `Cpus_allowed_list:\t${job.placement[0].cpus}\nb c /x /bin`,
+        stdout: `Cpus_allowed_list:\t${job.placement[0].cpus}\nb c /x /bin 200`,
       });
       expect(job.usage.peakMemoryBytes).toBeGreaterThan(150 * MiB);
     },
@@ -112,7 +114,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     const job = await cluster.finish("--user", "nobody", "--image", "absent:1");
     expect(job).toMatchObject({
       state: "FAILED",
-      reason: expect.stringContaining("absent:1 is not on this host"),
+      reason: expect.stringMatching(/absent:1 is not on this host.*short-name/),
     });
   });
 

@@ -83,6 +83,21 @@ describeUnless(missing)("MPI across two agents", () => {
     expect(job).toMatchObject({ state: "FAILED", exitCode: 7 });
   });
 
+  test("a remote daemon that cannot start fails the job", async () => {
+    const job = await cluster.finish(
+      ...gang,
+      "--env",
+      "OMPI_MCA_orte_launch_agent=no-such-orted",
+      "--",
+      "true",
+    );
+    expect(job.state).toBe("FAILED");
+  });
+
+  test("each host reports its mpirun's version", async () => {
+    expect((await cluster.berth("hosts")).match(/mpi \(mpirun \(Open MPI\) \d/g)).toHaveLength(2);
+  });
+
   test("an option that fights the placement is refused before anything is sent", async () => {
     const { exitCode, stderr } = await cluster.spawn([
       "submit",

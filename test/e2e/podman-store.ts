@@ -21,7 +21,10 @@ export function createStore(uids) {
     `exec ${engine.command[0]} --storage-driver vfs --root $HOME/data --runroot $HOME/run/storage --tmpdir $HOME/run/tmp --network-config-dir $HOME/net --events-backend none "$@"`,
   ];
   fs.writeFileSync(program, script.join("\n"), { mode: 0o755 });
-  fs.writeFileSync(join(directory, "registries.conf"), "unqualified-search-registries = []\n");
+  fs.writeFileSync(
+    join(directory, "registries.conf"),
+    'unqualified-search-registries = []\n[[registry]]\nlocation = "docker.io"\nblocked = true\n',
+  );
 
   const bin = join(directory, "image/bin");
   fs.mkdirSync(bin, { recursive: true });

@@ -1,4 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
+import type { Rlimits } from "../../../events/job-spec.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import type { Settings } from "../../config/schema.ts";
 import { readProcFile } from "../../proc.ts";
@@ -42,13 +43,24 @@ function requireGpuSupport({ command: { allocation } }: DriverJob): void {
   throw new StartFailure("host", `podman has no description of this host's GPUs; ${fix}`);
 }
 
+/** What a job inherits from the agent. */
+function ownRlimits(): Rlimits {
+  const table = readProcFile(process.pid, "limits") ?? "";
+  const figure = (text = "") => (/^\d+$/.test(text) ? Number(text) : "unlimited");
+  const limit = (title: string) => {
+    const [, soft, hard] = new RegExp(`^Max ${title} +(\\w+) +(\\w+)`, "m").exec(table) ?? [];
+    return { soft: figure(soft), hard: figure(hard) } as const;
+  };
+  return { nofile: limit("open files"), nproc: limit("processes") };
+}
+
 /** A process's pid in each namespace, from the agent's inward. */
 function namespacePids(pid: number): string[] {
   return /^NSpid:\s+(.*)$/m.exec(readProcFile(pid, "status") ?? "")?.[1]?.split(/\s+/) ?? [];
 }
 
 /** podman runs as the job's user in the job's cgroup, so a container has no more rights or room than its job. */
-export function containerDriver(settings: Settings["container"]): Driver {
+export function containerDriver(settings: Settings["container"], siteRlimits: Rlimits = {}): Driver {
   return {
     name: "container",
     async probe() {
@@ -72,8 +84,12 @@ export function containerDriver(settings: Settings["container"]): Driver {
         PATH: ENGINE_PATH,
         ...sessionEnvironment(job),
       };
+      const rlimits = { ...ownRlimits(), ...siteRlimits, ...spec.rlimits };
       const cgroupV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
-      return containerLaunch({ engine, job, container: spec.container, image, engineEnv, cgroupV2 }, launch);
+      return containerLaunch(
+        { engine, job, container: spec.container, image, engineEnv, cgroupV2, rlimits },
+        launch,
+      );
     },
     // podman, conmon and the container's init each pass a signal on, so signalling them too would repeat it.
     async signal(_, signal, { pids }) {

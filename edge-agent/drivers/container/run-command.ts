@@ -1,6 +1,6 @@
 import { totalmem } from "node:os";
 import { join } from "node:path";
-import type { Container } from "../../../events/job-spec.ts";
+import type { Container, Rlimits } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { quoted } from "../../../shared/text.ts";
 import { type DriverJob, type Launch, StartFailure } from "../driver.ts";
@@ -21,6 +21,8 @@ export interface RunPlan {
   /** podman's own. */
   engineEnv: Record<string, string>;
   cgroupV2: boolean;
+  /** Those that the job starts with, where they are known. */
+  rlimits: Rlimits;
 }
 
 /** The container stays in the cgroup that podman was started in, or in one beneath it. */
@@ -30,6 +32,15 @@ function cgroupOptions({ engine, job, cgroupV2 }: RunPlan): string[] {
   if (job.account.uid !== 0) return ["--cgroups=no-conmon"];
   if (!cgroupV2) return ["--cgroups=no-conmon", "--cgroup-parent=.", "--pids-limit=-1"];
   throw new StartFailure("host", "a container of root's needs crun on cgroup v2; it is in the package crun");
+}
+
+/** A container inherits every rlimit but these two, which podman would raise. */
+function ulimitOptions({ rlimits }: RunPlan): string[] {
+  const figure = (value: number | "unlimited") => (value === "unlimited" ? -1 : value);
+  return (["nofile", "nproc"] as const).flatMap((name) => {
+    const limit = rlimits[name];
+    return limit ? `--ulimit=${name}=${figure(limit.soft)}:${figure(limit.hard)}` : [];
+  });
 }
 
 function mountOptions({ job, container }: RunPlan): string[] {
@@ -86,7 +97,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     "--init",
     "--network=host",
     "--log-driver=none",
-    "--ulimit=host",
+    ...ulimitOptions(plan),
     "--security-opt=no-new-privileges",
     // The default of 64 MiB is too little for PyTorch, and the job's memory limit counts it anyway.
     `--shm-size=${memoryLimitBytes(allocation) ?? totalmem()}b`,

@@ -40,7 +40,9 @@ export function hostfile(slots: readonly number[]): string {
 }
 
 function onOneMachine(peers: readonly Peer[]): boolean {
-  const machines = peers.map(({ host, address }) => (address?.match(/^(127\.|::1$|localhost$)/) ? "" : (address ?? host)));
+  const machines = peers.map(({ host, address }) =>
+    address?.match(/^(127\.|::1$|localhost$)/) ? "" : (address ?? host),
+  );
   return new Set(machines).size === 1;
 }
 

@@ -1,3 +1,4 @@
+import type { HostProfile } from "../../../events/reports.ts";
 import { type Allocation, WHOLE_GPU_MILLI } from "../../../shared/allocation.ts";
 import { groupBy } from "../../../shared/batches.ts";
 import { formatIdList } from "../../../shared/id-list.ts";
@@ -145,7 +146,7 @@ export function drawHost(status: HostStatus, ownTenant: string): string[] {
     ...columns(legend),
     ...(hidden > 0 ? [`#  ${hidden} more`] : []),
     ...(tags.length > 0 ? [`labels: ${tags.join(" ")}`] : []),
-    ...(drivers.length > 0 ? [`drivers: ${drivers.join(" ")}`] : []),
+    ...(drivers.length > 0 ? [`drivers: ${drivers.map((name) => withNote(name, profile)).join(", ")}`] : []),
     ...profile.warnings.map((warning) => `warning: ${warning}`),
   ];
   return [head, ...body.map((line) => `  ${line}`)];
@@ -168,4 +169,8 @@ export function listHostLines(hosts: readonly HostStatus[]): string[] {
     return [status.host, status.pool, String(status.jobs), ...(figures ?? ["-", "-", "-"]), standing(status)];
   });
   return columns([["HOST", "POOL", "JOBS", "CPUS", "MEMORY", "GPUS", "STATE"], ...rows]);
+}
+
+function withNote(driver: string, { driverNotes }: HostProfile): string {
+  return driverNotes?.[driver] ? `${driver} (${driverNotes[driver]})` : driver;
 }

@@ -29,6 +29,7 @@ function launchOf(job, env = {}) {
     image: "ID",
     engineEnv: { HOME: "/home/u" },
     cgroupV2: true,
+    rlimits: {},
   };
   return containerLaunch(plan, { steps: [], env });
 }
