@@ -8,6 +8,7 @@ import { sendSignal } from "../send-signal.ts";
 import { complaintOf, notInstalled, probeTool } from "../tool.ts";
 import { containerName, tenantImage } from "./names.ts";
 import { findEngine, type Podman, podmanOf, podmanTool, sessionEnvironment } from "./podman.ts";
+import { reachableRlimits } from "./rlimits.ts";
 import { containerLaunch } from "./run-command.ts";
 
 const ENGINE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -23,8 +24,7 @@ async function resolveImage(
     const found = await podman(["image", "inspect", "--format={{.Id}}", name], MINUTE_MS, stopped);
     if (found.exitCode === 0) return found.stdout.trim();
   }
-  // With the docker transport named, `oci-archive:/path` and its like are not read as files on the host.
-  const pulled = await podman(["pull", "--quiet", `docker://${image}`], HOUR_MS, stopped);
+  const pulled = await podman(["pull", "--quiet", image], HOUR_MS, stopped);
   if (pulled.exitCode === 0) return pulled.stdout.trim().split("\n").at(-1) ?? image;
   const working = await podman(["images", "--quiet"], MINUTE_MS, stopped);
   if (working.exitCode !== 0) throw new StartFailure("host", complaintOf("podman", working));
@@ -41,17 +41,6 @@ function requireGpuSupport({ command: { allocation } }: DriverJob): void {
   const fix =
     "install the package nvidia-container-toolkit and run: nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml";
   throw new StartFailure("host", `podman has no description of this host's GPUs; ${fix}`);
-}
-
-/** What a job inherits from the agent. */
-function ownRlimits(): Rlimits {
-  const table = readProcFile(process.pid, "limits") ?? "";
-  const figure = (text = "") => (/^\d+$/.test(text) ? Number(text) : "unlimited");
-  const limit = (title: string) => {
-    const [, soft, hard] = new RegExp(`^Max ${title} +(\\w+) +(\\w+)`, "m").exec(table) ?? [];
-    return { soft: figure(soft), hard: figure(hard) } as const;
-  };
-  return { nofile: limit("open files"), nproc: limit("processes") };
 }
 
 /** A process's pid in each namespace, from the agent's inward. */
@@ -84,7 +73,7 @@ export function containerDriver(settings: Settings["container"], siteRlimits: Rl
         PATH: ENGINE_PATH,
         ...sessionEnvironment(job),
       };
-      const rlimits = { ...ownRlimits(), ...siteRlimits, ...spec.rlimits };
+      const rlimits = reachableRlimits({ ...siteRlimits, ...spec.rlimits });
       const cgroupV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
       return containerLaunch(
         { engine, job, container: spec.container, image, engineEnv, cgroupV2, rlimits },

@@ -1,6 +1,6 @@
 import { totalmem } from "node:os";
 import { join } from "node:path";
-import type { Container, Rlimits } from "../../../events/job-spec.ts";
+import type { Container } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { quoted } from "../../../shared/text.ts";
 import { type DriverJob, type Launch, StartFailure } from "../driver.ts";
@@ -21,8 +21,7 @@ export interface RunPlan {
   /** podman's own. */
   engineEnv: Record<string, string>;
   cgroupV2: boolean;
-  /** Those that the job starts with, where they are known. */
-  rlimits: Rlimits;
+  rlimits: Record<string, { soft: number; hard: number }>;
 }
 
 /** The container stays in the cgroup that podman was started in, or in one beneath it. */
@@ -34,13 +33,8 @@ function cgroupOptions({ engine, job, cgroupV2 }: RunPlan): string[] {
   throw new StartFailure("host", "a container of root's needs crun on cgroup v2; it is in the package crun");
 }
 
-/** A container inherits every rlimit but these two, which podman would raise. */
 function ulimitOptions({ rlimits }: RunPlan): string[] {
-  const figure = (value: number | "unlimited") => (value === "unlimited" ? -1 : value);
-  return (["nofile", "nproc"] as const).flatMap((name) => {
-    const limit = rlimits[name];
-    return limit ? `--ulimit=${name}=${figure(limit.soft)}:${figure(limit.hard)}` : [];
-  });
+  return Object.entries(rlimits).map(([name, { soft, hard }]) => `--ulimit=${name}=${soft}:${hard}`);
 }
 
 function mountOptions({ job, container }: RunPlan): string[] {

@@ -14,7 +14,7 @@ export function define(command: Command): void {
     .option(...changeOption)
     .option("--host <name>", "which of a gang's hosts; the default is its first")
     .option("--json", "print the result as JSON")
-    .addHelpText("after", "\nThe image stays on that host. Run it with: berth run --image IMAGE --hosts HOST")
+    .addHelpText("after", "\nThe image stays on that host. Run it with: berth run --image IMAGE --host HOST")
     .action(async (jobId: string, image: string, flags: OperationFlags & { change?: string[] }) => {
       await operate(
         [{ kind: "commit-container", container: { jobId }, image, changes: flags.change }],

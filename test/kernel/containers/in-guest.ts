@@ -1,0 +1,41 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { containerDriver } from "../../../edge-agent/drivers/container/container.ts";
+import { becomeUser, findAccount, runAsUser } from "../../../edge-agent/launch/accounts.ts";
+import { runTool } from "../../../edge-agent/launch/tools.ts";
+import { JobSpec } from "../../../events/job-spec.ts";
+
+/** Runs what the driver prepares in a v2 cgroup with CPUs 2 and 3, as the agent would. */
+export async function runContainer(user, script, gpus) {
+  const { account } = await findAccount(user);
+  const cgroup = `/sys/fs/cgroup/job-${user}`;
+  writeFileSync("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset +memory");
+  mkdirSync(cgroup);
+  writeFileSync(`${cgroup}/cpuset.cpus`, "2-3");
+  const spec = JobSpec.parse({
+    user,
+    container: { image: "box", mounts: [{ source: "/tmp", target: "/host" }] },
+  });
+  const job = {
+    key: `t.${user}.1.0`,
+    account,
+    command: {
+      spec,
+      ref: { tenant: "t", jobId: user },
+      allocation: { memory: [], mig: [], gpus: gpus.map((uuid) => ({ uuid })) },
+    },
+    runAsUser: (argv, options) => runAsUser(account, argv, options),
+  };
+  const driver = containerDriver({ podman: "podman" });
+  const { steps, env } = await driver.prepare(
+    job,
+    { steps: [["sh", "-c", script]], env: {} },
+    new AbortController().signal,
+  );
+  const joining = ["sh", "-c", `echo 0 >${cgroup}/cgroup.procs && exec "$@"`, "-"];
+  const result = await runTool([...joining, ...becomeUser(account), ...steps[0]], {
+    env,
+    timeoutMs: 200_000,
+  });
+  const peakBytes = Number(readFileSync(`${cgroup}/memory.peak`, "utf8"));
+  return { ...result, peakBytes };
+}
