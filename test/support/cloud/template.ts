@@ -1,5 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { projectRoot } from "../requires.ts";
@@ -10,15 +9,22 @@ export const REGION = "us-east-1";
 export const arn = (service, resource) =>
   `arn:aws:${service}:${service === "iam" ? "" : REGION}:${ACCOUNT}:${resource}`;
 
-/** The template of the built app that `berth deploy` runs. */
+/** The template of the built app that `berth deploy` runs. It is synthesised once for each build. */
 export async function readyTemplate() {
-  const out = mkdtempSync(join(tmpdir(), "berth-synth-"));
-  try {
-    await execa(process.execPath, [join(projectRoot, "dist/cdk-app.js")], { env: { CDK_OUTDIR: out } });
-    return JSON.parse(readFileSync(join(out, "Berth-berth.template.json"), "utf8"));
-  } finally {
-    rmSync(out, { recursive: true, force: true });
+  const app = join(projectRoot, "dist/cdk-app.js");
+  const cache = join(projectRoot, "node_modules/.cache/berth");
+  const path = join(cache, "template.json");
+  if ((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) < statSync(app).mtimeMs) {
+    mkdirSync(cache, { recursive: true });
+    const out = mkdtempSync(join(cache, "synth-"));
+    try {
+      await execa(process.execPath, [app], { env: { CDK_OUTDIR: out } });
+      renameSync(join(out, "Berth-berth.template.json"), path);
+    } finally {
+      rmSync(out, { recursive: true, force: true });
+    }
   }
+  return JSON.parse(readFileSync(path, "utf8"));
 }
 
 /** What `Ref` and `Fn::GetAtt` give for a resource that is called `name`. */

@@ -1,0 +1,256 @@
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir, userInfo } from "node:os";
+import { join } from "node:path";
+import { EventBridgeClient, PutRuleCommand, PutTargetsCommand } from "@aws-sdk/client-eventbridge";
+import { GetRoleCommand, ListInstanceProfilesCommand, ListRolesCommand } from "@aws-sdk/client-iam";
+import { CreateSecretCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
+import { CreateQueueCommand, ListQueuesCommand, SendMessageCommand, SQSClient } from "@aws-sdk/client-sqs";
+import { execa } from "execa";
+import { hostRoleName } from "../../infra/admin/names.ts";
+import { TestAccount } from "../support/cloud/account.ts";
+import { blockWith, runModule, runShell } from "../support/cloud/guides.ts";
+import { arn, readyTemplate } from "../support/cloud/template.ts";
+import { agentProgram, berthProgram, eventually } from "../support/cluster.ts";
+import { motoMissing } from "../support/moto.ts";
+import { describeUnless } from "../support/requires.ts";
+
+const SLOW_MS = 300_000;
+const slow = (name, body) => test(name, body, SLOW_MS);
+
+// Each test builds on those before it, as the guides do.
+describeUnless(motoMissing)("the synthesised stack on moto, under its own policies", () => {
+  const account = new TestAccount();
+  const user = userInfo().username;
+  const roleOf = (host) => hostRoleName("berth", "us-east-1", host);
+  let root;
+  let agent;
+  let jobId;
+
+  const as = (role, env) => ({
+    cwd: root,
+    env: { ...account.env(role), BERTH_HOME: join(root, role), ...env },
+  });
+  const attempt = (role, args, env) =>
+    execa(process.execPath, [berthProgram, ...args], { ...as(role, env), reject: false });
+  const berth = async (role, ...args) => {
+    const { exitCode, stdout, stderr } = await attempt(role, args);
+    if (exitCode !== 0)
+      throw new Error(`berth ${args.join(" ")}: ${stderr}\n${JSON.stringify(account.denied)}`);
+    return args.includes("--json") ? JSON.parse(stdout) : stdout;
+  };
+  const refusals = () => account.denied.splice(0).map(({ action }) => action);
+
+  beforeAll(async () => {
+    root = mkdtempSync(join(tmpdir(), "berth-moto-"));
+    await account.start(await readyTemplate());
+    account.addRole("operator", "operator");
+    const inbox = { Effect: "Allow", Action: "sqs:*", Resource: arn("sqs", "physics-events") };
+    account.addRole("physics", "tenant", { "berth:tenant": "physics" }, [inbox]);
+    account.addRole("chemistry", "tenant", { "berth:tenant": "chemistry" });
+  }, SLOW_MS);
+
+  // A missing permission fails the test that needed it, even where the caller carried on without.
+  afterEach(() => expect(account.denied.splice(0)).toEqual([]));
+
+  afterAll(async () => {
+    agent?.kill();
+    await agent;
+    await account.stop();
+    rmSync(root, { recursive: true, force: true });
+  }, SLOW_MS);
+
+  slow("an operator connects and makes tenants and pools, and users connect", async () => {
+    await berth("operator", "connect", "--operator", "--tenant", "physics");
+    await berth("operator", "pools", "set", "default");
+    await berth("operator", "tenants", "set", "physics", "--users", user);
+    const { stdout } = await runShell(blockWith("deploy", "berth pools set gpu"), as("operator"));
+    expect(stdout).toMatch(/gpu +pack +5m.*chemistry +marie +default,gpu +2 +10.*physics/s);
+    await runShell(blockWith("deploy", "berth connect berth"), as("physics"));
+    await berth("chemistry", "connect", "--tenant", "chemistry");
+    expect(await berth("physics", "pools", "--json")).toMatchObject([{ pool: "default" }, { pool: "gpu" }]);
+  });
+
+  slow("a host is enrolled, joins by the printed script and reports", async () => {
+    const { stdout: script } = await runShell(blockWith("add-a-host", "berth hosts add"), as("operator"));
+    expect(await berth("operator", "hosts", "add", "gpu-01")).toBe(script);
+    const etc = join(root, "etc");
+    mkdirSync(etc);
+    await runShell(`systemctl() { :; }\n${script.replaceAll("/etc/berth", etc)}`, {});
+    const config = {
+      stateDir: "state",
+      users: [user],
+      cgroups: { enabled: false },
+      gpus: { discover: false },
+    };
+    writeFileSync(join(etc, "agent.json"), JSON.stringify(config));
+    const [name, value] = readFileSync(join(etc, "host.env"), "utf8").trim().split("=");
+    agent = execa(process.execPath, [agentProgram, "run", "--config", join(etc, "agent.json")], {
+      ...as(roleOf("gpu-01"), { [name]: value }),
+      reject: false,
+    });
+    const ready = async () => (await berth("operator", "hosts", "gpu-01", "--json"))[0].state === "READY";
+    await eventually("gpu-01 to be ready", ready, 120_000);
+  });
+
+  slow("a tenant's job runs through the bundled handlers, with a secret", async () => {
+    const secret = { Name: "berth/physics/token", SecretString: "four" };
+    await new SecretsManagerClient(account.moto.connection).send(new CreateSecretCommand(secret));
+    const flags = ["--secret", "TOKEN=secretsmanager:berth/physics/token"];
+    jobId = await berth("physics", "submit", ...flags, "--", "sh", "-c", 'printf %s "$TOKEN" | wc -c');
+    await berth("physics", "wait", jobId);
+    expect(await berth("physics", "logs", jobId)).toBe("4");
+    expect(await berth("physics", "queue", "--all", "--json")).toMatchObject([
+      { id: jobId, state: "COMPLETED" },
+    ]);
+  });
+
+  slow("the tick runs and logs metrics, and doctor finds the deployment sound", async () => {
+    expect(await account.handler("tick").invoke({})).not.toHaveProperty("error");
+    const { Dimensions, MetricName } = account.stack.one("CloudWatch::Alarm", "LostHosts").props;
+    const line = await eventually("metrics", () =>
+      account
+        .handler("tick")
+        .log.split("\n")
+        .find((text) => text.includes(MetricName)),
+    );
+    expect(JSON.parse(line)).toMatchObject({ [Dimensions[0].Name]: Dimensions[0].Value, [MetricName]: 0 });
+    const { checks } = JSON.parse((await attempt("operator", ["doctor", "--job", "--json"])).stdout);
+    expect(checks.filter(({ status }) => status === "fail")).toEqual([]);
+  });
+
+  slow("a tenant cannot read another's job or act as an operator, whatever its config says", async () => {
+    const read = await attempt("chemistry", ["logs", jobId], { BERTH_TENANT: "physics" });
+    expect(read).toMatchObject({ exitCode: 1, stdout: "", stderr: expect.stringContaining("may not") });
+    const cancel = await attempt("chemistry", ["cancel", jobId], { BERTH_TENANT: "physics" });
+    expect(cancel.exitCode).toBe(1);
+    expect(refusals().length).toBeGreaterThanOrEqual(2);
+
+    expect((await attempt("chemistry", ["drain", "gpu-01"])).stderr).toMatch(/operator/);
+    await berth("chemistry", "connect", "--operator");
+    expect((await attempt("chemistry", ["drain", "gpu-01"])).exitCode).toBe(1);
+    expect(refusals()).toContain("events:PutEvents");
+    expect(await berth("operator", "hosts", "--json")).toMatchObject([{ host: "gpu-01", state: "READY" }]);
+  });
+
+  slow("a host cannot report for another", async () => {
+    await berth("operator", "hosts", "add", "gpu-02", "--identity", "ec2");
+    const [{ profile }] = await berth("operator", "hosts", "gpu-01", "--json");
+    const hello = (padding) =>
+      new SendMessageCommand({
+        QueueUrl: account.stack.deployment().connection.reportsQueueUrl,
+        MessageBody: JSON.stringify([{ version: 1, type: "hello", host: "gpu-02", profile }]) + padding,
+      });
+    const state = async () => (await berth("operator", "hosts", "gpu-02", "--json"))[0].state;
+    await new SQSClient(account.as(roleOf("gpu-01"))).send(hello(""));
+    await eventually("the report to be dropped", () => account.handler("reports").log.includes("gpu-02"));
+    expect(await state()).toBe("ENROLLED");
+    await new SQSClient(account.as(roleOf("gpu-02"))).send(hello(" "));
+    await eventually("its own report to be believed", async () => (await state()) === "READY");
+    await berth("operator", "hosts", "remove", "gpu-02");
+  });
+
+  slow("another scheduler submits and follows a job with the SDK alone", async () => {
+    const { QueueUrl } = await account.sqs.send(new CreateQueueCommand({ QueueName: "physics-events" }));
+    const events = new EventBridgeClient(account.moto.connection);
+    const EventPattern = blockWith("subscribe-to-events", '"detail-type"');
+    await events.send(new PutRuleCommand({ Name: "physics", EventBusName: "berth", EventPattern }));
+    const Targets = [{ Id: "queue", Arn: arn("sqs", "physics-events") }];
+    await events.send(new PutTargetsCommand({ Rule: "physics", EventBusName: "berth", Targets }));
+    const run = (JOB_USER) =>
+      runModule(blockWith("submit-from-another-scheduler", "Submit Job"), {
+        reject: false,
+        env: {
+          ...account.env("physics"),
+          ...{ BUS: "berth", TENANT: "physics", JOB_USER },
+          QUEUE_URL: QueueUrl.replace(account.moto.endpoint, account.endpoint),
+        },
+      });
+    expect(await run(user)).toMatchObject({ exitCode: 3, stdout: expect.stringMatching(/FAILED$/) });
+    expect(await run("marie")).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("marie") });
+  });
+
+  slow("redrive replays dead letters with their senders' rights, and keeps what fails", async () => {
+    const { deadLetters } = account.stack.deployment();
+    const bury = (kind, body, more) =>
+      account.sqs.send(
+        new SendMessageCommand({ QueueUrl: deadLetters[kind], MessageBody: JSON.stringify(body), ...more }),
+      );
+    const event = (type, detail) => ({
+      id: type,
+      source: "berth.tenant.physics",
+      "detail-type": type,
+      detail: { version: 1, ...detail },
+    });
+    const spec = { user, command: ["echo", "late"], chdir: "/" };
+    await bury("requests", { requestPayload: event("Submit Job", { jobId: "late", spec }) });
+    await bury("requests", event("Drain Host", { host: "gpu-01", requestId: "r", requestedAt: Date.now() }));
+    await bury(
+      "facts",
+      { version: 1, pool: "default", facts: [] },
+      { MessageGroupId: "default", MessageDeduplicationId: "1" },
+    );
+    await bury("reports", [
+      { version: 1, type: "heartbeat", host: "gpu-01", incarnation: "x", revision: 0, jobs: 0 },
+    ]);
+    await bury("commands", { version: 1, type: "describe" });
+
+    const { stdout } = await runShell(blockWith("deploy", "berth redrive --dry-run"), as("operator"));
+    const outcomes = [...stdout.matchAll(/^([a-z]+) +\S+ +(\w+)/gm)].map(
+      ([, kind, outcome]) => `${kind} ${outcome}`,
+    );
+    expect(outcomes).toEqual([
+      ...["requests", "requests", "facts", "reports", "commands"].map((kind) => `${kind} listed`),
+      ...["requests", "requests", "facts", "reports"].map((kind) => `${kind} replayed`),
+      "commands discarded",
+    ]);
+    await berth("physics", "wait", "late");
+    expect(await berth("operator", "hosts", "--json")).toMatchObject([{ state: "READY" }]);
+
+    await account.sqs.send(new SendMessageCommand({ QueueUrl: deadLetters.requests, MessageBody: "{" }));
+    const failed = await attempt("operator", ["redrive", "requests", "--json"]);
+    expect([failed.exitCode, JSON.parse(failed.stdout)]).toMatchObject([1, [{ outcome: "kept" }]]);
+    expect(await berth("operator", "redrive", "requests", "--discard", "--json")).toMatchObject([
+      { body: "{" },
+    ]);
+  });
+
+  slow("Roles Anywhere gives a host's role only to a certificate in its name", async () => {
+    const anchor = arn("rolesanywhere", "trust-anchor/a");
+    const flags = [
+      "--identity",
+      "roles-anywhere",
+      "--trust-anchor",
+      anchor,
+      "--profile",
+      arn("rolesanywhere", "profile/p"),
+    ];
+    const { role, instructions } = await berth(
+      "operator",
+      "hosts",
+      "add",
+      "lab.example.org",
+      ...flags,
+      "--json",
+    );
+    const { Role } = await account.iam.send(new GetRoleCommand({ RoleName: role.name }));
+    expect(JSON.parse(decodeURIComponent(Role.AssumeRolePolicyDocument)).Statement[0].Condition).toEqual({
+      ArnEquals: { "aws:SourceArn": anchor },
+      StringEquals: { "aws:PrincipalTag/x509Subject/CN": "lab.example.org" },
+    });
+    expect(instructions.join("\n")).toMatch(new RegExp(`credential_process = .* --role-arn ${role.arn}`));
+    await berth("operator", "hosts", "remove", "lab.example.org");
+  });
+
+  slow("removing hosts leaves no role or queue, and can be repeated", async () => {
+    agent.kill();
+    await agent;
+    await runShell(blockWith("add-a-host", "berth hosts remove"), as("operator"));
+    await berth("operator", "hosts", "remove", "gpu-01");
+    expect((await account.iam.send(new ListRolesCommand({}))).Roles).toEqual([]);
+    expect((await account.iam.send(new ListInstanceProfilesCommand({}))).InstanceProfiles).toEqual([]);
+    const { QueueUrls = [] } = await account.sqs.send(
+      new ListQueuesCommand({ QueueNamePrefix: "berth_host_" }),
+    );
+    expect(QueueUrls).toEqual([]);
+  });
+});

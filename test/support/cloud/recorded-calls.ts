@@ -1,0 +1,53 @@
+import { createReadStream } from "node:fs";
+import { createInterface } from "node:readline";
+import { hostQueueSuffix } from "../../../events/connection.ts";
+import { hostQueuePrefix } from "../../../infra/admin/names.ts";
+import { HOST_QUEUE_PREFIX, LOG_BUCKET, QUEUES, TABLE } from "../../../infra/local/names.ts";
+import { allows } from "./iam.ts";
+import { permissionsFor } from "./permissions.ts";
+import { readyTemplate, resolveTemplate } from "./template.ts";
+
+const LOCAL_NAMES = {
+  ClusterTable: TABLE,
+  ClusterLogs: LOG_BUCKET,
+  ClusterQueuesFacts: QUEUES.facts,
+  ClusterQueuesReports: QUEUES.reports,
+};
+
+/** Making rules and subscribers' queues is for the account's administrator, whom a local operator also is. */
+function isAdministration({ action, resource }) {
+  if (action.startsWith("events:")) return !["events:PutEvents", "events:DescribeEventBus"].includes(action);
+  const ours = [...Object.values(QUEUES), HOST_QUEUE_PREFIX].some((name) => resource.includes(`:${name}`));
+  return action.startsWith("sqs:") && !ours;
+}
+
+function roleOf(stack, caller) {
+  // The four handlers share a name here, so each call must be allowed to the one with the fewest rights.
+  if (caller === "functions") return { statements: stack.roleStatements("tick") };
+  const [, kind, name = ""] = /^(\w+)(?:\.(.*))?$/.exec(caller);
+  const tags = { "berth:tenant": name, "berth:host": name, "berth:queue": hostQueueSuffix(name) };
+  return { statements: stack.policyStatements(kind), tags };
+}
+
+/** Those of a local cluster's recorded calls that the deployed stack's policies would refuse, each kind once. */
+export async function refusedOnAws(recording) {
+  const stack = resolveTemplate(await readyTemplate(), { names: LOCAL_NAMES });
+  const roles = new Map();
+  const refused = new Set();
+  for await (const line of createInterface({ input: createReadStream(recording) })) {
+    // A control plane that is killed may leave half a line.
+    if (!line.endsWith("}") || line.lastIndexOf('{"caller"') > 0) continue;
+    const call = JSON.parse(line);
+    if (!roles.has(call.caller)) roles.set(call.caller, roleOf(stack, call.caller));
+    for (const need of permissionsFor(call)) {
+      if (call.caller === "operator" && isAdministration(need)) continue;
+      const resource = need.resource
+        .replace(`:${HOST_QUEUE_PREFIX}`, `:${hostQueuePrefix("berth")}`)
+        // A local cluster has no prefix for secrets.
+        .replace(/:(secret:|parameter\/)/, "$&berth/");
+      if (allows(roles.get(call.caller), { ...need, resource })) continue;
+      refused.add(`${call.caller}: ${need.action} on ${resource} ${JSON.stringify(need.context ?? {})}`);
+    }
+  }
+  return [...refused];
+}
