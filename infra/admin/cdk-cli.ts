@@ -46,6 +46,7 @@ export async function runCdk(args: string[], { settings, region, workDir, outDir
         BERTH_CDK_NODE: process.execPath,
         BERTH_CDK_APP: join(packageRoot(), "dist/cdk-app.js"),
         CDK_DISABLE_CLI_TELEMETRY: "true",
+        CDK_DISABLE_VERSION_CHECK: "true",
       },
     },
   );

@@ -118,6 +118,16 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
     expect(checks.filter(({ status }) => status === "fail")).toEqual([]);
   });
 
+  slow("a tenant's policy is enough to list hosts, run doctor and cancel", async () => {
+    const id = await berth("physics", "submit", "--hold", "--", "true");
+    await berth("physics", "cancel", id);
+    const { checks } = JSON.parse((await attempt("physics", ["doctor", "--json"])).stdout);
+    expect(checks.filter(({ status }) => status === "fail")).toEqual([]);
+    expect(await berth("physics", "hosts", "--json")).toMatchObject([{ host: "gpu-01", holds: null }]);
+    // Ledgers, tenants, the tick and dead letters are for operators: these commands try them, and do without.
+    expect(new Set(refusals())).toEqual(new Set(["dynamodb:BatchGetItem", "dynamodb:GetItem", "sqs:GetQueueAttributes"]));
+  });
+
   slow("a tenant cannot read another's job or act as an operator, whatever its config says", async () => {
     const read = await attempt("chemistry", ["logs", jobId], { BERTH_TENANT: "physics" });
     expect(read).toMatchObject({ exitCode: 1, stdout: "", stderr: expect.stringContaining("may not") });
