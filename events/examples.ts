@@ -48,6 +48,9 @@ const allocation: Allocation = {
   wholeHost: false,
 };
 
+const group = { pool: "cloud", group: "g4dn-xlarge" };
+const instance = "i-0123456789abcdef0";
+
 export const REQUEST_EXAMPLES: { [T in RequestType]: RequestInput<T> } = {
   "Submit Job": { version, jobId, spec },
   "Cancel Job": { version, jobId, graceMs: 30_000 },
@@ -60,6 +63,7 @@ export const REQUEST_EXAMPLES: { [T in RequestType]: RequestInput<T> } = {
   "Drain Host": { ...asked, host, reason: "new fans", deadline: at + HOUR_MS },
   "Undrain Host": { ...asked, host },
   "Remove Host": { ...asked, host },
+  "Report Capacity": { version, ...group, sequence: 7, instances: [instance], unavailable: "sold out" },
   "Run Operation": { ...asked, host, operation },
 };
 
@@ -99,6 +103,17 @@ export const NOTICE_EXAMPLES: { [T in NoticeType]: z.input<(typeof NOTICES)[T]> 
     at,
   },
   "Host State Changed": { version, host, pool: "default", state: "DRAINED", reason: "new fans", at },
+  "Capacity Wanted": {
+    version,
+    provider: "auto-scaling",
+    ...group,
+    sequence: 7,
+    release: [],
+    instances: 2,
+    shape: { cpus: 4, threadsPerCore: 2, memoryBytes: 16 * GiB, gpus: 1, gpuModel: "Tesla T4" },
+    askedAt: at,
+  },
+  "Host Idle": { version, provider: "auto-scaling", ...group, host: instance },
   "Operation Finished": { version, ...operationRef, host, kind: operation.kind, result },
 };
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { CapacityReport } from "./capacity.ts";
 import { HostName, JobRef, PoolName, Version } from "./names.ts";
 
 /** A hint that something changed. The pass reads the table for the truth, so a fact may repeat or come late. */
@@ -6,6 +7,8 @@ export const Fact = z.discriminatedUnion("type", [
   JobRef.extend({ type: z.literal("job") }),
   /** `due` is the row that the pass deletes once it has taken the change in. */
   z.object({ type: z.literal("host"), host: HostName, due: z.string().nullable() }),
+  /** A provider's answer. The table does not hold it; if it is lost, the next tick asks again. */
+  CapacityReport.extend({ type: z.literal("capacity") }),
   /** Time has passed. */
   z.object({ type: z.literal("tick") }),
   /** The last pass stopped at its limit with more to place. */

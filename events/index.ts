@@ -4,6 +4,7 @@ export * from "../shared/job-state.ts";
 export * from "../shared/limits.ts";
 export * from "../shared/resources.ts";
 export * from "../shared/topology.ts";
+export * from "./capacity.ts";
 export * from "./commands.ts";
 export * from "./connection.ts";
 export * from "./job-spec.ts";

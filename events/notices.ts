@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { Count } from "../shared/topology.ts";
+import { CapacityWanted, HostIdle } from "./capacity.ts";
 import { JobStatus } from "./job-status.ts";
 import { HostName, PoolName, Reason, RequestId, TenantName, Time, Version } from "./names.ts";
 import { OperationResult } from "./operations.ts";
@@ -44,6 +45,9 @@ export const NOTICES = {
     kind: z.string(),
     result: OperationResult,
   }),
+  "Capacity Wanted": CapacityWanted,
+  /** An instance is drained for good and has no job. It is repeated until the instance is reported gone. */
+  "Host Idle": HostIdle,
 } as const;
 
 export type NoticeType = keyof typeof NOTICES;

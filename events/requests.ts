@@ -1,7 +1,19 @@
 import * as z from "zod";
 import { Bytes, Count } from "../shared/topology.ts";
+import { CapacityReport } from "./capacity.ts";
 import { JobName, JobSpec, Priority } from "./job-spec.ts";
-import { HostName, JobId, NewJobId, Reason, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
+import {
+  HostName,
+  JobId,
+  NewJobId,
+  PoolName,
+  Reason,
+  RequestId,
+  Signal,
+  TenantName,
+  Time,
+  Version,
+} from "./names.ts";
 import { Operation } from "./operations.ts";
 
 const request = z.strictObject({
@@ -48,6 +60,7 @@ export const REQUESTS = {
   /** Revokes a host. Its jobs end NODE_FAIL, or are requeued if they allow it. */
   "Remove Host": ordered.extend({ host: HostName }),
   "Run Operation": ordered.extend({ host: HostName, operation: Operation }),
+  "Report Capacity": request.extend({ pool: PoolName, ...CapacityReport.shape }),
 } as const;
 
 export type RequestType = keyof typeof REQUESTS;

@@ -4,6 +4,11 @@ import { TenantName } from "./names.ts";
 export const TENANT_SOURCE_PREFIX = "berth.tenant.";
 export const OPERATOR_SOURCE = "berth.operator";
 export const SCHEDULER_SOURCE = "berth.scheduler";
+const PROVIDER_SOURCE_PREFIX = "berth.provider.";
+
+export function providerSource(pool: string): string {
+  return `${PROVIDER_SOURCE_PREFIX}${pool}`;
+}
 
 export function tenantSource(tenant: string): string {
   return `${TENANT_SOURCE_PREFIX}${tenant}`;
@@ -39,9 +44,23 @@ export const ROUTES: readonly Route[] = [
     name: "Requests",
     handler: "intake",
     from: "bus",
-    pattern: { source: [{ prefix: TENANT_SOURCE_PREFIX }, OPERATOR_SOURCE] },
+    pattern: {
+      source: [{ prefix: TENANT_SOURCE_PREFIX }, OPERATOR_SOURCE, { prefix: PROVIDER_SOURCE_PREFIX }],
+    },
   },
   { name: "Facts", handler: "pass", from: "queue", queue: "facts", batchSize: 10 },
   { name: "Reports", handler: "reports", from: "queue", queue: "reports", batchSize: 10 },
   { name: "Tick", handler: "tick", from: "schedule", everyMinutes: 1 },
 ];
+
+/** The providers that come with Berth. */
+export const PROVIDERS = { autoScaling: "auto-scaling", local: "local" } as const;
+
+/** What invokes a provider. It is apart from `ROUTES` because a cluster has one only if it bursts. */
+export function providerPattern(provider: string, pool?: string): EventPattern {
+  return {
+    source: [SCHEDULER_SOURCE],
+    "detail-type": ["Capacity Wanted"],
+    detail: { provider: [provider], ...(pool !== undefined && { pool: [pool] }) },
+  };
+}

@@ -5,6 +5,20 @@ import type { Store } from "./store/store.ts";
 
 export type Enrolment = Pick<HostRecord, "host" | "pool" | "sender">;
 
+export function newHost({ host, pool, sender }: Enrolment, now: number): HostRecord {
+  return {
+    host,
+    pool,
+    sender,
+    enrolledAt: now,
+    agent: null,
+    drain: null,
+    drainRequestedAt: 0,
+    silence: null,
+    removedAt: null,
+  };
+}
+
 /** Lets a host join a pool, or gives one that has joined a new identity. */
 export async function enrolHost(store: Store, { host, pool, sender }: Enrolment, now: number): Promise<void> {
   await store.hosts.update(host, async (known) => {
@@ -18,17 +32,7 @@ export async function enrolHost(store: Store, { host, pool, sender }: Enrolment,
         `host ${host} is still being removed, with ${plural(held, "job")} on it; try again in a minute`,
       );
     }
-    return {
-      host,
-      pool,
-      sender,
-      enrolledAt: now,
-      agent: null,
-      drain: null,
-      drainRequestedAt: 0,
-      silence: null,
-      removedAt: null,
-    };
+    return newHost({ host, pool, sender }, now);
   });
 }
 

@@ -7,6 +7,7 @@ import { LIMITS } from "../../shared/limits.ts";
 import { nearest, quoted, redact, shorten } from "../../shared/text.ts";
 import type { Control } from "../control.ts";
 import { holdBack, release, resume, signal, suspend } from "../jobs/controls.ts";
+import { asProvider, reportCapacity } from "./capacity-requests.ts";
 import { removeHost, runOperation, setDrain } from "./host-requests.ts";
 import { cancelJob, changeJob, controlJob } from "./job-requests.ts";
 import { Refusal, tenantOf } from "./refusal.ts";
@@ -37,6 +38,7 @@ const USE_CASES: UseCases = {
   "Undrain Host": (...given) => setDrain(...given, null),
   "Remove Host": removeHost,
   "Run Operation": runOperation,
+  "Report Capacity": reportCapacity,
 };
 
 const SCHEMAS: { [T in RequestType]: z.ZodType<Request<T>> } = REQUESTS;
@@ -84,7 +86,7 @@ async function reject(
 
 /** Carries out one request from the bus, or rejects it. It throws only where trying again could help. */
 export async function intake(control: Control, event: IncomingEvent): Promise<void> {
-  const sender = senderOf(event.source);
+  const sender = senderOf(event.source) ?? asProvider(event.source, event["detail-type"], event.detail);
   if (!sender) return control.log.warn({ source: event.source }, "event from no tenant or operator ignored");
   const type = event["detail-type"];
   try {

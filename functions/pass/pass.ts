@@ -1,6 +1,8 @@
 import type { Fact } from "../../events/facts.ts";
 import { jobKey, parseJobKey } from "../../events/names.ts";
 import { SECOND_MS } from "../../shared/units.ts";
+import { burst } from "../burst/burst.ts";
+import { withOutlook } from "../burst/outlook.ts";
 import type { Control } from "../control.ts";
 import { applyHostTrouble } from "../jobs/host-trouble.ts";
 import { sendFacts } from "../messages.ts";
@@ -61,7 +63,11 @@ async function runRound(control: Control, state: PoolState, keys: Iterable<strin
   const { drafts, more } = await reserveStarts(round);
   await commit(round, [...reshaped, ...drafts]);
   await syncQueue(round);
-  const waiting = new Map(state.model.waiting(control.now()).map((why) => [classKey(why), why]));
+  const waiting = new Map(
+    state.model
+      .waiting(control.now())
+      .map((why) => [classKey(why), withOutlook(why, state.settings.record.burst, state.outlook)]),
+  );
   await dealWithUnplaced(round, waiting);
   await syncQueue(round);
   await settle(round, waiting.values());
@@ -71,6 +77,16 @@ async function runRound(control: Control, state: PoolState, keys: Iterable<strin
 function timedWork(state: PoolState, now: number): string[] {
   const overdue = [...state.pending].filter(([, row]) => isOverdue(state, row, now)).slice(0, MOST_HANDED_ON);
   return [...doubtfulJobs(state, now), ...state.resuming, ...overdue.map(([key]) => key)];
+}
+
+/** Asks for instances or gives them up. Returns null if it had no cause to look, else the jobs that it cannot help. */
+async function tendInstances(control: Control, state: PoolState, facts: readonly Fact[], ticked: boolean) {
+  const settings = state.settings.record.burst;
+  const reports = facts.filter((fact) => fact.type === "capacity");
+  if (!settings || !(ticked || reports.length > 0 || !state.outlook)) return null;
+  await burst(control, state, settings, { reports, ticked });
+  const unserved = [...(state.outlook?.unserved ?? [])];
+  return unserved.filter((key) => state.pending.get(key)?.roams).slice(0, MOST_HANDED_ON);
 }
 
 async function keepHouse(control: Control, state: PoolState): Promise<void> {
@@ -109,6 +125,13 @@ export async function runPass(
   let started = 0;
   for (let rounds = 0; rounds < MOST_ROUNDS && (more || again.length > 0); rounds++) {
     const result = await runRound(control, state, again);
+    ({ again, more } = result);
+    started += result.started;
+  }
+  // While jobs that fit are still being started, the queue says nothing of what is lacking.
+  const unserved = more ? null : await tendInstances(control, state, facts, ticked);
+  if (unserved) {
+    const result = await runRound(control, state, [...again, ...unserved]);
     ({ again, more } = result);
     started += result.started;
   }

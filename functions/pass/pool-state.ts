@@ -1,6 +1,7 @@
 import { jobKey, parseJobKey } from "../../events/names.ts";
 import type { HostProfile } from "../../events/reports.ts";
 import type { PoolModel } from "../../shared/placement/types.ts";
+import type { Outlook } from "../burst/outlook.ts";
 import { type HostRecord, hostStanding, type Ledger, type LedgerHold } from "../store/host-records.ts";
 import type { Stored } from "../store/items.ts";
 import type { PendingRow, PoolRecord } from "../store/pool-records.ts";
@@ -26,6 +27,10 @@ export class PoolState {
   readonly hosts = new Map<string, PoolHost>();
   /** By job key. */
   readonly pending = new Map<string, PendingRow>();
+  /** How many copies of each job in the model's queue could start. */
+  readonly startable = new Map<string, number>();
+  /** Null until bursting has looked at the queue. */
+  outlook: Outlook | null = null;
   /** Suspended jobs that wait for CPUs. */
   readonly resuming = new Set<string>();
   /** Hosts whose ledger must be written before any job that relies on it. */
@@ -103,10 +108,13 @@ export class PoolState {
 
   /** Puts a job in the queue, as `count` copies, or with no row takes it out. */
   setPending(key: string, row: PendingRow | null, count = 1): void {
+    if (row?.ticket !== this.pending.get(key)?.ticket) this.outlook?.unserved.delete(key);
+    this.startable.delete(key);
     if (row) this.pending.set(key, row);
     else this.pending.delete(key);
     if (row && row.kind !== "resume" && count > 0) {
       const { tenant, priority, submittedAt, request } = row;
+      this.startable.set(key, count);
       this.model.enqueue({ key, tenant, priority, submittedAt, request, count });
     } else this.model.dequeue(key);
 

@@ -11,8 +11,15 @@ export function classKey({ tenant, resourceClass }: Pick<Waiting, "tenant" | "re
   return `${tenant}#${resourceClass}`;
 }
 
+/** A pool that bursts keeps a job until it knows that no instance is coming for it. */
+function awaitsInstance(state: PoolState, row: PendingRow): boolean {
+  return state.settings.record.burst !== null && !state.outlook?.unserved.has(jobKey(row));
+}
+
 export function isOverdue(state: PoolState, row: PendingRow, now: number): boolean {
-  return row.roams && now - row.poolSince >= state.settings.record.handOnAfterMs;
+  return (
+    row.roams && !awaitsInstance(state, row) && now - row.poolSince >= state.settings.record.handOnAfterMs
+  );
 }
 
 /** The pool to try next. Only waiting leads from the last back to the first, so a job that fits nowhere does not spin. */
@@ -36,8 +43,9 @@ export async function dealWithUnplaced(round: Round, waiting: ReadonlyMap<string
     const row = state.pending.get(key);
     const why = row && row.kind !== "resume" ? waiting.get(classKey(row)) : undefined;
     if (!row || !why) return;
+    const never = why.never && !awaitsInstance(state, row);
     const pools = row.roams ? (await control.specOf(row)).spec.pools : [];
-    const next = nextPool(pools, state.pool, why.never, isOverdue(state, row, now));
+    const next = nextPool(pools, state.pool, never, isOverdue(state, row, now));
     const change = (change: (job: JobRecord) => void) =>
       round.change([stored], (job) => (job.ticket === row.ticket ? change(job) : undefined));
     if (next !== undefined && next !== state.pool) {
@@ -45,7 +53,7 @@ export async function dealWithUnplaced(round: Round, waiting: ReadonlyMap<string
         Object.assign(job, { pool: next, poolSince: now, reason: `in pool ${state.pool}: ${why.reason}` });
         callPool(job);
       });
-    } else if (why.never && stored.value.failedHosts.length > 0) {
+    } else if (never && stored.value.failedHosts.length > 0) {
       await change((job) => hold(job, `${job.reason}; no other host can take it`, now));
     } else if (stored.value.state === "PENDING") round.reasons.set(key, why.reason);
   });

@@ -20,6 +20,8 @@ export const HostRecord = z.object({
   drainRequestedAt: Time,
   silence: z.object({ since: Time, lost: z.boolean() }).nullable(),
   removedAt: Time.nullable(),
+  /** For a host that its pool started. `drainedAt` is for being idle; `retired` is never undone. */
+  instance: z.object({ group: z.string(), drainedAt: Time.nullable(), retired: z.boolean() }).optional(),
 });
 export type HostRecord = z.infer<typeof HostRecord>;
 
@@ -51,13 +53,18 @@ export const Ledger = z.object({
 export type Ledger = z.infer<typeof Ledger>;
 
 export function hostStanding(host: HostRecord): { state: HostState; reason: string | null } {
-  if (host.removedAt !== null) return { state: "REMOVED", reason: "removed by an operator" };
+  if (host.removedAt !== null)
+    return {
+      state: "REMOVED",
+      reason: host.instance ? "its instance is given up" : "removed by an operator",
+    };
   if (!host.agent) return { state: "ENROLLED", reason: "its agent has not reported yet" };
   if (host.silence) {
     const reason = `not heard from since ${new Date(host.silence.since).toISOString()}`;
     return { state: host.silence.lost ? "LOST" : "SILENT", reason };
   }
-  const drain = host.drain ?? host.agent.drain;
+  const idle = host.instance?.drainedAt == null ? null : { reason: "its instance is about to be ended" };
+  const drain = host.drain ?? host.agent.drain ?? idle;
   return drain
     ? { state: "DRAINED", reason: drain.reason || "drained by an operator" }
     : { state: "READY", reason: null };

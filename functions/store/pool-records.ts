@@ -4,6 +4,7 @@ import { HostName, JobRef, PoolName, TenantName, Time } from "../../events/names
 import { OperationResult } from "../../events/operations.ts";
 import { PlacementRequest } from "../../shared/resources.ts";
 import { Count } from "../../shared/topology.ts";
+import { BurstSettings } from "./burst-records.ts";
 
 /** The operator's record of a tenant. `*` in `pools` allows any. */
 export const TenantRecord = Grant.extend({
@@ -22,6 +23,7 @@ export const PoolRecord = z.object({
   policy: z.enum(["default", "pack", "spread"]).default("default"),
   /** How long a job waits here before the next pool on its list gets it. */
   handOnAfterMs: Count.default(60_000),
+  burst: BurstSettings.nullable().default(null),
 });
 export type PoolRecord = z.infer<typeof PoolRecord>;
 

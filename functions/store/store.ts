@@ -6,6 +6,7 @@ import { parseTaskId } from "../../shared/job-array.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { DAY_MS } from "../../shared/units.ts";
 import type { Key, Table } from "../ports.ts";
+import { FleetRecord } from "./burst-records.ts";
 import { Heartbeat, HostRecord, Ledger, ProfileRecord } from "./host-records.ts";
 import { type ItemKind, Items } from "./items.ts";
 import { JobRecord, SpecRecord } from "./job-record.ts";
@@ -28,6 +29,10 @@ export function jobPartition({ tenant, jobId }: JobRef): string {
 
 export function listingPrefix(tenant: string, stage: "active" | "ended"): string {
   return `${tenantPrefix(tenant)}${stage}`;
+}
+
+export function fleetPartition(pool: string): string {
+  return `fleet#${pool}`;
 }
 
 export function waitersPartition(job: JobRef): string {
@@ -95,6 +100,7 @@ export function openStore(table: Table, newId: () => string) {
     /** Its `rev` counts a pool's passes: a pass whose memory has the same count has missed nothing. */
     counters: items(z.object({}), (pool: string) => ({ pk: `pass#${pool}`, sk: "counter" })),
     memories: items(z.string(), (pool: string) => ({ pk: `pass#${pool}`, sk: "memory" })),
+    fleets: items(FleetRecord, (pool: string) => ({ pk: fleetPartition(pool), sk: "fleet" })),
     pending: items(PendingRow, (id: PendingId) => ({
       pk: shardOf(`pending#${id.pool}`, jobKey(id)),
       sk: `${id.resourceClass}#${jobKey(id)}#${id.ticket}`,

@@ -1,0 +1,132 @@
+import type { HostOffer } from "../../shared/host-offer.ts";
+import { type Machine, planCapacity, type Want } from "../../shared/placement/capacity.ts";
+import { formatDuration } from "../../shared/units.ts";
+import type { BurstSettings, FleetRecord, Instance, InstanceGroup } from "../store/burst-records.ts";
+import { fail, restsUntil, roomLeft, withdrawOverCaps } from "./fleet.ts";
+import { expectedOffer } from "./offers.ts";
+import { describeOutlook, type Outlook } from "./outlook.ts";
+
+/** An instance's host, as its pool sees it. */
+export interface HostView {
+  /** Null unless it could take jobs, were it not drained for being idle. */
+  offer: HostOffer | null;
+  busy: boolean;
+  idleSince: number | null;
+  drainedAt: number | null;
+  /** It will never get another job. */
+  retired: boolean;
+  /** It is being taken away. */
+  evicted: boolean;
+}
+
+export interface WaitingJob extends Want {
+  priority: number;
+  submittedAt: number;
+  poolSince: number;
+}
+
+export interface Situation {
+  settings: BurstSettings;
+  hosts: ReadonlyMap<string, HostView>;
+  jobs: readonly WaitingJob[];
+  now: number;
+  /** Whether time has passed since the last tick: a drained host is retired only then. */
+  ticked: boolean;
+}
+
+export type Move = "drain" | "undrain" | "retire";
+
+export interface Decision {
+  moves: Map<string, Move>;
+  outlook: Outlook;
+}
+
+/** Notes which instances have come up, and gives up on those that are overdue. */
+function followBoots(group: InstanceGroup, { settings, hosts, now }: Situation, moves: Decision["moves"]) {
+  const isLate = (askedAt: number) => now - askedAt > settings.bootTimeoutMs;
+  const limit = formatDuration(settings.bootTimeoutMs);
+  for (const instance of group.instances.filter(({ released }) => !released)) {
+    const host = hosts.get(instance.host);
+    if (host?.retired) continue;
+    if (host?.offer) {
+      if (instance.readyAt === null && now >= restsUntil(group, settings)) group.failure = null;
+      instance.readyAt ??= now;
+      if (instance.readyAt >= settings.setAt) group.learned = { at: now, offer: host.offer };
+    } else if (instance.readyAt === null && isLate(instance.askedAt)) {
+      moves.set(instance.host, "retire");
+      fail(group, settings, `${instance.host} was not ready for jobs within ${limit}`, now);
+    }
+  }
+  if (group.asks.some(isLate)) fail(group, settings, `its provider started no instance within ${limit}`, now);
+}
+
+/** The group's machines that jobs can count on: empty, or still to come. */
+function machinesOf(group: InstanceGroup, { hosts, now }: Situation, moves: Decision["moves"]) {
+  const expected = expectedOffer(group, now);
+  const coming = (name: string) => ({ name, offer: expected, group: group.group, booting: true });
+  const named = group.instances.flatMap(({ host: name, readyAt, released }) => {
+    const host = hosts.get(name);
+    if (released || moves.has(name) || host?.retired || host?.busy) return [];
+    if (host?.offer) return [{ name, offer: host.offer, group: group.group, booting: false }];
+    return readyAt === null ? [coming(name)] : [];
+  });
+  return [...named, ...group.asks.map((_, index) => coming(`${group.group} ${index} asked`))];
+}
+
+function idleMove(instance: Instance, needed: boolean, situation: Situation): Move | null {
+  const { settings, hosts, now, ticked } = situation;
+  const host = hosts.get(instance.host);
+  if (!host || host.retired) return null;
+  if (host.evicted) return "retire";
+  if (instance.readyAt === null) return null;
+  if (host.drainedAt !== null) {
+    if (host.busy || needed) return "undrain";
+    return ticked && now > host.drainedAt ? "retire" : null;
+  }
+  const idleMs = now - Math.max(instance.readyAt, host.idleSince ?? 0);
+  return !host.busy && !needed && idleMs >= settings.idleMs ? "drain" : null;
+}
+
+/** Adds to the fleet the instances that waiting jobs need, and says what to do with the hosts that it has. */
+export function decide(fleet: FleetRecord, situation: Situation): Decision {
+  const { settings, jobs, now } = situation;
+  const moves: Decision["moves"] = new Map();
+  for (const group of fleet.groups) followBoots(group, situation, moves);
+  withdrawOverCaps(fleet, settings);
+
+  const isDue = (job: WaitingJob) => now - job.poolSince >= settings.afterMs;
+  const groups = settings.types.flatMap((type) => fleet.groups.filter(({ group }) => group === type.group));
+  const present: (Machine & { group: string; booting: boolean })[] = fleet.groups.flatMap((group) =>
+    machinesOf(group, situation, moves),
+  );
+  // Jobs not yet due are planned for last, to learn whether waiting here will serve them.
+  const wants = jobs.toSorted(
+    (a, b) => Number(isDue(b)) - Number(isDue(a)) || b.priority - a.priority || a.submittedAt - b.submittedAt,
+  );
+  const plan = planCapacity({
+    wants,
+    present,
+    types: groups.map((group) => ({
+      name: group.group,
+      offer: expectedOffer(group, now),
+      hourlyCost: group.hourlyCost,
+      available: now >= restsUntil(group, settings),
+    })),
+    room: roomLeft(fleet, settings),
+  });
+
+  const due = new Set(jobs.filter(isDue).map(({ key }) => key));
+  const booting = new Map(
+    present.flatMap((each) => (each.booting ? [[each.name, each.group] as const] : [])),
+  );
+  for (const { name, type } of plan.launches.filter(({ key }) => due.has(key))) {
+    groups.find(({ group }) => group === type)?.asks.push(now);
+    booting.set(name, type);
+  }
+  const needed = new Set([...plan.served.values()].flatMap(({ machines }) => [...machines]));
+  for (const instance of fleet.groups.flatMap(({ instances }) => instances)) {
+    const move = instance.released ? null : idleMove(instance, needed.has(instance.host), situation);
+    if (move) moves.set(instance.host, move);
+  }
+  return { moves, outlook: describeOutlook({ wants, plan, booting, groups, settings, now }) };
+}
