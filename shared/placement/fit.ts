@@ -45,13 +45,19 @@ export function freeOn(room: Room, nodes: NodeSet, amount: (node: NodeRoom) => n
   });
 }
 
+/** Those of a job's nodes that give it CPUs and devices: under strict NUMA, a second only lends memory. */
+export function workingNodes(need: Need, nodes: NodeSet): NodeSet {
+  return need.strict ? nodes.slice(0, 1) : nodes;
+}
+
 export function fitsNodes(room: Room, need: Need, nodes: NodeSet): boolean {
   const { layout } = room;
+  const working = workingNodes(need, nodes);
   return (
-    freeOn(room, nodes, (node) => freeCpus(node, need, layout)) >= need.resources.cpus &&
+    freeOn(room, working, (node) => freeCpus(node, need, layout)) >= need.resources.cpus &&
     freeOn(room, nodes, (node) => node.memoryBytes) >= memoryOn(need, layout) &&
     freeOn(room, nodes, (node) => node.hugepageBytes) >= hugepagesOn(need, layout) &&
-    need.devices.every((want) => countDevices(room, want, nodes) >= want.count)
+    need.devices.every((want) => countDevices(room, want, working) >= want.count)
   );
 }
 

@@ -12,13 +12,18 @@ import type { Room } from "./room.ts";
 import { siteOf } from "./site.ts";
 import type { Hold, Refusal } from "./types.ts";
 
+export interface DatedHold extends Hold {
+  /** The time of the last plan before it was first seen. */
+  since: number;
+}
+
 /** A host at one moment. A change makes a new one, so what is worked out from it can be kept beside it. */
 export interface Host {
   name: string;
   hardware: Hardware;
   closed: string | null;
   /** Oldest first. */
-  holds: readonly Hold[];
+  holds: readonly DatedHold[];
   room: Room;
 }
 
@@ -29,7 +34,7 @@ export function roomWith(hardware: Hardware, holds: readonly Hold[]): Room {
   );
 }
 
-export function withHolds(host: Host, holds: readonly Hold[]): Host {
+export function withHolds(host: Host, holds: readonly DatedHold[]): Host {
   return { ...host, holds, room: roomWith(host.hardware, holds) };
 }
 

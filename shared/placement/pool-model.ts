@@ -4,9 +4,9 @@ import { FairShare } from "../queue/fair-share.ts";
 import { Planner } from "../queue/planner.ts";
 import { shorten } from "../text.ts";
 import { seat } from "./gang.ts";
-import { Hosts, withHolds } from "./hosts.ts";
+import { type DatedHold, Hosts, withHolds } from "./hosts.ts";
 import { readLearned, writeLearned } from "./learned.ts";
-import { cached } from "./lists.ts";
+import { cached, compareText } from "./lists.ts";
 import { Mix } from "./mix.ts";
 import type { Demand } from "./need.ts";
 import { type Policy, pack, spread } from "./policy.ts";
@@ -17,10 +17,18 @@ import type { Hold, PoolModel, PoolModelOptions, Refusal } from "./types.ts";
 /** How many keys that have left the queue are remembered, so that one which returns is not learned again. */
 const MOST_DEPARTED = 50_000;
 
-/** Keeps the holds that were there before in their old order, whatever order the ledger has. */
-function oldestFirst(before: readonly Hold[], holds: readonly Hold[]): Hold[] {
-  const places = new Map(before.map(({ id }, at) => [id, at]));
-  return holds.toSorted((a, b) => (places.get(a.id) ?? before.length) - (places.get(b.id) ?? before.length));
+/** Holds that were there before keep their dates, whatever order the ledger has. */
+function oldestFirst(before: readonly DatedHold[], holds: readonly Hold[], now: number): DatedHold[] {
+  const dates = new Map(before.map(({ id, since }) => [id, since]));
+  return holds
+    .map(({ id, tenant, allocation, endsAt }) => ({
+      id,
+      tenant,
+      allocation,
+      endsAt,
+      since: dates.get(id) ?? now,
+    }))
+    .sort((a, b) => a.since - b.since || compareText(a.id, b.id));
 }
 
 export function createPoolModel(options: PoolModelOptions): PoolModel {
@@ -57,7 +65,7 @@ export function createPoolModel(options: PoolModelOptions): PoolModel {
       const host = hosts.get(name);
       if (!host) return;
       fairShare.replace(host.holds, holds);
-      hosts.put(withHolds(host, oldestFirst(host.holds, holds)));
+      hosts.put(withHolds(host, oldestFirst(host.holds, holds, planner.now)));
     },
 
     enqueue(entry) {

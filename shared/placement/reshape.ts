@@ -4,11 +4,11 @@ import { allocate } from "./allocate.ts";
 import { fits, type NodeSet, suits } from "./fit.ts";
 import { type Hardware, roomOf } from "./hardware.ts";
 import { least, sum } from "./lists.ts";
-import { type Need, NO_RULES, needOf } from "./need.ts";
+import { countsCores, type Need, NO_RULES, needOf } from "./need.ts";
 import { fewestNodes, fittingNodes } from "./numa.ts";
 import { ANY_NODE, type Room } from "./room.ts";
 import { describeNeed, describeShortage } from "./shortage.ts";
-import { takeOn } from "./take.ts";
+import { type NodeTake, takeOn } from "./take.ts";
 import type { Refusal } from "./types.ts";
 
 function deviceNodes({ topology, nodes }: Hardware, old: Allocation): NodeSet {
@@ -23,22 +23,32 @@ function deviceNodes({ topology, nodes }: Hardware, old: Allocation): NodeSet {
   return [...new Set(places)].filter((at) => at !== ANY_NODE);
 }
 
-/** The nodes where the job has CPUs or memory now. */
-function homeNodes({ nodes }: Hardware, old: Allocation): NodeSet {
-  const cpus = new Set(old.cpus);
-  const used = new Set([...old.memory, ...old.hugepages].map(({ node }) => node));
-  const home = nodes.map(({ id, cores }) => {
-    if (used.has(id) || cores.some((core) => core.some((cpu) => cpus.has(cpu)))) return true;
-    // A suspended job with no memory set aside shows where it was only by its `mems`.
-    return cpus.size + used.size === 0 && cores.length > 0 && old.mems.includes(id);
+/** What the job has on each node now, with CPUs counted as the need counts them. */
+function amountsOf({ nodes, layout }: Hardware, old: Allocation, need: Need): NodeTake[] {
+  const held = new Set(old.cpus);
+  return nodes.map(({ id, cores }, at) => {
+    const bytes = (field: "memory" | "hugepages") => totalBytes(old[field].filter(({ node }) => node === id));
+    const units = countsCores(need, layout) ? cores : cores.flat().map((cpu) => [cpu]);
+    const cpus = units.filter((ids) => ids.some((cpu) => held.has(cpu))).length;
+    return { at, cpus, memoryBytes: bytes("memory"), hugepageBytes: bytes("hugepages") };
   });
-  return [...home.keys()].filter((at) => home[at]);
+}
+
+function homeNodes(hardware: Hardware, old: Allocation, need: Need): NodeSet {
+  const used = amountsOf(hardware, old, need).filter(
+    (node) => node.cpus + node.memoryBytes + node.hugepageBytes > 0,
+  );
+  if (used.length > 0) return used.map(({ at }) => at);
+  // A suspended job with no memory set aside shows where it was only by its `mems`.
+  return hardware.layout.nodes.flatMap(({ id, hasCpus }, at) =>
+    hasCpus && old.mems.includes(id) ? [at] : [],
+  );
 }
 
 function nodesFor(hardware: Hardware, room: Room, need: Need, old: Allocation): NodeSet | undefined {
   if (!fits(room, need)) return undefined;
   const devices = deviceNodes(hardware, old);
-  const home = [...new Set([...devices, ...homeNodes(hardware, old)])];
+  const home = [...new Set([...devices, ...homeNodes(hardware, old, need)])];
   if (need.strict) {
     const beside = fittingNodes(room, need).filter((nodes) => devices.every((at) => nodes.includes(at)));
     return least(beside, (nodes) => -sum(nodes, (at) => Number(home.includes(at))));
@@ -79,16 +89,7 @@ export function reshapeAllocation(
       never: !nodesFor(hardware, roomBeside([]), need, old),
     };
   }
-  const next = allocate(hardware, others, takeOn(room, need, nodes), old.cpus);
-  // Pages stay where they are when their amount does not change.
-  const stays = (field: "memory" | "hugepages") =>
-    !strict &&
-    totalBytes(old[field]) === totalBytes(next[field]) &&
-    old[field].every(({ node }) => hardware.nodes.some(({ id }) => id === node));
-  const memory = stays("memory") ? old.memory : next.memory;
-  const hugepages = stays("hugepages") ? old.hugepages : next.hugepages;
-  const mems = [...new Set([...next.mems, ...[...memory, ...hugepages].map(({ node }) => node)])].sort(
-    (a, b) => a - b,
-  );
-  return { ...old, cpus: next.cpus, mems, memory, hugepages, swapBytes: next.swapBytes };
+  const take = takeOn(room, need, nodes, amountsOf(hardware, old, need));
+  const { cpus, mems, memory, hugepages, swapBytes } = allocate(hardware, others, take, old.cpus);
+  return { ...old, cpus, mems, memory, hugepages, swapBytes };
 }

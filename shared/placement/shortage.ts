@@ -1,7 +1,7 @@
 import { WHOLE_GPU_MILLI } from "../allocation.ts";
 import { plural, printable } from "../text.ts";
 import { formatSize } from "../units.ts";
-import { countDevices, freeCpus, freeOn, type NodeSet, singleNodes } from "./fit.ts";
+import { countDevices, freeCpus, freeOn, type NodeSet, singleNodes, workingNodes } from "./fit.ts";
 import { countsCores, type DeviceNeed, hugepagesOn, memoryOn, type Need, scheduledSwapOn } from "./need.ts";
 import type { Room } from "./room.ts";
 
@@ -61,7 +61,9 @@ export function measuresOf(need: Need): Measure[] {
     {
       key: cpuUnit,
       asked: () => cpus,
-      free: best((room, nodes) => freeOn(room, nodes, (node) => freeCpus(node, need, room.layout))),
+      free: best((room, nodes) =>
+        freeOn(room, workingNodes(need, nodes), (node) => freeCpus(node, need, room.layout)),
+      ),
       phrase: ({ layout }) => plural(cpus, countsCores(need, layout) ? "whole core" : "CPU"),
       figure: String,
     },

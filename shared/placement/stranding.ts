@@ -17,7 +17,7 @@ const PACKING_WEIGHT = 30;
 /** Jobs vary, so GPUs are safe only with this many times the CPUs and memory that their mean needs. */
 const HEADROOM = 1.5;
 
-const STATES_COSTED_PER_CHOICE = 64;
+const STATES_COSTED_PER_CHOICE = 40;
 
 /** A host's free GPUs of one model. */
 interface Stock {

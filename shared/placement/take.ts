@@ -1,4 +1,4 @@
-import { fits, freeCpus, type NodeSet, serves } from "./fit.ts";
+import { fits, freeCpus, freeOn, type NodeSet, serves, workingNodes } from "./fit.ts";
 import { sum } from "./lists.ts";
 import { countsCores, hugepagesOn, ignoresDefaults, memoryOn, type Need, swapOn } from "./need.ts";
 import { chooseNodes, fittingNodes } from "./numa.ts";
@@ -22,6 +22,8 @@ export interface NodeTake {
   hugepageBytes: number;
 }
 
+type Amount = Exclude<keyof NodeTake, "at">;
+
 /** The amounts and devices that one member takes from one room. */
 export interface Take {
   need: Need;
@@ -33,6 +35,7 @@ export interface Take {
 
 /** Splits an amount as evenly as the limits allow, in whole steps. */
 function spread(amount: number, limits: readonly number[], step = 1): number[] {
+  if (limits.length === 1) return [Math.min(amount, limits[0] ?? 0)];
   const parts = limits.map(() => 0);
   let left = amount;
   const tightestFirst = [...limits.entries()].sort((a, b) => a[1] - b[1]);
@@ -44,41 +47,51 @@ function spread(amount: number, limits: readonly number[], step = 1): number[] {
   return parts;
 }
 
-function nodeTakes(room: Room, need: Need, nodes: NodeSet, cores: boolean): NodeTake[] {
+function nodeTakes(room: Room, need: Need, nodes: NodeSet, kept: readonly NodeTake[]): NodeTake[] {
   const { layout } = room;
-  const { memoryBytes, hugepageBytes } = need.resources;
-  const free = (amount: (node: NodeRoom) => number) =>
-    nodes.map((at) => room.nodes[at]).map((it) => (it ? amount(it) : 0));
-  const everything = (named: number | null) =>
-    need.whole === "alone" && named === null && ignoresDefaults(need, layout);
+  const alone = need.whole === "alone";
+  const working = workingNodes(need, nodes);
+  const split = (field: Amount, amount: number, free: (node: NodeRoom) => number, step = 1) => {
+    const limits = nodes.map((at) =>
+      field === "cpus" && !working.includes(at) ? 0 : freeOn(room, [at], free),
+    );
+    const had = nodes.map((at, n) => Math.min(limits[n] ?? 0, kept.find((it) => it.at === at)?.[field] ?? 0));
+    const staying = spread(amount, had, step);
+    const more = limits.map((limit, n) => limit - (staying[n] ?? 0));
+    return spread(amount - sum(staying, Number), more, step).map((part, n) => part + (staying[n] ?? 0));
+  };
   const all = Number.MAX_SAFE_INTEGER;
-  const cpus = spread(
-    need.whole === "alone" ? all : need.resources.cpus,
-    free((node) => (cores ? freeCpus(node, need, layout) : node.threads)),
+  const orAll = (field: "memoryBytes" | "hugepageBytes", amount: number) =>
+    alone && need.resources[field] === null && ignoresDefaults(need, layout) ? all : amount;
+  const cpus = split("cpus", alone ? all : need.resources.cpus, (node) => freeCpus(node, need, layout));
+  const memory = split(
+    "memoryBytes",
+    orAll("memoryBytes", memoryOn(need, layout)),
+    (node) => node.memoryBytes,
   );
-  const memory = spread(
-    everything(memoryBytes) ? all : memoryOn(need, layout),
-    free((node) => node.memoryBytes),
-  );
-  const hugepages = spread(
-    everything(hugepageBytes) ? all : hugepagesOn(need, layout),
-    free((node) => node.hugepageBytes),
+  const pages = split(
+    "hugepageBytes",
+    orAll("hugepageBytes", hugepagesOn(need, layout)),
+    (node) => node.hugepageBytes,
     layout.pageBytes || 1,
   );
   return nodes.map((at, n) => ({
     at,
     cpus: cpus[n] ?? 0,
     memoryBytes: memory[n] ?? 0,
-    hugepageBytes: hugepages[n] ?? 0,
+    hugepageBytes: pages[n] ?? 0,
   }));
 }
 
-/** Takes the need from nodes that hold it, and the first devices in the room's order that serve it. */
-export function takeOn(room: Room, need: Need, nodes: NodeSet): Take {
+/**
+ * Takes the need from nodes that hold it, and the first devices in the room's order that serve it.
+ * The amounts in `kept` stay on their nodes as far as they can.
+ */
+export function takeOn(room: Room, need: Need, nodes: NodeSet, kept: readonly NodeTake[] = []): Take {
   const cores = countsCores(need, room.layout);
   const devices = need.devices.flatMap((want) =>
     room[want.sort]
-      .filter((device) => serves(device, want, nodes))
+      .filter((device) => serves(device, want, workingNodes(need, nodes)))
       .slice(0, want.count)
       .map(({ index }) => ({ sort: want.sort, index, milli: want.milli })),
   );
@@ -86,7 +99,7 @@ export function takeOn(room: Room, need: Need, nodes: NodeSet): Take {
   return {
     need,
     cores,
-    nodes: nodeTakes(room, need, used, cores),
+    nodes: nodeTakes(room, need, used, kept),
     devices,
     swapBytes: swapOn(need, room.layout),
   };

@@ -27,6 +27,14 @@ export function endOf(hold: Hold): number {
   return hold.endsAt ?? Number.POSITIVE_INFINITY;
 }
 
+/** The room once every job due to end by then has. */
+export function roomAtTime(host: Host, at: number): Room {
+  return roomWith(
+    host.hardware,
+    host.holds.filter((hold) => endOf(hold) > at),
+  );
+}
+
 /** Takes for all the needs together in one room, or null. Equal needs are neighbours in the list. */
 export function takesIn(room: Room, needs: readonly Need[]): Take[] | null {
   const parts = new Map<Need, Part>();

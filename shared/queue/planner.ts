@@ -1,12 +1,12 @@
 import { allocate } from "../placement/allocate.ts";
 import { seat } from "../placement/gang.ts";
 import type { Seat } from "../placement/gang-search.ts";
-import { type Host, type Hosts, withHolds } from "../placement/hosts.ts";
+import { type DatedHold, type Host, type Hosts, withHolds } from "../placement/hosts.ts";
 import { cached, sum } from "../placement/lists.ts";
 import type { Demand } from "../placement/need.ts";
 import type { Policy } from "../placement/policy.ts";
 import { siteOf } from "../placement/site.ts";
-import type { Hold, MemberPlace, Plan, Start } from "../placement/types.ts";
+import type { MemberPlace, Plan, Start } from "../placement/types.ts";
 import { plural } from "../text.ts";
 import { formatDuration, HOUR_MS } from "../units.ts";
 import { Backfill, type Claim } from "./backfill.ts";
@@ -25,9 +25,10 @@ export class Planner {
   private readonly backlog: Backlog;
   private readonly fairShare: FairShare;
   private readonly policyOf: (lane: Lane) => Policy;
-  private readonly reservations = new WeakMap<Demand, Reservation>();
-  /** From the last plan: its time, its overdue tickets, and the claim that held back each lane that fits. */
-  private now = 0;
+  private readonly reservations = new WeakMap<Demand, Reservation[]>();
+  /** The time of the last plan. */
+  now = 0;
+  /** From the last plan: its overdue tickets, and the claim that held back each lane that fits. */
   private overdue = new Map<number, Ticket>();
   private heldBack = new Map<Lane, Claim>();
   /** By priority. */
@@ -65,14 +66,14 @@ export class Planner {
   private occupy(ticket: Ticket, seats: readonly Seat[], before: Map<string, Host>): MemberPlace[] {
     const endsAt = Number.isFinite(ticket.limitMs) ? this.now + ticket.limitMs : null;
     const members: MemberPlace[] = [];
-    const changed = new Map<Host, Hold[]>();
+    const changed = new Map<Host, DatedHold[]>();
     for (const { host: name, take, rank } of seats) {
       const host = this.hosts.get(name);
       if (!host) throw new Error(`a member was seated on ${name}, which is not in the pool`);
       const holds = cached(changed, host, () => [...host.holds]);
       const others = holds.map((hold) => hold.allocation);
       const allocation = allocate(host.hardware, others, take);
-      holds.push({ id: ticket.key, tenant: ticket.lane.tenant, allocation, endsAt });
+      holds.push({ id: ticket.key, tenant: ticket.lane.tenant, allocation, endsAt, since: this.now });
       members[rank] = { host: name, allocation };
     }
     for (const [host, holds] of changed) {
@@ -87,7 +88,10 @@ export class Planner {
     const { lane } = ticket;
     const policy = this.policyOf(lane);
     const seats = seat(siteOf(this.hosts.free, lane.demand), policy);
-    if (!Array.isArray(seats)) return null;
+    if (!Array.isArray(seats)) {
+      backfill.passOver(ticket);
+      return null;
+    }
     const claims = backfill.claimsBefore(this.now + ticket.limitMs);
     const inTheWay = claims.find(({ reservation }) =>
       seats.some(({ host }) => reservation.booking.has(host)),
@@ -106,7 +110,7 @@ export class Planner {
     this.heldBack = new Map();
     this.fairShare.advance(now);
     const turns = this.takeTurns();
-    const backfill = new Backfill(this.hosts, this.reservations);
+    const backfill = new Backfill(this.hosts, this.reservations, now);
     const before = new Map<string, Host>();
     const starts: Start[] = [];
     try {
@@ -114,7 +118,6 @@ export class Planner {
         const { ticket, at, started } = cursor;
         const result = this.attempt(cursor, backfill);
         if (!Array.isArray(result)) {
-          backfill.passOver(ticket);
           turns.done(result, 0);
           continue;
         }

@@ -1,3 +1,4 @@
+import { fits } from "../placement/fit.ts";
 import { seat } from "../placement/gang.ts";
 import { Heap } from "../placement/heap.ts";
 import type { Host, Hosts } from "../placement/hosts.ts";
@@ -5,7 +6,12 @@ import { cached, compareText } from "../placement/lists.ts";
 import { allowsHost, type Demand, type Need } from "../placement/need.ts";
 import { pack } from "../placement/policy.ts";
 import { siteOf } from "../placement/site.ts";
-import { type Opening, openingOf, soonestFirst } from "./opening.ts";
+import { HOUR_MS } from "../units.ts";
+import type { Ticket } from "./backlog.ts";
+import { endOf, type Opening, openingOf, soonestFirst } from "./opening.ts";
+
+/** No job is taken for one that may never end before it has run this long. */
+const LEAST_LONG_RUN_MS = HOUR_MS;
 
 /** The members that each host is to take. */
 type Booking = Map<string, Need[]>;
@@ -15,8 +21,9 @@ export interface Reservation extends Opening {
   booking: Booking;
 }
 
-/** Books each member on the host that opens for it first. */
-function bookSoonest(hosts: Hosts, demand: Demand): Booking | null {
+/** Books each member on the host that opens for it first, passing over hosts that open after `by`. */
+function bookSoonest(hosts: readonly Host[], demand: Demand, by: number): Booking | null {
+  let latest = by;
   const booking: Booking = new Map();
   for (const { need, ranks } of demand.parts) {
     const openings = new Heap<{ host: Host; opening: Opening }>(
@@ -25,10 +32,13 @@ function bookSoonest(hosts: Hosts, demand: Demand): Booking | null {
     const offer = (host: Host) => {
       const booked = booking.get(host.name);
       if (booked && demand.distinctHosts) return;
+      if (!host.holds.some((hold) => endOf(hold) <= latest) && !fits(host.room, need)) return;
       const opening = openingOf(host, booked ? [...booked, need] : [need]);
-      if (opening) openings.push({ host, opening });
+      if (!opening || opening.at > latest) return;
+      openings.push({ host, opening });
+      if (demand.members === 1) latest = opening.at;
     };
-    for (const host of hosts.all()) if (host.closed === null && allowsHost(demand, host.name)) offer(host);
+    for (const host of hosts) offer(host);
     for (const _ of ranks) {
       const host = openings.pop()?.host;
       if (!host) return null;
@@ -48,12 +58,16 @@ function bookAnywhere(hosts: Hosts, demand: Demand): Booking | null {
   return booking;
 }
 
-function timed(hosts: Hosts, booking: Booking | null | undefined): Reservation | null {
+function timed(
+  hosts: Hosts,
+  booking: Booking | null | undefined,
+  usable: (host: Host) => boolean,
+): Reservation | null {
   if (!booking) return null;
   const reservation = { booking, at: Number.NEGATIVE_INFINITY, waitsFor: 0 };
   for (const [name, needs] of booking) {
     const host = hosts.get(name);
-    const opening = host?.closed === null ? openingOf(host, needs) : null;
+    const opening = host && usable(host) ? openingOf(host, needs) : null;
     if (!opening) return null;
     reservation.at = Math.max(reservation.at, opening.at);
     reservation.waitsFor += opening.waitsFor;
@@ -62,9 +76,38 @@ function timed(hosts: Hosts, booking: Booking | null | undefined): Reservation |
 }
 
 /** Keeps the last reservation unless another is better, so that hosts half drained for a job are not given up. */
-export function reserve(hosts: Hosts, demand: Demand, last: Reservation | undefined): Reservation | null {
-  const kept = timed(hosts, last?.booking);
-  const fresh = timed(hosts, bookSoonest(hosts, demand));
+function reserve(
+  hosts: Hosts,
+  demand: Demand,
+  last: Reservation | undefined,
+  passes: (host: Host) => boolean,
+): Reservation | null {
+  const usable = (host: Host) => host.closed === null && allowsHost(demand, host.name) && passes(host);
+  const kept = timed(hosts, last?.booking, usable);
+  const soonest = bookSoonest([...hosts.all()].filter(usable), demand, kept?.at ?? Number.POSITIVE_INFINITY);
+  const fresh = timed(hosts, soonest, usable);
   if (kept && (!fresh || soonestFirst(kept, fresh) <= 0)) return kept;
-  return fresh ?? timed(hosts, bookAnywhere(hosts, demand));
+  return fresh ?? (demand.parts.length > 1 ? timed(hosts, bookAnywhere(hosts, demand), usable) : null);
+}
+
+/**
+ * The ticket's reservation, and a second one if the first waits for a job that may never end: one with no
+ * time limit that has run for half of the ticket's wait. That bar rises, so in time only such jobs are over it.
+ */
+export function reservationsFor(
+  hosts: Hosts,
+  ticket: Ticket,
+  now: number,
+  last: readonly Reservation[],
+): Reservation[] {
+  const { demand } = ticket.lane;
+  const first = reserve(hosts, demand, last[0], () => true);
+  if (!first) return [];
+  const longRunMs = (now - ticket.submittedAt) / 2;
+  if (first.at < Number.POSITIVE_INFINITY || longRunMs < LEAST_LONG_RUN_MS) return [first];
+  const turnsOver = (host: Host | undefined) =>
+    !host?.holds.some(({ endsAt, since }) => endsAt === null && now - since > longRunMs);
+  if ([...first.booking.keys()].every((name) => turnsOver(hosts.get(name)))) return [first];
+  const second = reserve(hosts, demand, last[1], turnsOver);
+  return second ? [first, second] : [first];
 }

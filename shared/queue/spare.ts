@@ -5,7 +5,7 @@ import { makeRoom, overlap, type Room } from "../placement/room.ts";
 import { after, everyTake, type Take } from "../placement/take.ts";
 import type { Hold } from "../placement/types.ts";
 import { chargeFor } from "./fair-share.ts";
-import { endOf, holdsAll, takesIn } from "./opening.ts";
+import { holdsAll, roomAtTime, takesIn } from "./opening.ts";
 
 /** Beyond this many, trying each job's end alone costs more than it finds. */
 const MOST_HOLDS_TO_PRUNE = 16;
@@ -46,10 +46,7 @@ function roomAfterFewest(host: Host, order: readonly Hold[], needs: readonly Nee
 
 /** What a job that runs past `at` may take of the host without delaying the members booked on it. */
 export function spareRoom(host: Host, needs: readonly Need[], at: number): Room {
-  if (at < Number.POSITIVE_INFINITY) {
-    const staying = host.holds.filter((hold) => endOf(hold) > at);
-    return spareBeside(host.room, roomWith(host.hardware, staying), needs);
-  }
+  if (at < Number.POSITIVE_INFINITY) return spareBeside(host.room, roomAtTime(host, at), needs);
   // Nobody knows which jobs with no limit will end first, so both the oldest and the smallest are allowed for.
   const oldest = host.holds.filter((hold) => hold.endsAt === null);
   const smallest = oldest.toReversed().sort((a, b) => chargeFor(a.allocation) - chargeFor(b.allocation));

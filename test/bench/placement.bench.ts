@@ -1,12 +1,13 @@
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { execaSync } from "execa";
 import { clusterOf } from "../../infra/simulate/cluster.ts";
 import { runExperiment } from "../../infra/simulate/experiment.ts";
 import { seededRandom } from "../../infra/simulate/random.ts";
-import { readJobs, readNodes } from "../../infra/simulate/trace.ts";
 import { GiB, HOUR_MS } from "../../shared/units.ts";
 import { offer, TestPool } from "../support/pool.ts";
-import { dataDir } from "../support/requires.ts";
+import { dataDir, projectRoot } from "../support/requires.ts";
 import { syntheticTrace } from "../support/synthetic-trace.ts";
 
 const INFLATE = 1.3;
@@ -15,48 +16,70 @@ const PUBLISHED = {
   gpuspec33: { random: 86.46, "best-fit": 93.09, fgd: 94.55 },
 };
 
-const mean = (values) => values.reduce((a, b) => a + b) / values.length;
 const verdict = (met) => (met ? "met" : "MISSED");
 
-function measure(cluster, policy, seeds) {
-  const runs = Array.from({ length: seeds }, (_, n) => runExperiment(cluster, policy, INFLATE, n + 1));
-  return {
-    percent: mean(runs.map((run) => run.gpuAllocatedPercent)),
-    rate: Math.round(mean(runs.map((run) => run.offered)) / mean(runs.map((run) => run.cpuSeconds))),
-  };
+/** Through the built program, which is what users time. */
+function simulate(nodes, jobs, policies, seeds) {
+  const flags = [
+    "--nodes",
+    nodes,
+    "--jobs",
+    jobs,
+    "--inflate",
+    INFLATE,
+    "--policy",
+    policies,
+    "--seeds",
+    seeds,
+    "--json",
+  ];
+  const { stdout } = execaSync("node", [
+    join(projectRoot, "dist/berth.js"),
+    "simulate",
+    ...flags.map(String),
+  ]);
+  return JSON.parse(stdout);
 }
 
-function publicTrace() {
-  const text = (name) => readFileSync(join(dataDir, "gpu-trace", name), "utf8");
-  const nodes = readNodes(text("openb_node_list_gpu_node.csv"), "nodes");
-  const tenfold = (items) =>
-    items.flatMap((item) => Array.from({ length: 10 }, (_, n) => ({ ...item, name: `${item.name}.${n}` })));
+function tenfold(path, directory) {
+  const [header, ...rows] = readFileSync(path, "utf8").trim().split("\n");
+  const copy = join(directory, basename(path));
+  writeFileSync(
+    copy,
+    [header, ...rows.flatMap((row) => Array.from({ length: 10 }, (_, n) => `${n}-${row}`))].join("\n"),
+  );
+  return copy;
+}
+
+function publicTrace(directory) {
+  const nodes = join(dataDir, "gpu-trace/openb_node_list_gpu_node.csv");
   for (const [mix, published] of Object.entries(PUBLISHED)) {
-    const jobs = readJobs(text(`openb_pod_list_${mix}.csv`), mix);
-    const cluster = clusterOf(nodes, jobs);
-    console.log(`the ${mix} mix, ${nodes.length} hosts, 10 seeds`);
-    for (const [policy, figure] of Object.entries(published))
-      console.log(`  ${policy}: ${measure(cluster, policy, 10).percent.toFixed(2)}% (published ${figure})`);
-    const { percent, rate } = measure(cluster, "default", 10);
+    const jobs = join(dataDir, `gpu-trace/openb_pod_list_${mix}.csv`);
+    console.log(`the ${mix} mix, 10 seeds`);
+    const { gpuAllocatedPercent: percent, placementsPerSecond: rate } = simulate(nodes, jobs, "default", 10);
     console.log(
       `  default: ${percent.toFixed(2)}% (over ${published.fgd}: ${verdict(percent > published.fgd)}; aim of 96: ${verdict(percent >= 96)})`,
     );
     console.log(`  ${rate} placements a CPU second (at least 10000: ${verdict(rate >= 10_000)})`);
-    const ratio = rate / measure(clusterOf(tenfold(nodes), tenfold(jobs)), "default", 1).rate;
+    // One run at ten times the size places as many jobs as the ten above.
+    const large = simulate(tenfold(nodes, directory), tenfold(jobs, directory), "default", 1);
+    const ratio = rate / large.placementsPerSecond;
     console.log(
-      `  at ten times the hosts, ${ratio.toFixed(2)} times the cost (at most 2: ${verdict(ratio <= 2)})`,
+      `  at ten times the hosts: ${large.gpuAllocatedPercent.toFixed(2)}%, ${ratio.toFixed(2)} times the cost (at most 2: ${verdict(ratio <= 2)})`,
     );
+    for (const { policy, gpuAllocatedPercent } of simulate(nodes, jobs, Object.keys(published), 10).policies)
+      console.log(`  ${policy}: ${gpuAllocatedPercent.toFixed(2)}% (published ${published[policy]})`);
   }
 }
 
 function madeUpTraces() {
   console.log("made-up clusters and mixes, 1 seed: best-fit, fgd, default");
   for (let seed = 101; seed <= 112; seed++) {
-    const { nodes, jobs } = syntheticTrace(seed);
-    const figures = ["best-fit", "fgd", "default"].map((policy) =>
-      measure(clusterOf(nodes, jobs), policy, 1).percent.toFixed(2),
+    const { nodes, jobs } = syntheticTrace(seed, 400);
+    const runs = ["best-fit", "fgd", "default"].map((policy) =>
+      runExperiment(clusterOf(nodes, jobs), policy, INFLATE, 1),
     );
-    console.log(`  trace ${seed}: ${figures.join("  ")}`);
+    console.log(`  trace ${seed}: ${runs.map((run) => run.gpuAllocatedPercent.toFixed(2)).join("  ")}`);
   }
 }
 
@@ -109,8 +132,13 @@ function deepQueue(hostCount, pending) {
 }
 
 export default async function placement() {
-  if (existsSync(dataDir)) publicTrace();
-  else console.log(`skipping the public trace: no data in ${dataDir}`);
+  const directory = mkdtempSync(join(tmpdir(), "berth-bench-"));
+  try {
+    if (existsSync(dataDir)) publicTrace(directory);
+    else console.log(`skipping the public trace: no data in ${dataDir}`);
+  } finally {
+    rmSync(directory, { recursive: true });
+  }
   madeUpTraces();
   deepQueue(100, 100_000);
   deepQueue(5000, 10_000);

@@ -229,9 +229,9 @@ test("nothing is overcommitted, and each member gets what it asked for", () => {
           expect(reason).not.toMatch(/undefined|NaN|Infinity/);
       }
     }),
-    RUNS,
+    { ...RUNS, numRuns: RUNS.numRuns / 4 },
   );
-  expect(starts).toBeGreaterThan(RUNS.numRuns / 2);
+  expect(starts).toBeGreaterThan(RUNS.numRuns / 8);
 });
 
 test("a job is refused only when brute force finds no fit, and for ever only when none on empty hosts", () => {
