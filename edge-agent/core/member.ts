@@ -195,7 +195,7 @@ export class Member {
     return Math.min(leftMs, this.sample());
   }
 
-  /** Reports usage at doubling ages, then at the host's interval. Returns the time until the next. */
+  /** Reports usage at ages of 1, 4 and 16 s, then at the host's interval. Returns the time until the next. */
   private sample(): number {
     const { record } = this;
     const { machine, clock, settings } = record.host;
@@ -203,7 +203,7 @@ export class Member {
     const startedAt = record.state.startedAt ?? 0;
     const last = this.sampledAt ?? startedAt;
     const dueInMs =
-      last + Math.min(settings.usageMs, Math.max(FIRST_USAGE_MS, last - startedAt)) - clock.now();
+      last + Math.min(settings.usageMs, Math.max(FIRST_USAGE_MS, 3 * (last - startedAt))) - clock.now();
     if (dueInMs > 0) return dueInMs;
     // With no reading by this agent yet, the only known interval is the whole run.
     const known = { ...record.state.usage, ...(this.sampledAt === null && { cpuSeconds: null }) };

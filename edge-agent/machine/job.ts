@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { RunCommand } from "../../events/commands.ts";
 import type { Signal } from "../../events/names.ts";
-import { Usage } from "../../events/usage.ts";
+import type { Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
@@ -22,7 +22,7 @@ import type { JobDirectory, Placed } from "./job-directory.ts";
 import type { Site } from "./site.ts";
 
 const QUICKEST_POLL_MS = 50;
-const SLOWEST_POLL_MS = 1000;
+
 /** A spawn often fails because its asker is ending, whose exit status is the one that tells why. */
 const ASKER_FIRST_MS = 10_000;
 
@@ -142,7 +142,7 @@ export class Job {
   usage(): Usage {
     const own = this.enclosure.usage();
     const waitedFor = this.placed.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
-    return Usage.parse({ ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, ...this.gpuMeter.usage });
+    return { ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, cpuPercent: null, ...this.gpuMeter.usage };
   }
 
   async signal(signal: Signal, maybeSent = false): Promise<void> {
@@ -156,10 +156,10 @@ export class Job {
   }
 
   /** Looks at its output, its spawn requests and its launcher; less often while nothing happens. */
-  poll(now: number): void {
+  poll(now: number, slowestMs: number): void {
     if (now < this.pollAt || this.startedAt === null) return;
     const active = this.output.poll(now);
-    this.pollMs = active ? QUICKEST_POLL_MS : Math.min(1.5 * this.pollMs, SLOWEST_POLL_MS);
+    this.pollMs = active ? QUICKEST_POLL_MS : Math.min(1.5 * this.pollMs, slowestMs);
     this.pollAt = now + this.pollMs;
     this.askForSpawns(now);
     if (this.launcher !== "child" && !this.exit && this.exitOf()) this.site.events?.exited(this.key);

@@ -8,6 +8,7 @@ import type { MemberResult } from "../../events/reports.ts";
 import { Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
+import { SECOND_MS } from "../../shared/units.ts";
 import type { Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
 import { refetchSecrets } from "../launch/secrets.ts";
@@ -23,6 +24,8 @@ import type { Site } from "./site.ts";
 import { begin, spawnIn, writeEnvironmentFile } from "./starting.ts";
 
 const TICK_MS = 100;
+/** Over all quiet jobs, so that the cost of watching them does not grow with their number. */
+const QUIET_POLLS_A_SECOND = 200;
 
 /** The real kernel behind the core's `Machine` port. */
 export class LinuxMachine implements Machine {
@@ -192,9 +195,10 @@ export class LinuxMachine implements Machine {
 
   private tick(): void {
     const now = Date.now();
+    const slowestMs = Math.max(SECOND_MS, (SECOND_MS * this.jobs.size) / QUIET_POLLS_A_SECOND);
     const gpuHolders: Job[] = [];
     for (const job of this.jobs.values()) {
-      this.orWarn(job.key, () => job.poll(now));
+      this.orWarn(job.key, () => job.poll(now, slowestMs));
       if (job.allocation.gpus.length + job.allocation.mig.length > 0) gpuHolders.push(job);
     }
     if (gpuHolders.length > 0) this.site.survey.sampleGpus(gpuHolders).catch(this.warner("GPU jobs"));

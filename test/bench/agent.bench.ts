@@ -5,7 +5,9 @@ import { receipt, runCommand } from "../support/agent-commands.ts";
 import { AgentRig } from "../support/agent-rig.ts";
 import { cannotConfine } from "../support/cluster.ts";
 
-const WATCH_MS = Number(process.env.BERTH_BENCH_WATCH_MS ?? 30_000);
+/** Long enough to take in a heartbeat, a usage report and a look at the hardware. */
+const WATCH_MS = 60_000;
+const SETTLE_MS = 10_000;
 
 const mebibytes = (pid, file, field) =>
   Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/${file}`, "utf8"))[1]) /
@@ -69,7 +71,7 @@ async function manySleepers(rig, jobs = 500) {
   for (let at = 0; at < jobs; at += 50) {
     await Promise.all(ids.slice(at, at + 50).map((id) => rig.run(id, { command: ["sleep", "600"] })));
   }
-  await sleep(WATCH_MS / 3);
+  await sleep(SETTLE_MS);
   await watch(`${jobs} zero-CPU jobs`, pid, 120, 5);
   const launchers = listProcesses().filter(({ parentPid }) => parentPid === pid);
   const total = launchers.reduce((sum, launcher) => sum + mebibytes(launcher.pid, "smaps_rollup", "Pss"), 0);
@@ -83,11 +85,10 @@ export default async function bench() {
   try {
     await rig.up();
     rig.services.onReport = ({ phase, ref }) => phase === "ended" && rig.send(receipt(ref.jobId));
-    await sleep(1000);
-    await watch("idle, new", rig.process.pid, 60, 0.5);
+    show("new: resident", mebibytes(rig.process.pid, "status", "VmRSS"), "MiB", 60);
     await startLatency(rig);
     await throughput(rig);
-    await sleep(WATCH_MS / 3);
+    await sleep(SETTLE_MS);
     await watch("idle, after those jobs", rig.process.pid, 60, 0.5);
     await manySleepers(rig);
   } finally {

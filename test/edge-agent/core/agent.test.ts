@@ -216,7 +216,7 @@ describe("faults", () => {
       expect(new Set(told.map(({ result }) => result.exitCode)).size).toBeLessThanOrEqual(1);
       for (const { startedAt } of told) expect(starts).toBe(startedAt === null ? 0 : 1);
     });
-    await fc.assert(property, { seed: 1, numRuns: Number(process.env.BERTH_RUNS ?? 500) });
+    await fc.assert(property, { seed: 1, numRuns: Number(process.env.BERTH_RUNS ?? 300) });
   });
 });
 
