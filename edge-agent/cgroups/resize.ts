@@ -7,7 +7,7 @@ import type { HostFacts, Step } from "./controllers/controller.ts";
 import { hugepagesInUse } from "./controllers/hugetlb.ts";
 import { stepsFor } from "./controllers/index.ts";
 import { memoryInUse, V1_MEMORY_AND_SWAP } from "./controllers/memory.ts";
-import { numberIn, type Read, readerOf, readText } from "./files.ts";
+import { numberIn, type Paths, type Read, readerOf, readText, writeIfPresent } from "./files.ts";
 import type { CgroupVersion, Limits, UpdateResult } from "./types.ts";
 import { applySteps, type Target } from "./writer.ts";
 
@@ -67,17 +67,21 @@ function writeSlowly(path: string, value: string): Promise<void> {
 async function lowerMemoryMax(path: string, bytes: number): Promise<void> {
   const beside = (file: string) => path.replace(/max$/, file);
   const fits = () => (numberIn(readText(beside("current"))) ?? 0) <= bytes;
-  await writeSlowly(beside("high"), String(bytes));
   try {
-    // A job that is busy writing files refills its cache between the reclaim and the check.
+    // A job that is busy with files refills its cache at once, so aim a little low and try more than once.
     for (let tries = 0; !fits(); tries++) {
       if (tries === 5) throw Object.assign(new Error("memory is in use"), { code: "EBUSY" });
-      await writeSlowly(beside("high"), String(bytes));
+      await writeSlowly(beside("high"), String(Math.floor(bytes * 0.97)));
     }
     await writeSlowly(path, String(bytes));
   } finally {
     await writeSlowly(beside("high"), "max");
   }
+}
+
+/** An agent that died while lowering `memory.max` would leave the job throttled for good. */
+export function clearInterruptedResize(version: CgroupVersion, { memory }: Paths): void {
+  if (version === "v2" && memory) writeIfPresent(`${memory}/memory.high`, "max");
 }
 
 /** Changes a live cgroup's limits: all of them, or none. */

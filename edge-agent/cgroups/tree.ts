@@ -9,6 +9,7 @@ import { readHostFacts } from "./host-facts.ts";
 import { type Layout, readLayout } from "./layout.ts";
 import { Member, type Surroundings } from "./member.ts";
 import { inheritCpuset, makeCgroup, prepareTree } from "./prepare.ts";
+import { clearInterruptedResize } from "./resize.ts";
 import type { CgroupSettings } from "./settings.ts";
 import type { CgroupLocation, CgroupTree, CgroupVersion, Limits, MemberCgroup, OpenedTree } from "./types.ts";
 
@@ -128,6 +129,7 @@ class Tree implements CgroupTree {
       return null;
     const member = new Member(location, limits, this.surroundings);
     if (!member.exists()) return null;
+    clearInterruptedResize(location.version, location.paths);
     const tree = Object.fromEntries(
       Object.entries(location.paths).map(([name, path]) => [name, dirname(path)]),
     );

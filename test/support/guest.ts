@@ -1,9 +1,11 @@
 import { spawn } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { buildInitramfs, guestKernel, pathOf } from "./guest/image.ts";
+import { Relay } from "./guest/relay.ts";
 
 export { guestKernel, moduleFiles } from "./guest/image.ts";
 
@@ -46,7 +48,7 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, qemuA
  *
  * Options: `cgroups` ("v2" or "v1"); `programs` (names or paths, copied with their libraries); `files` and
  * `bundles` (guest path to host path; a bundle's source is compiled to one ES module); `modules` (kernel
- * modules to load); `packages` (from node_modules); `memoryMiB`; `qemuArgs`.
+ * modules to load); `memoryMiB`; `qemuArgs`.
  */
 export async function bootGuest(options = {}) {
   const directory = mkdtempSync(join(tmpdir(), "berth-guest-"));
@@ -72,13 +74,17 @@ export async function bootGuest(options = {}) {
   const consoleText = () => readFileSync(join(directory, "console"), "utf8");
   const failure = (what) => new Error(`${what}\n${complaints}\nconsole:\n${consoleText().slice(-4000)}`);
 
+  const send = (message) => qemu.stdin.write(`${JSON.stringify(message)}\n`);
+  const relay = new Relay(send);
   const waiting = new Map();
   const exited = new Promise((resolve) => qemu.on("close", resolve)).then(() => {
     for (const settle of waiting.values()) settle({ error: failure("the guest stopped").message });
   });
   createInterface({ input: qemu.stdout }).on("line", (line) => {
     const answer = JSON.parse(line);
-    waiting.get(answer.id)?.(answer);
+    if (answer.port) relay.carry(answer.stream, connect(answer.port, "127.0.0.1"));
+    else if (answer.stream) relay.receive(answer);
+    else waiting.get(answer.id)?.(answer);
   });
   const answerTo = (id, what) =>
     new Promise((resolve, reject) => {
@@ -97,7 +103,7 @@ export async function bootGuest(options = {}) {
   let lastId = 0;
   const ask = async (request) => {
     if (qemu.exitCode !== null || qemu.signalCode !== null) throw failure("the guest has stopped");
-    qemu.stdin.write(`${JSON.stringify({ id: ++lastId, ...request })}\n`);
+    send({ id: ++lastId, ...request });
     return answerTo(lastId, JSON.stringify(request).slice(0, 200));
   };
 
@@ -112,10 +118,13 @@ export async function bootGuest(options = {}) {
     },
     /** Calls an export of a bundle in the guest's resident Node, which spares seconds of start-up. */
     call: (module, name, ...args) => ask({ module, name, args }),
+    /** Makes a loopback port of this machine, such as a test cluster's, the same port in the guest. */
+    forward: (port) => ask({ port }),
     consoleText,
     async stop() {
       qemu.kill("SIGKILL");
       await exited;
+      relay.close();
       removeFiles();
     },
   };

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { directoriesOf } from "../../../edge-agent/cgroups/files.ts";
@@ -111,7 +111,10 @@ export const processScenarios = {
     const { pid } = await job.hold("touch", 1);
     const journalled = CgroupLocation.parse(JSON.parse(JSON.stringify(job.cgroup.location)));
     const moved = rig.open({ prefix: "berth_moved" });
+    const high = `${journalled.paths.memory}/memory.high`;
+    if (rig.version === "v2") writeFileSync(high, "8M");
     const adopted = moved.adopt(journalled, job.limits);
+    if (rig.version === "v2") assert.equal(readFileSync(high, "utf8"), "max\n");
     assert.deepEqual(moved.list(), [adopted]);
     moved.shareCpus(rig.cpus.slice(1, 2));
     assert.deepEqual(cpusOf(pid), rig.cpus.slice(1, 2));

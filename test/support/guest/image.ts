@@ -51,23 +51,6 @@ export function moduleFiles(names) {
   return [...new Set(names.flatMap(withNeeds))];
 }
 
-/** The directories of these npm packages and of all that they need, relative to the project. */
-function packageDirectories(names) {
-  const { packages } = JSON.parse(readFileSync(join(projectRoot, "package-lock.json"), "utf8"));
-  const found = new Set();
-  const visit = (name, from) => {
-    const path = [join(from, "node_modules", name), join("node_modules", name)].find(
-      (each) => each in packages,
-    );
-    if (!path || found.has(path) || !existsSync(join(projectRoot, path))) return;
-    found.add(path);
-    const { dependencies, optionalDependencies } = packages[path];
-    for (const each of Object.keys({ ...dependencies, ...optionalDependencies })) visit(each, path);
-  };
-  for (const name of names) visit(name, "");
-  return [...found];
-}
-
 export function bundle(entry, outfile) {
   return build({
     entryPoints: [entry],
@@ -85,10 +68,7 @@ export function bundle(entry, outfile) {
 }
 
 /** Writes the guest's whole file system into `directory`, and returns the path of the archive. */
-export async function buildInitramfs(
-  directory,
-  { programs = [], files = {}, bundles = {}, modules = [], packages = [] },
-) {
+export async function buildInitramfs(directory, { programs = [], files = {}, bundles = {}, modules = [] }) {
   const root = join(directory, "root");
   const add = (from, to) => cpSync(from, join(root, to), { recursive: true, dereference: true });
   const addLibraries = (path) => librariesOf(path).map((library) => add(library, library));
@@ -108,7 +88,8 @@ export async function buildInitramfs(
     );
     addLibraries(path);
   }
-  for (const path of packageDirectories(["koffi", ...packages])) add(join(projectRoot, path), path);
+  for (const name of ["koffi", "@koromix/koffi-linux-x64"])
+    add(join(projectRoot, "node_modules", name), `node_modules/${name}`);
   addLibraries(join(root, "node_modules/@koromix/koffi-linux-x64/linux_x64/koffi.node"));
   for (const [index, file] of moduleFiles([...MODULES, ...modules]).entries())
     add(file, `modules/${100 + index}.ko`);

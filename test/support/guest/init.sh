@@ -1,9 +1,9 @@
 #!/bin/busybox sh
 # The guest's first process. BERTH_* come from the kernel's command line.
 set -e
-export PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/busybox HOME=/root
-/bin/busybox mkdir -p /busybox /proc /sys /dev /tmp /run /root /home/alice /mnt /var/tmp
-/bin/busybox --install -s /busybox
+export PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin HOME=/root
+/bin/busybox mkdir -p /proc /sys /dev /tmp /run /root /home/alice /mnt /var/tmp
+/bin/busybox --install -s /usr/bin
 
 # Container runtimes cannot pivot_root away from the initramfs itself, but can from a bind mount of it.
 if [ "$1" != rooted ]; then
