@@ -83,6 +83,12 @@ describe("berth local", () => {
     expect(existsSync(cluster.home)).toBe(false);
   });
 
+  test("a home that cannot be made is a usage error", async () => {
+    const options = { env: { BERTH_HOME: "/proc/no/home" }, timeout: 45_000, killSignal: "SIGKILL" };
+    const { exitCode, stderr } = await cluster.spawn(["run", "--", "true"], options);
+    expect([exitCode, stderr]).toEqual([2, expect.stringContaining("set BERTH_HOME")]);
+  });
+
   test("leaves alone a home that names another cluster, or a newer format", async () => {
     const up = () => cluster.spawn(["local", "up", "--detach"]);
     const queues = "http://127.0.0.1:9/1/q";

@@ -8,6 +8,7 @@ import { InputError } from "../../../shared/input-error.ts";
 import { plural, quoted } from "../../../shared/text.ts";
 import { DAY_MS } from "../../../shared/units.ts";
 import { Duration } from "../../../shared/written-values.ts";
+import { runningProcess } from "../../local/daemons.ts";
 import { type HostFlags, settingsFrom } from "../../local/host-flags.ts";
 import { hostPaths, localHosts } from "../../local/hosts.ts";
 import {
@@ -74,7 +75,9 @@ export async function up(home: string, flags: UpFlags): Promise<void> {
   const { state, started } = await changeCluster(home, () =>
     start(home, { timing, primary: flags.host && settings }),
   );
-  const hosts = localHosts(home).map(({ name }) => name);
+  const hosts = localHosts(home)
+    .map(({ name }) => name)
+    .filter((name) => runningProcess(hostPaths(home, name).agent));
   const where = `at ${endpointAt(state.port)}, with ${hosts.length > 0 ? `${hosts.length > 1 ? "hosts" : "host"} ${hosts.join(", ")}` : "no host"}`;
   note(`the local cluster is ${started ? "up" : "already up"} ${where}`);
   if (started) await withStore(state, (store) => noteWarnings(store, hosts));
