@@ -92,7 +92,21 @@ export function concludeIfOver(job: JobRecord, now: number): void {
   callPool(job);
 }
 
+/** A stop that is under way can be given less time. The agent keeps the earlier of the two deadlines. */
+function hasten(job: JobRecord, graceMs: number): void {
+  if (job.tasks && job.verdict && graceMs < (job.verdict.graceMs ?? Infinity)) {
+    job.verdict = { ...job.verdict, graceMs };
+    callPool(job);
+  }
+  for (const member of liveMembers(job)) {
+    if (member.desired !== "stop" || graceMs >= (member.graceMs ?? Infinity)) continue;
+    member.graceMs = graceMs;
+    member.seq += 1;
+  }
+}
+
 export function cancel(job: JobRecord, reason: string, graceMs: number | null, now: number): void {
+  if (graceMs !== null && !isFinal(job.state)) hasten(job, graceMs);
   if (isFinal(job.state) || (job.verdict && isFinal(job.verdict.next))) return;
   const verdict: Verdict = { next: "CANCELLED", reason, member: null };
   if (job.members.length > 0) {
@@ -100,7 +114,7 @@ export function cancel(job: JobRecord, reason: string, graceMs: number | null, n
     // The pass knows whether a member's host is lost.
     callPool(job);
   } else if (job.tasks && job.tasks.active.length > 0) {
-    job.verdict = verdict;
+    job.verdict = graceMs === null ? verdict : { ...verdict, graceMs };
     callPool(job);
   } else {
     finish(job, "CANCELLED", reason, now);

@@ -33,7 +33,8 @@ async function tendArray(round: Round, array: JobRecord): Promise<void> {
     indexes.map((index) => ({
       ref: taskRef(array, index),
       orCreate: () => newTask(array, index, now),
-      change: (task) => (verdict ? cancel(task, "its array was cancelled", null, now) : undefined),
+      change: (task) =>
+        verdict ? cancel(task, "its array was cancelled", verdict.graceMs ?? null, now) : undefined,
     })),
   );
   const born = new Set(indexes);

@@ -54,6 +54,8 @@ export const Verdict = z.object({
   reason: z.string().nullable(),
   /** The member whose end decided it; null if the job was stopped from outside. */
   member: Count.nullable(),
+  /** For a cancelled array: its tasks' grace period, in place of their own. */
+  graceMs: Count.optional(),
 });
 export type Verdict = z.infer<typeof Verdict>;
 

@@ -32,6 +32,13 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     await cluster.up();
     client = BerthClient.connect({ home: cluster.home });
   });
+  // What a failed test leaves running would hold the CPUs of all after it.
+  afterEach(async () => {
+    await client.cancelAll(
+      (await client.jobs()).map(({ id }) => id),
+      { graceMs: 0 },
+    );
+  });
   afterAll(() => {
     client?.close();
     return cluster.destroy();
@@ -91,6 +98,16 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     expect(await client.status("stubborn")).toMatchObject({ state: "CANCELLED", exitCode: 137 });
   });
 
+  test("an array is cancelled with the grace period that is given", async () => {
+    const script = `trap '' TERM; echo yes > deaf; ${untilExists("never")}`;
+    const id = await client.submit(
+      job(script, { graceMs: 3_600_000, array: { ranges: [{ first: 1, last: 1 }] } }),
+    );
+    await cluster.written("deaf");
+    await cluster.berth("cancel", "--grace", "0", "--wait", id);
+    expect(await client.status(`${id}_1`)).toMatchObject({ state: "CANCELLED", exitCode: 137 });
+  });
+
   test("run cancels its job, quietly, when its reader has gone", async () => {
     const run = cluster.spawn(["run", "--id", "piped", "--shell", "--", "while echo y; do sleep 0.05; done"]);
     await printed(run.stdout)(/y/);
@@ -113,9 +130,9 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
   });
 
   test("a running job is shown, suspended, resumed, resized and signalled", async () => {
-    const script = `trap 'exit 5' USR1; echo > armed; ${untilExists("never")} # https://ana:hunter2@example.com`;
+    const script = `trap 'exit 5' USR1; echo yes > armed; ${untilExists("never")} # https://ana:hunter2@example.com`;
     const id = await client.submit(job(script, { name: "a\x1b[2Jb", resources: { memoryBytes: 64 * MiB } }));
-    await eventually("the trap", () => cluster.written("armed").then(() => true));
+    await cluster.written("armed");
     await reaches(id, "RUNNING");
     const [status, queue, hosts] = await Promise.all(
       [["status", id], ["queue"], ["hosts"]].map((args) => cluster.berth(...args)),
