@@ -47,6 +47,14 @@ export function logChunkKey(prefix: string, offset: number): string {
   return `${prefix}${String(offset).padStart(OFFSET_DIGITS, "0")}`;
 }
 
+/**
+ * An empty object that closes a stream whose last chunks were shipped after its member's result, which then
+ * gives no sizes. It sorts after every chunk.
+ */
+export function logEndKey(prefix: string, truncated: boolean): string {
+  return `${prefix}${truncated ? "cut" : "end"}`;
+}
+
 /** Null for any other key under the prefix: IAM's wildcards would let another host write such a one. */
 export function logChunkOffset(prefix: string, key: string): number | null {
   const digits = key.slice(prefix.length);

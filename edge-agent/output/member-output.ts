@@ -134,7 +134,10 @@ export class MemberOutput {
     } catch {
       // Without it, shipping lasts only as long as this agent.
     }
-    for (let waitMs = SECOND_MS; !(await this.ship()); waitMs = Math.min(2 * waitMs, MINUTE_MS / 2)) {
+    const markEnds = () => Promise.all(Object.values(this.streams).map((stream) => stream.markEnd()));
+    // The first call may join one that began before the member ended.
+    const done = async () => (await this.ship()) && (await this.ship()) && markEnds().catch(() => false);
+    for (let waitMs = SECOND_MS; !(await done()); waitMs = Math.min(2 * waitMs, MINUTE_MS / 2)) {
       await new Promise((resolve) => setTimeout(resolve, waitMs));
     }
     rmSync(marker, { force: true });

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readFileSync, readSync, statSync, writeFileSync } from "node:fs";
-import { logChunkKey } from "../../events/connection.ts";
+import { logChunkKey, logEndKey } from "../../events/connection.ts";
 import { MiB } from "../../shared/units.ts";
 import { masked, undecidedBytes } from "./masking.ts";
 
@@ -64,6 +64,11 @@ export class StreamShipper {
       const patterns = await secrets();
       await inTurn(() => this.ship(this.readChunk(patterns, ended)));
     }
+  }
+
+  /** Tells readers that no more will come. */
+  markEnd(): Promise<void> {
+    return this.put(logEndKey(this.prefix, this.truncated), Buffer.alloc(0));
   }
 
   /** Reads a margin on each side, since a secret may straddle two chunks. */

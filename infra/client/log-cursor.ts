@@ -1,4 +1,4 @@
-import { logChunkKey, logChunkOffset } from "../../events/connection.ts";
+import { logChunkKey, logChunkOffset, logEndKey } from "../../events/connection.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import type { Bucket } from "./link.ts";
 
@@ -13,6 +13,8 @@ export interface Piece {
 /** A place in one stream of one member. Each byte is read once, in order, however chunks are written again. */
 export class LogCursor {
   offset = 0;
+  /** Set once the mark of a stream that was shipped late has been seen. */
+  end: { truncated: boolean } | null = null;
   private lastChunk = 0;
   private listed: { key: string; start: number; end: number }[] = [];
 
@@ -24,7 +26,11 @@ export class LogCursor {
   /** Looks for new chunks, starting at the last one read, which may have grown. */
   async look(): Promise<void> {
     const after = this.lastChunk > 0 ? logChunkKey(this.prefix, this.lastChunk - 1) : undefined;
-    this.listed = (await this.bucket.list(this.prefix, after)).flatMap(({ key, bytes }) => {
+    const objects = await this.bucket.list(this.prefix, after);
+    for (const truncated of [false, true]) {
+      if (objects.some(({ key }) => key === logEndKey(this.prefix, truncated))) this.end = { truncated };
+    }
+    this.listed = objects.flatMap(({ key, bytes }) => {
       const start = logChunkOffset(this.prefix, key);
       return start === null ? [] : [{ key, start, end: start + bytes }];
     });

@@ -35,6 +35,8 @@ interface Source {
 }
 
 const STREAMS = ["stdout", "stderr"] as const;
+/** An agent tries a bucket that it could not reach at least every 30 seconds. */
+const LATE_OUTPUT_MS = 45_000;
 
 function hasUnread({ member, stream, cursor }: Source): boolean {
   const shipped = member.result?.output;
@@ -42,20 +44,20 @@ function hasUnread({ member, stream, cursor }: Source): boolean {
   return member.result !== null || !member.idle;
 }
 
+/** The member ended while the bucket was out of reach, and its host has yet to catch up. */
+function isLate({ member: { result, startedAt }, cursor }: Source): boolean {
+  return result?.output === null && startedAt !== null && cursor.end === null;
+}
+
 /** What the bucket lacks of a member that has ended. */
-function shortfall({ member, stream, cursor }: Source): string | null {
-  const { result, host } = member;
-  if (!result) return null;
-  if (!result.output) {
-    return member.startedAt === null
-      ? null
-      : `${host} could not ship all of the output; its own files have it`;
-  }
-  const missing = result.output[`${stream}Bytes`] - cursor.offset;
+function shortfall(source: Source): string | null {
+  const { member, stream, cursor } = source;
+  const shipped = member.result?.output;
+  if (isLate(source)) return `${member.host} has not shipped all of the output; its own files have it`;
+  const missing = (shipped?.[`${stream}Bytes`] ?? 0) - cursor.offset;
   if (missing > 0) return `the last ${plural(missing, "byte")} of ${stream} are not in the log bucket`;
-  return result.output.truncated
-    ? `the output passed the cap on what ${host} ships, and is cut short here`
-    : null;
+  const cut = (shipped ?? cursor.end)?.truncated;
+  return cut ? `the output passed the cap on what ${member.host} ships, and is cut short here` : null;
 }
 
 class JobOutput {
@@ -95,6 +97,13 @@ class JobOutput {
     }
   }
 
+  /** Whether a host that is still there owes output. */
+  expectsMore(): boolean {
+    return [...this.sources.values()].some(
+      (source) => isLate(source) && source.member.result?.cause !== "lost",
+    );
+  }
+
   shortfalls(): Set<string> {
     return new Set([...this.sources.values()].flatMap((source) => shortfall(source) ?? []));
   }
@@ -126,6 +135,7 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
   async function* outputOf(id: string, first: JobRecord | undefined): AsyncGenerator<LogChunk> {
     const output = new JobOutput(link, poller, options);
     let state: string | undefined;
+    let giveUpAt = Infinity;
     for (let job = first; ; job = await record(id)) {
       // A task that has not been taken yet has no item.
       const now = job ?? (await poller.call(() => statusOf(link, id)));
@@ -133,7 +143,9 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
       state = now.state;
       job ??= isFinal(now.state) ? await record(id) : undefined;
       if (job) yield* output.read(job);
-      if (!options.follow || isFinal(now.state)) break;
+      if (isFinal(now.state)) giveUpAt = Math.min(giveUpAt, Date.now() + LATE_OUTPUT_MS);
+      const over = isFinal(now.state) && (!output.expectsMore() || Date.now() > giveUpAt);
+      if (!options.follow || over) break;
       await poller.pause();
     }
     for (const message of output.shortfalls()) options.onNotice?.(message);

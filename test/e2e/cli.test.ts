@@ -253,6 +253,9 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     await cluster.killControlPlane();
     await outage(/does not answer/);
     cluster.touch("go");
+    await eventually("the agent to give up on the bucket", () =>
+      cluster.logs().includes("cannot ship output"),
+    );
     await cluster.up();
     expect(await logs).toMatchObject({ exitCode: 0, stdout: "before\nafter" });
     expect((await waiting).state).toBe("COMPLETED");
