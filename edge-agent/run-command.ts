@@ -7,6 +7,7 @@ import { decodeText } from "../shared/decode-text.ts";
 import { InputError, messageOf } from "../shared/input-error.ts";
 import { DAY_MS, SECOND_MS } from "../shared/units.ts";
 import { secretReader } from "./aws/secret-stores.ts";
+import { untilInterrupted } from "./aws/spot.ts";
 import { sqsLink } from "./aws/sqs-link.ts";
 import { openTree } from "./cgroups/index.ts";
 import type { OpenedTree } from "./cgroups/types.ts";
@@ -158,5 +159,7 @@ export async function runAgent(options: { config?: string }, version: string): P
   for (const signal of ["SIGTERM", "SIGINT"])
     process.once(signal, () => agent.close().then(() => leave(site)));
   await agent.start();
+  const { metadataUrl, interval } = config.spot;
+  if (metadataUrl !== null) void untilInterrupted(metadataUrl, interval, log).then((why) => agent.evict(why));
   log.info({ host: host.name, cgroups: cgroups.tree?.version ?? "none", version }, "the agent is ready");
 }

@@ -54,6 +54,7 @@ const targets: BuildOptions[] = [
     entryPoints: ["functions/lambda.ts"],
     outfile: "dist/functions/index.mjs",
   },
+  { ...common, entryPoints: ["functions/provider-lambda.ts"], outfile: "dist/provider/index.mjs" },
   {
     ...common,
     entryPoints: { index: "infra/index.ts", events: "events/index.ts" },

@@ -105,6 +105,10 @@ gpus:
   # exclude: []                # UUIDs or minor numbers
   # ignoreProcesses: []        # programs that do not keep jobs off a GPU, such as [Xorg]
 
+spot:
+  # metadataUrl: null          # http://169.254.169.254 on a spot instance, to watch for its interruption
+  # interval: 5s
+
 mpi:
   # mpirun: mpirun
   # options: []                # added to every launch

@@ -111,6 +111,14 @@ export const Settings = section({
   }).prefault({}),
   /** How often the hardware is looked at again. */
   discoveryInterval: Interval.default(MINUTE_MS),
+  spot: section({
+    /** EC2's metadata service, to watch for an interruption. Null watches nothing. */
+    metadataUrl: z
+      .url({ protocol: /^http$/, error: "must be an http address, which on EC2 is http://169.254.169.254" })
+      .nullable()
+      .default(null),
+    interval: Interval.default(5 * SECOND_MS),
+  }).prefault({}),
   mpi: section({ mpirun: Path.default("mpirun"), options: z.array(Text).max(256).default([]) }).prefault({}),
   container: section({ podman: Path.default("podman") }).prefault({}),
   condor: section({

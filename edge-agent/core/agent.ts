@@ -32,6 +32,7 @@ export class Agent {
   private readonly operations: Operations;
   /** Until every member has been looked for, none may act. */
   private resumed = false;
+  private eviction: HostDescription["drain"] = null;
   private description: HostDescription | null = null;
 
   constructor(
@@ -84,6 +85,12 @@ export class Agent {
   /** Writes out what was not urgent, before the process ends. Jobs run on. */
   async close(): Promise<void> {
     await this.host.journal.flush();
+  }
+
+  /** The host is about to be taken away. The control plane then moves the jobs that allow it. */
+  evict(reason: string): void {
+    this.eviction = { reason, evict: true };
+    this.register();
   }
 
   private async handle(command: Command): Promise<void> {
@@ -149,7 +156,12 @@ export class Agent {
   }
 
   private register(): void {
-    if (this.description) this.registration.update(this.description, this.host.health.drainReason);
+    const { description, eviction, host } = this;
+    if (description)
+      this.registration.update(
+        { ...description, drain: eviction ?? description.drain },
+        host.health.drainReason,
+      );
   }
 
   private async every(periodMs: number, task: () => unknown, firstMs = periodMs): Promise<never> {

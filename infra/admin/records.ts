@@ -4,6 +4,7 @@ import { PoolRecord, TenantRecord } from "../../functions/store/pool-records.ts"
 import { listingPrefix, type Store } from "../../functions/store/store.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { nearest, plural, quoted } from "../../shared/text.ts";
+import { requireNoInstances } from "./burst-settings.ts";
 
 export async function listTenants(store: Store): Promise<TenantRecord[]> {
   return (await store.tenants.within(["tenants"])).map(({ value }) => value);
@@ -45,7 +46,12 @@ export async function setTenant(store: Store, tenant: string, change: Partial<Te
 }
 
 export async function setPool(store: Store, pool: string, change: Partial<PoolRecord>): Promise<void> {
-  await store.pools.update(pool, (before) => PoolRecord.parse({ ...before, ...given(change), pool }));
+  await store.pools.update(pool, async (before) => {
+    const after = PoolRecord.parse({ ...before, ...given(change), pool });
+    if (before?.burst && before.burst.provider !== after.burst?.provider)
+      await requireNoInstances(store, pool);
+    return after;
+  });
 }
 
 export async function removeTenant(store: Store, tenant: string): Promise<void> {
@@ -63,6 +69,7 @@ export async function removeTenant(store: Store, tenant: string): Promise<void> 
 
 export async function removePool(store: Store, pool: string): Promise<void> {
   await requirePools(store, [pool]);
+  await requireNoInstances(store, pool);
   const hosts = (await store.hosts.within(shardsOf("hosts"))).filter(
     ({ value }) => value.pool === pool && value.removedAt === null,
   );

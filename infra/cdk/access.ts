@@ -40,7 +40,7 @@ export function callerTag(key: string): string {
 }
 
 /** `ForAllValues` alone is true of a request that lacks the key. */
-function allAmong(key: string, patterns: string[]) {
+export function allAmong(key: string, patterns: string[]) {
   return { "ForAllValues:StringLike": { [key]: patterns }, Null: { [key]: "false" } };
 }
 

@@ -20,6 +20,7 @@ import {
   TAGS,
 } from "../admin/names.ts";
 import { type Arns, callerTag, hostAccess, operatorAccess, schedulerAccess, tenantAccess } from "./access.ts";
+import { BurstPool, type BurstPoolProps } from "./burst-pool.ts";
 import { createHandler } from "./handlers.ts";
 import { type JobEventFilter, jobEventPattern, withDeadLetters } from "./job-events.ts";
 import { type AlarmSettings, Monitoring } from "./monitoring.ts";
@@ -62,7 +63,7 @@ export class BerthCluster extends Construct {
   readonly policies: Record<keyof typeof WILDCARDS, ManagedPolicy>;
   /** What a client's or an agent's cluster.json holds. */
   readonly connection: Connection;
-  private readonly arns: Arns;
+  readonly arns: Arns;
   private subscriptions = 0;
 
   constructor(scope: Construct, id: string, props: BerthClusterProps = {}) {
@@ -135,6 +136,11 @@ export class BerthCluster extends Construct {
       eventPattern: jobEventPattern(filter),
       targets: [withDeadLetters(target, this.queues.deadLetters.subscribers)],
     });
+  }
+
+  /** Lets a pool start and end EC2 instances. `berth pools set POOL --burst` takes the stack output that this adds. */
+  addBurstPool(props: BurstPoolProps): BurstPool {
+    return new BurstPool(this, `Burst-${props.pool}`, this, props);
   }
 
   private collectArns(prefixes: string[]): Arns {

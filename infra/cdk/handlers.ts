@@ -6,6 +6,7 @@ import { Architecture, Code, Function as Lambda, RecursiveLoop, Runtime } from "
 import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
 import type { HandlerName } from "../../events/routing.ts";
+import type { ProviderEnvironment } from "../../functions/burst/auto-scaling-provider.ts";
 import type { FunctionEnvironment } from "../../functions/environment.ts";
 import { packageRoot } from "../package-root.ts";
 
@@ -15,22 +16,23 @@ export const SIZES = {
   pass: { memoryMiB: 2048, timeoutSeconds: 60 },
   reports: { memoryMiB: 1024, timeoutSeconds: 30 },
   tick: { memoryMiB: 1024, timeoutSeconds: 55 },
-} satisfies Record<HandlerName, object>;
+  provider: { memoryMiB: 512, timeoutSeconds: 55 },
+} satisfies Record<HandlerName | "provider", object>;
 
 /** The bundle that Berth's own build made, so that synthesis needs no bundler. */
-function bundle(): Code {
-  const folder = join(packageRoot(), "dist/functions");
+function bundle(name: keyof typeof SIZES): Code {
+  const folder = join(packageRoot(), name === "provider" ? "dist/provider" : "dist/functions");
   if (!existsSync(folder))
     throw new Error(`${folder} does not exist; run "npm run build" in ${packageRoot()}`);
   return Code.fromAsset(folder);
 }
 
 export interface HandlerProps {
-  environment: FunctionEnvironment;
+  environment: FunctionEnvironment | ProviderEnvironment;
   statements: PolicyStatement[];
 }
 
-export function createHandler(parent: Construct, name: HandlerName, props: HandlerProps): Lambda {
+export function createHandler(parent: Construct, name: keyof typeof SIZES, props: HandlerProps): Lambda {
   const scope = new Construct(parent, name);
   const logGroup = new LogGroup(scope, "Log", {
     retention: RetentionDays.ONE_MONTH,
@@ -48,7 +50,7 @@ export function createHandler(parent: Construct, name: HandlerName, props: Handl
     description: `Berth ${name}`,
     runtime: Runtime.NODEJS_24_X,
     architecture: Architecture.ARM_64,
-    code: bundle(),
+    code: bundle(name),
     handler: `index.${name}`,
     memorySize: SIZES[name].memoryMiB,
     timeout: Duration.seconds(SIZES[name].timeoutSeconds),
@@ -57,6 +59,8 @@ export function createHandler(parent: Construct, name: HandlerName, props: Handl
     logGroup,
     // A pass with more to place sends itself a fact, and Lambda would cut that chain at 16 hops.
     ...(name === "pass" && { recursiveLoop: RecursiveLoop.ALLOW }),
+    // Auto Scaling has no conditional write, so two calls at once could leave the older size in place.
+    ...(name === "provider" && { reservedConcurrentExecutions: 1 }),
   });
   Validations.of(handler).acknowledge({
     id: "AwsSolutions-L1",

@@ -21,6 +21,8 @@ export const LocalHost = z.object({
   primary: z.boolean(),
   /** Whether `up` and `down` start and stop its agent. */
   managed: z.boolean(),
+  /** For one that the local provider started: what it has of this machine. */
+  instance: z.object({ group: z.string(), cpus: z.array(z.int()), memoryBytes: z.int() }).optional(),
   /** Agent settings, laid over those that the cluster chooses. */
   settings: z.record(z.string(), z.unknown()),
 });

@@ -119,6 +119,8 @@ async function startHosts(home: string, state: LocalState, store: Store, setting
   }
   await Promise.all(
     localHosts(home).map(async (host) => {
+      // Its pool enrols it, and the provider starts it at the next tick.
+      if (host.instance) return;
       const record = await store.hosts.get(host.name);
       if (record && record.value.removedAt !== null) return stopDaemon(hostPaths(home, host.name).agent);
       if (!record) await enrol(store, state, host.name, host.pool);

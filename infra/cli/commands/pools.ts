@@ -5,17 +5,24 @@ import type { Store } from "../../../functions/store/store.ts";
 import { formatDuration, parseDuration } from "../../../shared/units.ts";
 import { checked } from "../../admin/checked.ts";
 import { listPools, removePool, setPool } from "../../admin/records.ts";
+import { type BurstFlags, burstChange, showInstances } from "../burst.ts";
 import { withClient } from "../connect.ts";
 import { asOperator } from "../operator.ts";
 import { columns, printJson, printLines } from "../terminal.ts";
+import { describeCaps } from "../views/instances.ts";
 
 const readPools = () => withClient(({ link }) => listPools(link.store));
 const change = (work: (store: Store) => Promise<void>) =>
   asOperator("change pools", ({ link }) => work(link.store));
 
 function print(pools: PoolRecord[]): void {
-  const rows = pools.map(({ pool, policy, handOnAfterMs }) => [pool, policy, formatDuration(handOnAfterMs)]);
-  printLines(columns([["POOL", "POLICY", "HAND ON AFTER"], ...rows]));
+  const rows = pools.map(({ pool, policy, handOnAfterMs, burst }) => [
+    pool,
+    policy,
+    formatDuration(handOnAfterMs),
+    burst ? describeCaps(burst) : "-",
+  ]);
+  printLines(columns([["POOL", "POLICY", "HAND ON AFTER", "BURSTS TO"], ...rows]));
 }
 
 export function define(command: Command): void {
@@ -39,11 +46,31 @@ export function define(command: Command): void {
       "how long a job waits here before its next pool gets it",
       parseDuration,
     )
-    .action(async (name: string, flags: { policy?: PoolRecord["policy"]; handOnAfter?: number }) => {
-      const settings = { policy: flags.policy, handOnAfterMs: flags.handOnAfter };
-      await change((store) => setPool(store, checked("name", PoolName, name), settings));
-      print((await readPools()).filter(({ pool }) => pool === name));
-    });
+    .option("--burst <file>", "start and end instances as this YAML or JSON file says; - is stdin")
+    .option("--no-burst", "stop bursting, once the pool has no instances")
+    .option("--max-instances <count>", "change its cap on instances; 0 starts no more")
+    .option("--max-hourly-cost <amount>", "change its cap on their cost")
+    .action(
+      async (name: string, flags: BurstFlags & { policy?: PoolRecord["policy"]; handOnAfter?: number }) => {
+        const pool = checked("name", PoolName, name);
+        await asOperator("change pools", async (client) => {
+          const burst = await burstChange(client, pool, flags);
+          await setPool(client.link.store, pool, {
+            policy: flags.policy,
+            handOnAfterMs: flags.handOnAfter,
+            burst,
+          });
+        });
+        print((await readPools()).filter(({ pool }) => pool === name));
+      },
+    );
+
+  command
+    .command("instances")
+    .description("Show the instances of a pool that bursts")
+    .argument("<name>")
+    .option("--json", "print JSON")
+    .action(showInstances);
 
   command
     .command("remove")

@@ -1,9 +1,11 @@
+import { putEvents } from "../../../functions/aws/event-bus.ts";
 import { awsServices } from "../../../functions/aws/services.ts";
 import { createHandlers } from "../../../functions/handlers.ts";
 import type { Log } from "../../../functions/ports.ts";
 import type { Store } from "../../../functions/store/store.ts";
 import { SECOND_MS } from "../../../shared/units.ts";
-import { connectionAt, endpointAt, QUEUES, queueUrl } from "../names.ts";
+import { BUS, connectionAt, endpointAt, QUEUES, queueUrl } from "../names.ts";
+import { LocalProvider } from "../provider.ts";
 import type { BusEvent } from "../services/bus.ts";
 import { startServices } from "../services/embedded.ts";
 import { recording } from "../services/recording.ts";
@@ -29,7 +31,10 @@ export async function startControlPlane(
   log: Log,
   recordTo?: string,
 ): Promise<ControlPlane> {
-  const route = (event: BusEvent) => wiring.route(event);
+  const route = (event: BusEvent) => {
+    wiring.route(event);
+    provider.take(event);
+  };
   const { port, service, queues, store, close } = await startServices({
     ...state,
     home,
@@ -51,6 +56,14 @@ export async function startControlPlane(
     tickMs,
     // The tick judges silence only while it comes well within that time itself.
     quietTickMs: Math.min(10 * tickMs, timing.silentAfterMs / 5),
+    log,
+  });
+  const { events } = directClients(service, endpointAt(port));
+  const provider: LocalProvider = new LocalProvider({
+    home,
+    state: { ...state, port },
+    store,
+    answer: (source, event) => putEvents(events, { bus: BUS, source }, [event]),
     log,
   });
   wiring.start();

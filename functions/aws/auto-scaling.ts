@@ -1,0 +1,95 @@
+import {
+  type AutoScalingClient,
+  type AutoScalingGroup,
+  DescribeAutoScalingGroupsCommand,
+  DescribeScalingActivitiesCommand,
+  SetDesiredCapacityCommand,
+  SetInstanceProtectionCommand,
+  SuspendProcessesCommand,
+  TerminateInstanceInAutoScalingGroupCommand,
+  UpdateAutoScalingGroupCommand,
+} from "@aws-sdk/client-auto-scaling";
+import type { CapacityWanted } from "../../events/capacity.ts";
+import { batches, mapLimited } from "../../shared/batches.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { plural, shorten } from "../../shared/text.ts";
+import type { Provided } from "../burst/provider.ts";
+
+/** Each of these changes a group's size or picks instances to end. */
+const SUSPENDED = ["AZRebalance", "AlarmNotification", "ScheduledActions", "InstanceRefresh"];
+
+function living({ Instances = [] }: AutoScalingGroup) {
+  return Instances.flatMap(({ InstanceId, LifecycleState = "", ProtectedFromScaleIn }) =>
+    InstanceId && !/^(Terminat|Detach)/.test(LifecycleState)
+      ? [{ id: InstanceId, exposed: LifecycleState === "InService" && !ProtectedFromScaleIn }]
+      : [],
+  );
+}
+
+/** Sizes Auto Scaling groups. It must be their only writer of capacity. */
+export class AutoScalingGroups {
+  constructor(private readonly client: AutoScalingClient) {}
+
+  async provide({ group: name, release, instances: wanted, askedAt }: CapacityWanted): Promise<Provided> {
+    const before = await this.describe(name);
+    if (!before) return { instances: [], unavailable: `there is no Auto Scaling group ${name}` };
+    await this.guard(name, before);
+    const ending = living(before).filter(({ id }) => release.includes(id));
+    const end = (InstanceId: string) =>
+      new TerminateInstanceInAutoScalingGroupCommand({ InstanceId, ShouldDecrementDesiredCapacity: true });
+    await mapLimited(ending, ({ id }) => this.client.send(end(id)), 2);
+
+    const { MaxSize = 0, DesiredCapacity = 0 } = before;
+    // Below the number that stay, the group would choose one to end.
+    const desired = Math.max(Math.min(wanted, MaxSize), living(before).length - ending.length);
+    const resize = desired !== DesiredCapacity - ending.length;
+    if (resize)
+      await this.client.send(
+        new SetDesiredCapacityCommand({ AutoScalingGroupName: name, DesiredCapacity: desired }),
+      );
+    const after = (resize && (await this.describe(name))) || before;
+    const instances = living(after).flatMap(({ id }) => (release.includes(id) ? [] : id));
+    if (instances.length >= wanted || askedAt === null) return { instances, unavailable: null };
+    if (instances.length >= MaxSize)
+      return {
+        instances,
+        unavailable: `its Auto Scaling group holds at most ${plural(MaxSize, "instance")}`,
+      };
+    return { instances, unavailable: await this.failureSince(name, askedAt) };
+  }
+
+  private async describe(name: string): Promise<AutoScalingGroup | undefined> {
+    const command = new DescribeAutoScalingGroupsCommand({ AutoScalingGroupNames: [name] });
+    return (await this.client.send(command)).AutoScalingGroups?.[0];
+  }
+
+  /** CloudFormation cannot suspend a process, and a group may have been made or changed by hand. */
+  private async guard(AutoScalingGroupName: string, group: AutoScalingGroup): Promise<void> {
+    const { client } = this;
+    const suspended = (group.SuspendedProcesses ?? []).map(({ ProcessName }) => ProcessName);
+    if (SUSPENDED.some((name) => !suspended.includes(name)))
+      await client.send(new SuspendProcessesCommand({ AutoScalingGroupName, ScalingProcesses: SUSPENDED }));
+    if (!group.NewInstancesProtectedFromScaleIn || group.MinSize !== 0) {
+      const settings = { NewInstancesProtectedFromScaleIn: true, MinSize: 0 };
+      await client.send(new UpdateAutoScalingGroupCommand({ AutoScalingGroupName, ...settings }));
+    }
+    const exposed = living(group).flatMap(({ id, exposed }) => (exposed ? id : []));
+    for (const InstanceIds of batches(exposed, { count: 50 })) {
+      await client.send(
+        new SetInstanceProtectionCommand({ AutoScalingGroupName, InstanceIds, ProtectedFromScaleIn: true }),
+      );
+    }
+  }
+
+  /** A launch fails after the call that asked for it has succeeded, so only the group's history tells. */
+  private async failureSince(AutoScalingGroupName: string, since: number): Promise<string | null> {
+    const { Activities = [] } = await this.client.send(
+      new DescribeScalingActivitiesCommand({ AutoScalingGroupName, MaxRecords: 20 }),
+    );
+    const latest = Activities.filter(({ Description = "" }) => Description.startsWith("Launching"))
+      .filter(({ StartTime }) => Number(StartTime) >= since)
+      .toSorted((a, b) => Number(b.StartTime) - Number(a.StartTime))[0];
+    if (latest?.StatusCode !== "Failed" && latest?.StatusCode !== "Cancelled") return null;
+    return shorten(latest.StatusMessage ?? "Auto Scaling could not launch it", LIMITS.reasonLength);
+  }
+}

@@ -1,0 +1,123 @@
+import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
+import { totalmem } from "node:os";
+import { readProcFile } from "../../edge-agent/proc.ts";
+import { CapacityWanted, type InstanceShape } from "../../events/capacity.ts";
+import { PROVIDERS, providerPattern, providerSource } from "../../events/routing.ts";
+import { type Provided, serveCapacity } from "../../functions/burst/provider.ts";
+import type { Log } from "../../functions/ports.ts";
+import type { Store } from "../../functions/store/store.ts";
+import { formatIdList, parseIdList } from "../../shared/id-list.ts";
+import { sum } from "../../shared/placement/lists.ts";
+import { plural } from "../../shared/text.ts";
+import { formatSize } from "../../shared/units.ts";
+import { exactSize } from "../../shared/written-values.ts";
+import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
+import { hostPaths, type LocalHost, localHosts, writeHost } from "./hosts.ts";
+import { tryLock } from "./locks.ts";
+import type { BusEvent } from "./services/bus.ts";
+import { matches } from "./services/event-pattern.ts";
+import { type LocalState, pathsIn } from "./state.ts";
+
+function ownCpus(): number[] {
+  return parseIdList(
+    /^Cpus_allowed_list:\s*(\S+)/m.exec(readProcFile(process.pid, "status") ?? "")?.[1] ?? "0",
+  );
+}
+
+/** The CPUs for one more instance, or why there are none. The highest go first, to keep clear of other hosts. */
+function carve(home: string, shape: InstanceShape): number[] | string {
+  const others = localHosts(home).flatMap(({ instance }) => instance ?? []);
+  const free = ownCpus().filter((id) => !others.some(({ cpus }) => cpus.includes(id)));
+  const freeBytes = totalmem() - sum(others, ({ memoryBytes }) => memoryBytes);
+  if (shape.gpus > 0) return "the local provider gives out no GPUs";
+  if (shape.cpus > free.length) return `this machine has ${plural(free.length, "CPU")} left for instances`;
+  if (shape.memoryBytes > freeBytes) return `this machine has ${formatSize(freeBytes)} left for instances`;
+  return free.slice(-shape.cpus);
+}
+
+function newInstance({ pool, group, shape }: CapacityWanted, cpus: number[]): LocalHost {
+  const { memoryBytes, labels } = shape;
+  return {
+    version: 1,
+    name: `${group.slice(0, 100)}-${randomBytes(4).toString("hex")}`,
+    pool,
+    primary: false,
+    managed: false,
+    instance: { group, cpus, memoryBytes },
+    settings: {
+      host: { labels },
+      cpus: { offer: formatIdList(cpus) },
+      memory: { offer: exactSize(memoryBytes) },
+      gpus: { discover: false },
+    },
+  };
+}
+
+export interface ProviderParts {
+  home: string;
+  state: LocalState;
+  store: Store;
+  answer(source: string, event: { type: string; detail: unknown }): Promise<void>;
+  log: Log;
+}
+
+/** A provider whose instances are agents on this machine. */
+export class LocalProvider {
+  /** By pool and group. One notice stands for any number, as the table has the latest. */
+  private readonly waiting = new Map<string, CapacityWanted>();
+  private working = false;
+
+  constructor(private readonly parts: ProviderParts) {}
+
+  take(event: BusEvent): void {
+    if (!matches(providerPattern(PROVIDERS.local), event)) return;
+    const notice = CapacityWanted.safeParse(event.detail).data;
+    if (notice) this.waiting.set(`${notice.pool} ${notice.group}`, notice);
+    if (!this.working) void this.work();
+  }
+
+  private async work(): Promise<void> {
+    this.working = true;
+    for (const [key, notice] of this.waiting) {
+      this.waiting.delete(key);
+      await this.serve(notice).catch((err: unknown) => this.parts.log.error({ err }, "the provider failed"));
+    }
+    this.working = false;
+  }
+
+  private async serve(notice: CapacityWanted): Promise<void> {
+    const { home, store, answer } = this.parts;
+    // An agent started during `berth local down` would be left behind. The next tick asks again.
+    const unlock = tryLock(pathsIn(home).locks.change);
+    if (!unlock) return;
+    const event = await serveCapacity(store, notice, (wanted) => this.provide(wanted)).finally(unlock);
+    if (event) await answer(providerSource(notice.pool), event);
+  }
+
+  private async provide(wanted: CapacityWanted): Promise<Provided> {
+    const { home, state } = this.parts;
+    const members = () =>
+      localHosts(home).filter(
+        ({ pool, instance }) => pool === wanted.pool && instance?.group === wanted.group,
+      );
+    for (const { name } of members().filter(({ name }) => wanted.release.includes(name))) {
+      const { agent, directory } = hostPaths(home, name);
+      await stopDaemon(agent);
+      rmSync(directory, { recursive: true, force: true });
+    }
+    let unavailable: string | null = null;
+    while (unavailable === null && members().length < wanted.instances) {
+      const cpus = carve(home, wanted.shape);
+      if (typeof cpus === "string") unavailable = cpus;
+      else writeHost(home, state, newInstance(wanted, cpus));
+    }
+    for (const host of members()) {
+      const { agent, config } = hostPaths(home, host.name);
+      if (runningProcess(agent)) continue;
+      writeHost(home, state, host);
+      startDaemon(agent, [programPath("berth-agent"), "run", "--config", config]);
+    }
+    return { instances: members().map(({ name }) => name), unavailable };
+  }
+}
