@@ -115,7 +115,9 @@ class Draft {
       if (!host) throw new Error(`a member was seated on ${name}, which is not in the plan`);
       const others = host.holds.map((hold) => hold.allocation);
       const allocation = allocate(host.hardware, others, take);
-      this.hosts.put(withHolds(host, [...host.holds, { id, tenant: "", allocation, endsAt: null }]));
+      this.hosts.put(
+        withHolds(host, [...host.holds, { id, tenant: "", allocation, endsAt: null, since: 0 }]),
+      );
       return name;
     });
   }
