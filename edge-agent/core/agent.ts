@@ -5,7 +5,7 @@ import { messageOf } from "../../shared/input-error.ts";
 import { HOUR_MS, SECOND_MS } from "../../shared/units.ts";
 import { Health } from "./health.ts";
 import { Holdings } from "./holdings.ts";
-import { Inbox } from "./inbox.ts";
+import { Inbox, type Unreadable } from "./inbox.ts";
 import { Journal } from "./journal.ts";
 import { Member } from "./member.ts";
 import { type Host, MemberRecord } from "./member-record.ts";
@@ -93,7 +93,7 @@ export class Agent {
     this.register();
   }
 
-  private async handle(command: Command): Promise<void> {
+  private async handle(command: Command | Unreadable): Promise<void> {
     switch (command.type) {
       case "run":
       case "stop":
@@ -103,6 +103,8 @@ export class Agent {
         if (this.members.get(key)?.forget()) this.members.delete(key);
         return;
       }
+      case "unreadable":
+        return this.turnDown(command);
       case "describe":
         return this.registration.hello();
       case "operate":
@@ -124,6 +126,15 @@ export class Agent {
       memberKey(ref),
       reportOf({ ...state, ack: Math.max(state.ack, seq) }, settings.host, clock.now()),
     );
+  }
+
+  /** Left unanswered, the job would wait here for ever, though another host may be able to run it. */
+  private turnDown({ ref, seq, incarnation, fault }: Unreadable): void {
+    const { journal, machine } = this.host;
+    const isKnown = this.members.has(memberKey(ref)) || journal.tombstone(stateEntry(ref)) !== undefined;
+    if (isKnown || incarnation !== journal.incarnation) return;
+    const member = this.add(MemberState.parse({ ref, bootId: machine.bootId, ack: seq }), null);
+    member.refuse(`this host's agent cannot read the job (${fault}); upgrade the agent`);
   }
 
   private add(state: MemberState, command: RunCommand | null): Member {

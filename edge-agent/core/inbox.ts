@@ -1,4 +1,4 @@
-import { Command } from "../../events/commands.ts";
+import { Command, RunCommand } from "../../events/commands.ts";
 import { explain } from "../../events/explain.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { retryDelayMs } from "./outbox.ts";
@@ -8,13 +8,21 @@ import { parseLine } from "./tombstones.ts";
 /** Deletes wait this long, to share a call and to stay out of the way of the start they follow. */
 const DELETE_AFTER_MS = 100;
 
+const RunHead = RunCommand.pick({ type: true, ref: true, seq: true, incarnation: true });
+
+/** A `run` that this agent cannot make sense of, as from a newer control plane. */
+export interface Unreadable extends Pick<RunCommand, "ref" | "seq" | "incarnation"> {
+  type: "unreadable";
+  fault: string;
+}
+
 /** Reads the host's queue for ever. A message is deleted once `handle` has settled; none waits for another. */
 export class Inbox {
   private handled: string[] = [];
 
   constructor(
     private readonly ports: Pick<Ports, "link" | "clock" | "log">,
-    private readonly handle: (command: Command) => Promise<void>,
+    private readonly handle: (command: Command | Unreadable) => Promise<void>,
   ) {}
 
   async run(): Promise<never> {
@@ -34,10 +42,16 @@ export class Inbox {
 
   private async take({ body, handle }: Delivery): Promise<void> {
     const { clock, log } = this.ports;
-    const parsed = Command.safeParse(parseLine(body));
+    const value = parseLine(body);
+    const parsed = Command.safeParse(value);
     try {
       if (parsed.success) await this.handle(parsed.data);
-      else log.warn({ fault: explain(parsed.error) }, "dropped a message that is not a command");
+      else {
+        const fault = explain(parsed.error);
+        log.warn({ fault }, "dropped a message that is not a command");
+        const run = RunHead.safeParse(value).data;
+        if (run) await this.handle({ ...run, type: "unreadable", fault });
+      }
     } catch (error) {
       log.warn({ error: messageOf(error) }, "could not take a command; it will come again");
       return;

@@ -81,6 +81,11 @@ export class Member {
     return this.acknowledge(command.seq, true);
   }
 
+  refuse(reason: string): void {
+    this.notStarted = { failure: "host", reason };
+    this.wake();
+  }
+
   /** The result is stored elsewhere, so a tombstone is enough. False if there is no result yet. */
   forget(): boolean {
     const { state, host } = this.record;

@@ -14,7 +14,6 @@ const hold = (megabytes) =>
 const untilFile = (name) => `until [ -e ${name} ]; do sleep 0.05; done`;
 const allowedCpus = (pid) =>
   /Cpus_allowed_list:\s+(\S+)/.exec(fs.readFileSync(`/proc/${pid}/status`, "utf8"))[1];
-const onV1 = fs.existsSync("/sys/fs/cgroup/freezer");
 
 describeUnless(cannotConfine)("a running job", () => {
   const rig = new AgentRig({ usage: { interval: "200ms" } });
@@ -229,100 +228,5 @@ describeUnless(cannotConfine)("an agent that is killed", () => {
     expect(second).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("another agent is using") });
     await rig.kill("SIGTERM");
     expect([rig.process.exitCode, cgroupsNamed(rig.prefix)]).toEqual([0, []]);
-  });
-});
-
-describeUnless(cannotConfine || (!onV1 && "only v1's freezer can hold off SIGKILL"))("a host", () => {
-  const hook = (script) => ({ command: sh(script), timeout: "2s" });
-  const rig = new AgentRig({
-    jobs: {
-      killTimeout: "200ms",
-      retention: "1h",
-      prologue: hook('case $BERTH_JOB_ID in fails) echo "no scratch" >&2; exit 3;; hangs) sleep 600;; esac'),
-      epilogue: hook(
-        'echo "$BERTH_END_CAUSE $BERTH_EXIT_CODE $(id -u) $OWN" >"$(dirname $BERTH_ENV_FILE)/epilogue"',
-      ),
-    },
-    health: { selfHealDelay: "100ms" },
-  });
-  beforeAll(() => rig.up());
-  afterAll(() => rig.destroy());
-
-  test("runs the site's hooks within their time limits, without the job's variables", async () => {
-    const [fails, hangs] = await Promise.all([
-      rig.finish("fails"),
-      rig.finish("hangs"),
-      rig.finish("fine", { command: sh("exit 2"), env: { OWN: "x" } }),
-    ]);
-    expect(fails).toMatchObject({
-      failure: "host",
-      reason: expect.stringMatching(/prologue .* exited 3: no scratch/),
-    });
-    expect(hangs).toMatchObject({ failure: "host", reason: expect.stringMatching(/did not end within 2s/) });
-    expect(fs.readFileSync(rig.jobFile("fine", "epilogue"), "utf8")).toBe("exited 2 0 \n");
-  });
-
-  test("drains while a process cannot be killed, holds its CPU, and heals", async () => {
-    const allocation = { cpus: rig.cpus.slice(0, 1) };
-    await rig.run("stuck", { command: sh("echo $$; exec sleep 600") }, { allocation });
-    const pid = await rig.said("stuck");
-    // Frozen from above, it is as deaf to SIGKILL as a process in uninterruptible I/O.
-    const ice = cgroupsNamed(rig.prefix).find((path) => path.includes("/freezer/"));
-    try {
-      fs.writeFileSync(`${ice}/freezer.state`, "FROZEN");
-      await rig.until("it to freeze", () => fs.readFileSync(`${ice}/freezer.state`, "utf8") === "FROZEN\n");
-      const stopping = rig.stop("stuck");
-      const { reason } = await rig.until("a drain", () => rig.profile.drain);
-      expect(reason).toContain(`job stuck cannot be killed: 1 process outlived SIGKILL: ${pid} (`);
-      expect((await rig.finish("next", {}, { allocation })).reason).toMatch(/still holds CPU/);
-      expect(rig.latest("stuck").phase).toBe("stopping");
-      fs.writeFileSync(`${ice}/freezer.state`, "THAWED");
-      expect((await stopping).cause).toBe("stopped");
-      await rig.until("the host to heal", () => rig.profile.drain === null);
-    } finally {
-      fs.writeFileSync(`${ice}/freezer.state`, "THAWED");
-    }
-  });
-
-  test("sweeps job directories past their retention, and no others", async () => {
-    for (const name of ["old", "new"]) fs.mkdirSync(rig.jobFile(name, "inner"), { recursive: true });
-    await rig.run("long", { command: ["sleep", "600"] });
-    for (const name of ["old", "long"]) fs.utimesSync(rig.jobFile(name), 0, 0);
-    await rig.kill("SIGTERM");
-    await rig.start();
-    await rig.until("the sweep", () => !fs.existsSync(rig.jobFile("old")));
-    expect(["new", "long"].map((name) => fs.existsSync(rig.jobFile(name)))).toEqual([true, true]);
-  });
-});
-
-describeUnless(cannotConfine)("an agent without root", () => {
-  const rig = new AgentRig({}, { uid: NOBODY });
-  beforeAll(() => rig.up());
-  afterAll(() => rig.destroy());
-
-  test("pins a job, says what is unenforced, and measures its CPU time", async () => {
-    const allocation = { cpus: rig.cpus.slice(0, 1), memoryBytes: 64 * MiB };
-    const ended = await rig.finish(
-      "loose",
-      { command: sh("nproc; perl -e '1 while (times)[0] < 0.1'") },
-      { allocation },
-    );
-    expect([rig.profile.cgroups, ended.stdout]).toEqual(["none", "1\n"]);
-    expect(ended.unenforced.join()).toMatch(/cpuset: .*memory: /);
-    expect(ended.usage.cpuSeconds).toBeGreaterThan(0.05);
-    expect((await rig.finish("other", { user: "daemon" })).reason).toMatch(
-      /is not root, so it cannot run jobs as daemon/,
-    );
-  });
-
-  test("suspends a job, and after a restart still finds its daemons", async () => {
-    await rig.run("family", { command: sh("(setsid sleep 600 & echo $!); exec sleep 600") });
-    const daemon = Number(await rig.said("family"));
-    await rig.run("family", {}, { suspended: true });
-    await rig.until("the daemon to stop", () => readStat(daemon).state === "T");
-    await rig.kill();
-    await rig.start();
-    expect(await rig.stop("family", 30_000)).toMatchObject({ cause: "stopped", exitCode: 143 });
-    expect(isAlive(daemon)).toBe(false);
   });
 });

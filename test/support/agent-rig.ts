@@ -13,14 +13,18 @@ import { agentProgram, cgroupsNamed, eventually } from "./cluster.ts";
 export const NOBODY = 65_534;
 export const sh = (script, ...args) => ["sh", "-c", script, "sh", ...args];
 
-/** The built agent on this kernel, with the test in the control plane's place. `uid` runs it without root. */
+/**
+ * The built agent on this kernel, with the test in the control plane's place. `uid` runs it without root;
+ * `wrapper` is a command that ends by executing the agent.
+ */
 export class AgentRig {
   services = new AgentServices();
   prefix = `berth-rig-${randomBytes(4).toString("hex")}`;
   log = "";
   #sent = new Map();
 
-  constructor(settings = {}, { uid } = {}) {
+  constructor(settings = {}, { uid, wrapper = [] } = {}) {
+    this.wrapper = wrapper;
     this.settings = settings;
     this.uid = uid;
   }
@@ -51,7 +55,15 @@ export class AgentRig {
     const base = { host: { name: "node1" }, stateDir: "state", cgroups: { prefix: this.prefix } };
     fs.writeFileSync(this.config, JSON.stringify({ ...base, gpus: { discover: false }, ...settings }));
     const seen = this.services.reports.length;
-    this.process = spawn(process.execPath, [this.program, "run", "--config", this.config], {
+    const [program, ...args] = [
+      ...this.wrapper,
+      process.execPath,
+      this.program,
+      "run",
+      "--config",
+      this.config,
+    ];
+    this.process = spawn(program, args, {
       cwd: this.root,
       env: { PATH: process.env.PATH, AWS_EC2_METADATA_DISABLED: "true" },
       stdio: ["ignore", "ignore", "pipe"],

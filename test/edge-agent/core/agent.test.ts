@@ -76,6 +76,17 @@ describe("commands", () => {
     expect(world.latest("a").phase).toBe("running");
   });
 
+  test("from a newer control plane send the job elsewhere, and leave a running one alone", async () => {
+    const newer = (id) => ({ ...runCommand(id, { seq: 2 }), spec: { ...runCommand(id).spec, novelty: 1 } });
+    await world.send(runCommand("old"), newer("old"), newer("new"));
+    await world.send(runCommand("new"));
+    expect(world.latest("new").result).toMatchObject({
+      failure: "host",
+      reason: expect.stringMatching(/spec.novelty.*upgrade/),
+    });
+    expect([world.latest("old").phase, machine.history]).toEqual(["running", ["old start"]]);
+  });
+
   test.each([
     [{ cpus: [0, 1] }, { cpus: [1] }, "CPU 1"],
     [{ gpus: [{ uuid: "G", milli: 600 }] }, { gpus: [{ uuid: "G", milli: 401 }] }, "GPU G"],
