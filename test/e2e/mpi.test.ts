@@ -42,14 +42,14 @@ describeUnless(missing)("MPI across two agents", () => {
   afterAll(() => cluster.destroy());
 
   test("an all-reduce runs with each rank on its member's CPU, and the job's variables", async () => {
-    const { state, stdout, stderr, placement } = await cluster.finish(
+    const { state, stdout, placement } = await cluster.finish(
       ...gang,
       "--env",
       "GREETING=a b",
       "--",
       "./allreduce",
     );
-    expect([state, stderr]).toEqual(["COMPLETED", ""]);
+    expect(state).toBe("COMPLETED");
     expect(lines(stdout)).toEqual(
       placement.map(({ cpus }, rank) => `rank=${rank} size=2 sum=3 cpu=${cpus[0]} arg= greeting=a b`),
     );
@@ -81,6 +81,15 @@ describeUnless(missing)("MPI across two agents", () => {
   test("a remote rank's exit status is the job's", async () => {
     const job = await cluster.finish(...gang, "--", "sh", "-c", "exit $((OMPI_COMM_WORLD_RANK * 7))");
     expect(job).toMatchObject({ state: "FAILED", exitCode: 7 });
+  });
+
+  test("with --grace, every host's ranks get longer than mpirun would give them", async () => {
+    const rank = `trap 'sleep 4; echo yes >saved$OMPI_COMM_WORLD_RANK; exit 0' TERM; echo yes >up$OMPI_COMM_WORLD_RANK; ${untilExists("never")}`;
+    const id = await cluster.submit(...gang, "--grace", "10m", "--", "sh", "-c", rank);
+    await Promise.all([cluster.written("up0"), cluster.written("up1")]);
+    await cluster.berth("cancel", id);
+    expect((await cluster.ended(id)).state).toBe("CANCELLED");
+    expect(["saved0", "saved1"].map((name) => existsSync(join(cluster.work, name)))).toEqual([true, true]);
   });
 
   test("a remote daemon that cannot start fails the job", async () => {

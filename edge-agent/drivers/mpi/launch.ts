@@ -1,7 +1,6 @@
 import type { Peer } from "../../../events/commands.ts";
 import { chunksOf, type JobSpec, type Mpi } from "../../../events/job-spec.ts";
 import { rankCounts, slotsOf } from "../../../shared/mpi-rules.ts";
-import { SECOND_MS } from "../../../shared/units.ts";
 
 /** mpirun knows members by these names and never resolves them, so two may share a host or an address. */
 export const MEMBER_PREFIX = "berth-member-";
@@ -49,13 +48,10 @@ function onOneMachine(peers: readonly Peer[]): boolean {
 /** As variables these are only defaults: the job's own variables and mpirun's options both override them. */
 export function defaultSettings(spec: JobSpec, peers: readonly Peer[]): Record<string, string> {
   const shared = chunksOf(spec).some(({ resources }) => resources.cpus === 0);
-  // mpirun waits this long before it passes TERM on to the ranks, and as long again before it kills them.
-  const stopStepSeconds = Math.max(1, Math.floor((spec.graceMs ?? 0) / SECOND_MS / 2) - 1);
   return {
     // The cgroup already confines the ranks, and mpirun assumes that like hosts offer the same CPU ids.
     OMPI_MCA_hwloc_base_binding_policy: "none",
     OMPI_MCA_rmaps_base_mapping_policy: "slot",
-    OMPI_MCA_odls_base_sigkill_timeout: `${stopStepSeconds}`,
     ...(shared && { OMPI_MCA_rmaps_base_oversubscribe: "1", OMPI_MCA_mpi_yield_when_idle: "1" }),
     ...(onOneMachine(peers) && { OMPI_MCA_oob_tcp_if_include: "lo", OMPI_MCA_btl_tcp_if_include: "lo" }),
   };

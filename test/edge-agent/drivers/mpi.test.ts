@@ -86,7 +86,10 @@ test("whatever a job writes, it asks for at most one process in each other membe
 describe("ending mpirun", () => {
   let job, child, heard;
   beforeEach(async () => {
-    job = { directory: mkdtempSync(join(tmpdir(), "berth-mpi-test-")), command: { ref: { member: 0 } } };
+    job = {
+      directory: mkdtempSync(join(tmpdir(), "berth-mpi-test-")),
+      command: { ref: { member: 0 }, spec: specOf({}) },
+    };
     const script =
       'for (const s of ["SIGTERM", "SIGINT", "SIGUSR2"]) process.on(s, () => console.log(s)); console.log(); setTimeout(() => {}, 60000)';
     child = spawn(process.execPath, ["-e", script]);
