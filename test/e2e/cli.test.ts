@@ -129,6 +129,11 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     await expect(client.submit(job("true", { pools: ["nowhere"] }))).rejects.toThrow(/no pool nowhere/);
   });
 
+  test("submit warns of a dependency that names no job", async () => {
+    const { exitCode, stderr } = await cluster.spawn(["submit", "--after", "once,tpyo", "--", "true"]);
+    expect([exitCode, stderr]).toEqual([0, "berth: there is no job tpyo yet; this one will wait for it"]);
+  });
+
   test("a running job is shown, suspended, resumed, resized and signalled", async () => {
     const script = `trap 'exit 5' USR1; echo yes > armed; ${untilExists("never")} # https://ana:hunter2@example.com`;
     const id = await client.submit(job(script, { name: "a\x1b[2Jb", resources: { memoryBytes: 64 * MiB } }));

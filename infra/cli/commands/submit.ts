@@ -1,6 +1,7 @@
 import type { Command } from "commander";
+import { mapLimited } from "../../../shared/batches.ts";
 import { defineJobFlags, type JobFlags, printDryRun } from "../job-flags.ts";
-import { printJson, printLines } from "../terminal.ts";
+import { note, printJson, printLines } from "../terminal.ts";
 
 const EXAMPLES = `
 Examples:
@@ -20,7 +21,13 @@ export function define(command: Command): void {
       const job = await readJob();
       if (dryRun) return printDryRun(job, json);
       const { withClient } = await import("../connect.ts");
-      const id = await withClient((client) => client.submit(job.spec, { id: job.id }));
+      const id = await withClient(async (client) => {
+        // Submits may come in any order, so the cluster cannot tell a mistyped id from an early one.
+        await mapLimited(job.spec.after, async ({ jobId }) => {
+          if (!(await client.spec(jobId))) note(`there is no job ${jobId} yet; this one will wait for it`);
+        });
+        return client.submit(job.spec, { id: job.id });
+      });
       if (json) printJson({ id });
       else printLines([id]);
     });
