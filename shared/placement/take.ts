@@ -119,18 +119,33 @@ function rotations(devices: readonly Device[]): (readonly Device[])[] {
   );
 }
 
+function smallestCores(room: Room, need: Need): NodeTake[] {
+  const cores = room.nodes.flatMap((node, at) => node.cores.map((size) => ({ at, size })));
+  const chosen = cores.sort((a, b) => a.size - b.size).slice(0, need.resources.cpus);
+  return room.nodes.map((_, at) => ({
+    at,
+    cpus: sum(chosen, (core) => Number(core.at === at)),
+    memoryBytes: 0,
+    hugepageBytes: 0,
+  }));
+}
+
 /** The takes that leave different things for other members: each node, and each sort of device first. */
 export function* everyTake(room: Room, need: Need): Generator<Take> {
   if (!fits(room, need)) return;
   const orders = (sort: DeviceSort) =>
     need.devices.some((want) => want.sort === sort) ? rotations(room[sort]) : [room[sort]];
-  const places = need.strict ? fittingNodes(room, need) : [chooseNodes(room, need)];
-  // The devices that other members leave may lie on any node.
-  if (!need.strict && need.devices.length > 0 && room.nodes.length > 1) places.push([...room.nodes.keys()]);
-  for (const nodes of places)
+  const places = (need.strict ? fittingNodes(room, need) : [chooseNodes(room, need)]).map((nodes) => ({
+    nodes,
+    kept: [] as NodeTake[],
+  }));
+  // The devices and cores that leave most for other members may lie on any node.
+  if (!need.strict && room.nodes.length > 1 && (need.devices.length > 0 || countsCores(need, room.layout)))
+    places.push({ nodes: [...room.nodes.keys()], kept: smallestCores(room, need) });
+  for (const { nodes, kept } of places)
     for (const gpus of orders("gpus"))
       for (const mig of orders("mig"))
-        for (const phis of orders("phis")) yield takeOn({ ...room, gpus, mig, phis }, need, nodes);
+        for (const phis of orders("phis")) yield takeOn({ ...room, gpus, mig, phis }, need, nodes, kept);
 }
 
 function nodeAfter(node: NodeRoom, taken: NodeTake, cores: boolean): NodeRoom {

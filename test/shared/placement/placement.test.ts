@@ -266,6 +266,20 @@ describe("hosts", () => {
     expect(members.map(({ allocation }) => allocation.cpus.length)).toEqual([2, 2, 2, 3, 3]);
   });
 
+  test("a gang that fits only if a member takes the small cores of two nodes is placed", () => {
+    const pool = on({ nodes: [{ cores: [1] }, { cores: [2, 1] }] });
+    const { members } = pool.place({
+      chunks: [
+        [1, { cpus: 2 }],
+        [1, { cpus: 2, cpuUnit: "core" }],
+      ],
+    });
+    expect(members.map(({ allocation }) => allocation.cpus)).toEqual([
+      [1, 2],
+      [0, 3],
+    ]);
+  });
+
   test("a gang of 1,024 is placed whole or says how far short it is", () => {
     const host = offer();
     const pool = new TestPool(Object.fromEntries(Array.from({ length: 1024 }, (_, n) => [`h${n}`, host])));
