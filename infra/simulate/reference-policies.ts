@@ -62,10 +62,12 @@ export function fgd(cluster: Cluster): Policy {
   const known = new WeakMap<Room, number>();
   const tieBreak = bestFit(cluster);
   return {
-    cost: (room, need, gpu) =>
-      fragmentation(after(room, takeFrom(room, need, gpu ? [gpu] : room.gpus))) -
-      cached(known, room, () => fragmentation(room)) +
-      TIE * tieBreak.cost(room, need, gpu),
+    cost(room, need, gpu) {
+      const next = after(room, takeFrom(room, need, gpu ? [gpu] : room.gpus));
+      const added = fragmentation(next) - cached(known, room, () => fragmentation(room));
+      // A whole score from 0 to 100, as Kubernetes has, leaves small differences to best fit.
+      return TIE * tieBreak.cost(room, need, gpu) - Math.floor(100 / (1 + Math.exp(added)));
+    },
     effort: Number.POSITIVE_INFINITY,
   };
 }
