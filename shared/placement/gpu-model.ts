@@ -27,7 +27,8 @@ export function namesModel(wanted: string, model: string): boolean {
 export function modelFilter(wanted: readonly string[]): (model: string) => boolean {
   if (wanted.length === 0) return () => true;
   const verdicts = new Map<string, boolean>();
-  const judge = (model: string) => cached(verdicts, model, () => wanted.some((name) => namesModel(name, model)));
+  const judge = (model: string) =>
+    cached(verdicts, model, () => wanted.some((name) => namesModel(name, model)));
   // It is asked for every device of every host costed, so the usual path makes no closure.
   return (model) => verdicts.get(model) ?? judge(model);
 }
