@@ -20,7 +20,7 @@ import { settle } from "./settle.ts";
 import { classKey, dealWithUnplaced, isOverdue } from "./unplaced.ts";
 
 const MOST_ROUNDS = 4;
-const MOST_HANDED_ON = 1000;
+const MOST_REVISITED = 1000;
 
 async function readInto(round: Round, keys: Iterable<string>): Promise<void> {
   const unread = [...new Set(keys)].filter((key) => !round.jobs.has(key));
@@ -75,8 +75,13 @@ async function runRound(control: Control, state: PoolState, keys: Iterable<strin
 }
 
 function timedWork(state: PoolState, now: number): string[] {
-  const overdue = [...state.pending].filter(([, row]) => isOverdue(state, row, now)).slice(0, MOST_HANDED_ON);
-  return [...doubtfulJobs(state, now), ...state.resuming, ...overdue.map(([key]) => key)];
+  // A job that keeps off some hosts is held if the others have gone meanwhile.
+  const due = [...state.pending].filter(([, row]) => row.retried || isOverdue(state, row, now));
+  return [
+    ...doubtfulJobs(state, now),
+    ...state.resuming,
+    ...due.slice(0, MOST_REVISITED).map(([key]) => key),
+  ];
 }
 
 /** Asks for instances or gives them up. Returns null if it had no cause to look, else the jobs that it cannot help. */
@@ -86,7 +91,7 @@ async function tendInstances(control: Control, state: PoolState, facts: readonly
   if (!settings || !(ticked || reports.length > 0 || !state.outlook)) return null;
   await burst(control, state, settings, { reports, ticked });
   const unserved = [...(state.outlook?.unserved ?? [])];
-  return unserved.filter((key) => state.pending.get(key)?.roams).slice(0, MOST_HANDED_ON);
+  return unserved.filter((key) => state.pending.get(key)?.roams).slice(0, MOST_REVISITED);
 }
 
 async function keepHouse(control: Control, state: PoolState): Promise<void> {

@@ -37,6 +37,7 @@ async function rowFor({ control, state }: Round, job: JobRecord): Promise<Pendin
     request,
     poolSince,
     roams,
+    retried: job.failedHosts.length > 0,
   };
 }
 

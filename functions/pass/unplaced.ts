@@ -54,7 +54,10 @@ export async function dealWithUnplaced(round: Round, waiting: ReadonlyMap<string
         callPool(job);
       });
     } else if (never && stored.value.failedHosts.length > 0) {
-      await change((job) => hold(job, `${job.reason}; no other host can take it`, now));
+      const tried = stored.value.failedHosts.join(", ");
+      await change((job) =>
+        hold(job, `${job.reason}; no host but ${tried}, where it failed, can take it`, now),
+      );
     } else if (stored.value.state === "PENDING") round.reasons.set(key, why.reason);
   });
 }

@@ -39,6 +39,8 @@ export const PendingRow = JobRef.extend({
   poolSince: Time,
   /** Whether it lists other pools. */
   roams: z.boolean(),
+  /** Whether it keeps off hosts on which it failed to start. */
+  retried: z.boolean().default(false),
 });
 export type PendingRow = z.infer<typeof PendingRow>;
 

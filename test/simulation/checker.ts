@@ -1,0 +1,209 @@
+import { memberKey } from "../../events/names.ts";
+import { allMembers, refOf } from "../../functions/jobs/owed.ts";
+import { spanning, totalBytes } from "../../shared/allocation.ts";
+import { isFinal } from "../../shared/job-state.ts";
+
+/** What is given out twice among these allocations on one host, or null. */
+function overlap(allocations, { topology }) {
+  const cpus = allocations.flatMap((allocation) => allocation.cpus);
+  if (new Set(cpus).size < cpus.length) return `CPUs ${cpus}`;
+  if (totalBytes(allocations.flatMap(({ memory }) => memory)) > topology.nodes[0].memoryBytes)
+    return "memory";
+  const shares = allocations.flatMap(({ gpus }) => gpus);
+  const milliOf = (gpu) => shares.reduce((sum, { uuid, milli }) => sum + (uuid === gpu.uuid ? milli : 0), 0);
+  return topology.gpus.find((gpu) => milliOf(gpu) > 1000)?.uuid ?? null;
+}
+
+/** Checks Berth's promises at each write to the table and each act of a kernel. It keeps the first one broken. */
+export class Checker {
+  failure = null;
+  hosts = new Map();
+  /** The latest of each job item, by job id. */
+  jobs = new Map();
+  /** Jobs whose own tenant has asked to cancel them, and signals asked for. */
+  cancelled = new Set();
+  signalsAsked = new Map();
+  removedHosts = new Set();
+  #ledgers = new Map();
+  #runs = new Map();
+  #stopped = new Set();
+  #events = new Map();
+
+  constructor(trace) {
+    this.trace = trace;
+  }
+
+  fail(message) {
+    this.failure ??= message;
+  }
+
+  #must(holds, message) {
+    if (!holds) this.fail(message);
+  }
+
+  written({ pk, sk, data, rev }, writer) {
+    if (sk === "ledger") {
+      const host = pk.split("#")[1];
+      this.#ledgers.set(host, JSON.parse(data).holds);
+      this.trace(writer, pk, () =>
+        this.#ledgers.get(host).map(({ id, allocation }) => `${id}:${allocation.cpus}`),
+      );
+      this.#checkHost(host);
+    } else if (sk === "job" && pk.startsWith("tenant#lab#")) {
+      const job = JSON.parse(data);
+      this.trace(writer, `job ${job.jobId}@${rev} ${job.state}`, () => ({
+        ticket: `${job.seen}/${job.ticket}`,
+        reason: job.reason,
+        members: allMembers(job).map(
+          (m) =>
+            `${m.attempt}.${m.index} ${m.host} ${m.desired} ${m.ack}/${m.seq} ${m.result?.cause ?? m.phase}`,
+        ),
+      }));
+      this.#checkJob(job, this.jobs.get(job.jobId));
+      this.jobs.set(job.jobId, job);
+      for (const host of new Set(allMembers(job).map(({ host }) => host))) this.#checkHost(host);
+    }
+  }
+
+  /** Promise 1, in the table. */
+  #checkHost(name) {
+    const live = [...this.jobs.values()].flatMap((job) =>
+      allMembers(job).flatMap((member) =>
+        member.host === name && !member.result ? [{ ...member, key: memberKey(refOf(job, member)) }] : [],
+      ),
+    );
+    const held = live.map(({ allocation, proposed, lent }) =>
+      lent ? { ...allocation, cpus: [] } : spanning(allocation, proposed ?? allocation),
+    );
+    const twice = overlap(held, this.hosts.get(name).description.offer);
+    this.#must(!twice, `promise 1: ${twice} on ${name} given to two of ${live.map(({ key }) => key)}`);
+    const missing = live.find(({ key }) => !this.#ledgers.get(name)?.some(({ id }) => id === key));
+    this.#must(!missing, `promise 1: ${missing?.key} is live but not on the ledger of ${name}`);
+  }
+
+  #checkJob(job, before) {
+    const { jobId, state, exitCode } = job;
+    for (const member of allMembers(job).filter(
+      ({ result, host }) => result && !this.removedHosts.has(host),
+    )) {
+      const key = memberKey(refOf(job, member));
+      const host = this.hosts.get(member.host);
+      const { cause, exitCode } = member.result;
+      this.#must(
+        !host.kernel.cgroups.get(key)?.running,
+        `promise 1: ${key} was given up while its cgroup has processes`,
+      );
+      if (cause === "lost")
+        this.#must(host.accidents > 0, `promise 3: ${key} was lost with no reboot or lost journal`);
+      else if (host.accidents === 0 || exitCode !== null) {
+        const truth = this.#runs.get(key)?.code ?? null;
+        this.#must(exitCode === truth, `promise 2: ${key} ended with ${truth}, not ${exitCode}`);
+      }
+      const hides =
+        member.startedAt !== null &&
+        host.accidents === 0 &&
+        member.unenforced.length < host.unenforced.length;
+      this.#must(!hides, `promise 5: ${key} does not say what was unenforced`);
+    }
+    if (before && isFinal(before.state)) {
+      this.#must(
+        state === before.state && exitCode === before.exitCode,
+        `promise 2: ${jobId} was ${before.state} and is now ${state}`,
+      );
+    } else if (isFinal(state) && !job.tasks) {
+      const codes = job.members
+        .filter(({ idle }) => !idle)
+        .map((member) => this.#runs.get(memberKey(refOf(job, member)))?.code);
+      this.#must(
+        state !== "COMPLETED" || codes.every((code) => code === 0),
+        `promise 2: ${jobId} is COMPLETED but exited with ${codes}`,
+      );
+      this.#must(
+        state !== "NODE_FAIL" || exitCode === null,
+        `promise 2: ${jobId} is NODE_FAIL with an exit status`,
+      );
+      const asked =
+        this.cancelled.has(jobId) ||
+        this.cancelled.has(jobId.split("_")[0]) ||
+        /waited for|deadline/.test(job.reason);
+      this.#must(
+        state !== "CANCELLED" || asked,
+        `promise 6: ${jobId} was cancelled, and its tenant never asked`,
+      );
+    }
+  }
+
+  published({ type, detail }) {
+    if (type !== "Job State Changed" || detail.tenant !== "lab") return;
+    const key = `${detail.id} ${detail.sequence}`;
+    this.#must(
+      (this.#events.get(key) ?? detail.state) === detail.state,
+      `event ${key} was published with two states`,
+    );
+    this.#events.set(key, detail.state);
+  }
+
+  acknowledged(command) {
+    if (command.type === "stop") this.#stopped.add(memberKey(command.ref));
+  }
+
+  started({ ref, spec, idle }, kernel) {
+    const key = memberKey(ref);
+    this.trace(kernel.host.name, `starts ${key}`);
+    this.#must(!this.#runs.has(key), `promise 2: ${key} started twice`);
+    this.#must(!this.#stopped.has(key), `promise 4: ${key} started after its stop`);
+    const earlier = [...this.#runs.values()].some(
+      (run) => !run.idle && run.ref.jobId === ref.jobId && run.ref.attempt !== ref.attempt,
+    );
+    this.#must(idle || spec.requeue || !earlier, `promise 2: ${ref.jobId} ran again without requeue`);
+    this.#runs.set(key, { ref, idle, timed: spec.timeLimitMs !== null, signals: 0 });
+    this.shared(kernel);
+  }
+
+  exited(key, code) {
+    this.trace("kernel", `${key} exits ${code}`);
+    this.#runs.get(key).code = code;
+  }
+
+  signalled(key) {
+    const run = this.#runs.get(key);
+    this.#must(!run || ++run.signals <= this.signalsAsked.get(run.ref.jobId), `${key} got a signal twice`);
+  }
+
+  /** Promise 3: an agent stops a job only when told to, at its time limit, or when it has lost its own record. */
+  stopping(key, host) {
+    const { ref, timed } = this.#runs.get(key);
+    const member = allMembers(this.jobs.get(ref.jobId)).find(
+      ({ attempt, index }) => attempt === ref.attempt && index === ref.member,
+    );
+    const isDue =
+      timed || host.accidents > 0 || this.removedHosts.has(host.name) || member?.desired === "stop";
+    this.#must(isDue, `promise 3: ${key} was stopped for no cause`);
+  }
+
+  /** Promise 1, in a kernel. */
+  shared({ cgroups, host }) {
+    const running = [...cgroups.values()].filter((cgroup) => cgroup.running);
+    const twice = overlap(
+      running.map(({ allocation, frozen }) => (frozen ? { ...allocation, cpus: [] } : allocation)),
+      host.description.offer,
+    );
+    this.#must(!twice, `promise 1: ${twice} on ${host.name} in use by two jobs`);
+  }
+
+  /** What has not ended yet, or null. */
+  unfinished() {
+    for (const { jobId, state, sequence, reason, due } of this.jobs.values()) {
+      if (!isFinal(state)) return `${jobId} is still ${state} (${reason})`;
+      if (due !== null) return `${jobId} is not settled`;
+      for (let n = 1; n <= sequence; n++)
+        if (!this.#events.has(`${jobId} ${n}`)) return `event ${n} of ${jobId} was never published`;
+    }
+    for (const [name, { kernel }] of this.hosts) {
+      if (this.#ledgers.get(name)?.length > 0) return `the ledger of ${name} is not empty`;
+      if (kernel.cgroups.size > 0 && !this.removedHosts.has(name))
+        return `${name} still has cgroups: ${[...kernel.cgroups.keys()]}`;
+    }
+    return null;
+  }
+}

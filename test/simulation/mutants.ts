@@ -1,0 +1,31 @@
+import { Journal } from "../../edge-agent/core/journal.ts";
+import { MemoryTable } from "../support/memory-table.ts";
+import { SimulatedDisk } from "./disk.ts";
+
+const { swap } = MemoryTable.prototype;
+
+/** Each takes away one safeguard, as a method and what replaces it. The simulation must notice. */
+export const MUTANTS = {
+  "the ledger's condition": [
+    MemoryTable.prototype,
+    "swap",
+    async function (row) {
+      if (row.sk !== "ledger") return swap.call(this, row);
+      this.store(row);
+      return true;
+    },
+  ],
+  "the journal's fsync": [SimulatedDisk.prototype, "sync", () => {}],
+  "the tombstone": [Journal.prototype, "tombstone", () => undefined],
+};
+
+export async function without(name, work) {
+  const [owner, method, replacement] = MUTANTS[name];
+  const original = owner[method];
+  owner[method] = replacement;
+  try {
+    return await work();
+  } finally {
+    owner[method] = original;
+  }
+}

@@ -1,0 +1,116 @@
+import { isFinal } from "../../shared/job-state.ts";
+import { GiB } from "../../shared/units.ts";
+
+/** Tenants and an operator, who ask for anything at any time. */
+export class Users {
+  #submitted = new Map();
+  #requests = 0;
+
+  constructor({ cloud, clock, dice, checker, trace }) {
+    Object.assign(this, { cloud, clock, dice, checker, trace });
+  }
+
+  #send(type, detail, source = "berth.tenant.lab") {
+    this.trace(source, type, { ...detail, spec: undefined });
+    const ordered = /Submit|Cancel/.test(type)
+      ? {}
+      : { requestId: `r${this.#requests++}`, requestedAt: this.clock.now() + this.#requests };
+    this.cloud.putEvent({ source, "detail-type": type, detail: { version: 1, ...ordered, ...detail } });
+  }
+
+  #spec() {
+    const { dice } = this;
+    const maybe = (probability, fields) => (dice.chance(probability) ? fields : {});
+    const earlier = [...this.#submitted.keys()];
+    const env = {
+      RUN_MS: String(dice.pick([1, 50, 2000, 5000, 12_000])),
+      EXIT: dice.pick(["0", "0", "0", "3", "137"]),
+      USES_BYTES: String(dice.pick([0, 0, 1.5 * GiB])),
+      ...maybe(0.3, { STUBBORN: "1" }),
+    };
+    return {
+      user: "lab",
+      command: ["program"],
+      env,
+      resources: {
+        cpus: dice.between(0, 2),
+        memoryBytes: dice.between(1, 3) * GiB,
+        gpus: dice.pick([0, 0, 0.5, 1]),
+      },
+      requeue: dice.chance(0.4),
+      pools: dice.pick([["default"], ["default"], ["default", "spare"]]),
+      ...maybe(0.25, { nodes: 2, launch: dice.pick(["all", "first"]) }),
+      ...maybe(0.15, { timeLimitMs: 4000 }),
+      ...maybe(0.15, { array: { ranges: [{ first: 1, last: 3 }], maxRunning: dice.pick([1, null]) } }),
+      ...maybe(earlier.length > 0 ? 0.2 : 0, {
+        after: [{ jobId: dice.pick(earlier), outcome: dice.pick(["ok", "any"]) }],
+      }),
+    };
+  }
+
+  submit() {
+    const jobId = `j${this.#submitted.size}`;
+    this.#submitted.set(jobId, this.#spec());
+    this.#send("Submit Job", { jobId, spec: this.#submitted.get(jobId) });
+  }
+
+  meddle() {
+    const { dice, checker } = this;
+    const active = [...checker.jobs.values()].filter(
+      ({ members, state }) => members.length > 0 && !isFinal(state),
+    );
+    const jobId =
+      active.length > 0 && dice.chance(0.7)
+        ? dice.pick(active).jobId
+        : `j${dice.between(0, this.#submitted.size)}${dice.pick(["", "", "", "_2"])}`;
+    const host = dice.pick([...checker.hosts.keys()]);
+    const plain = (type) => () => this.#send(type, { jobId });
+    const operate = (type, detail) => () => this.#send(type, { host, ...detail }, "berth.operator");
+    const acts = [
+      () => {
+        checker.cancelled.add(jobId);
+        this.#send("Cancel Job", { jobId });
+      },
+      () => {
+        checker.signalsAsked.set(jobId, (checker.signalsAsked.get(jobId) ?? 0) + 1);
+        this.#send("Signal Job", { jobId, signal: "USR1" });
+      },
+      () => this.#send("Cancel Job", { jobId, tenant: dice.pick(["lab", "rival"]) }, "berth.tenant.rival"),
+      () =>
+        this.#send("Change Job", {
+          jobId,
+          change: { cpus: dice.between(0, 2), memoryBytes: dice.between(1, 3) * GiB },
+        }),
+      () => this.#send("Change Job", { jobId, change: { cpus: dice.between(0, 2) } }),
+      ...["Suspend Job", "Suspend Job", "Resume Job", "Resume Job", "Hold Job", "Release Job"].map(plain),
+      operate("Drain Host", { deadline: dice.pick([null, this.clock.now() + 3000]) }),
+      operate("Undrain Host"),
+      () => {
+        if (!dice.chance(0.3)) return;
+        checker.removedHosts.add("a");
+        operate("Remove Host", { host: "a" })();
+      },
+    ];
+    dice.pick(acts)();
+  }
+
+  /** Undoes what only a person can: submits that were lost, holds, suspensions and drains. */
+  tidy() {
+    const { jobs, hosts, removedHosts } = this.checker;
+    for (const [jobId, spec] of this.#submitted)
+      if (!jobs.has(jobId)) this.#send("Submit Job", { jobId, spec });
+    for (const { jobId, state, members, resuming } of jobs.values()) {
+      if (state === "HELD") this.#send("Release Job", { jobId });
+      if (!isFinal(state) && !resuming && members.some(({ desired }) => desired === "suspend"))
+        this.#send("Resume Job", { jobId });
+    }
+    for (const host of hosts.keys()) {
+      const { drain } = JSON.parse(this.cloud.table.peek(this.cloud.store.hosts.key(host)).data);
+      if (drain && !removedHosts.has(host)) this.#send("Undrain Host", { host }, "berth.operator");
+    }
+  }
+
+  get allAccepted() {
+    return [...this.#submitted.keys()].every((jobId) => this.checker.jobs.has(jobId));
+  }
+}
