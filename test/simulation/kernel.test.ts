@@ -3,7 +3,7 @@ import { memberKey } from "../../events/names.ts";
 import { MiB } from "../../shared/units.ts";
 import { refOf, runCommand, stopCommand } from "../support/agent-commands.ts";
 import { AgentRig, sh } from "../support/agent-rig.ts";
-import { cgroupsMissing } from "../support/cluster.ts";
+import { cannotConfine } from "../support/cluster.ts";
 import { describeUnless } from "../support/requires.ts";
 import { VirtualClock } from "./clock.ts";
 import { Dice } from "./dice.ts";
@@ -118,4 +118,4 @@ function kernelContract(Rig) {
 }
 
 describe("the simulated kernel", () => kernelContract(SimulatedRig));
-describeUnless(cgroupsMissing)("this machine's kernel", () => kernelContract(AgentRig));
+describeUnless(cannotConfine)("this machine's kernel", () => kernelContract(AgentRig));
