@@ -114,9 +114,10 @@ export function takeFrom(room: Room, need: Need, gpus: readonly Device[] = room.
 function rotations(devices: readonly Device[]): (readonly Device[])[] {
   const sorts = [...new Set(devices.map(deviceKey))];
   if (sorts.length <= 1) return [devices];
-  return sorts.map((key) =>
+  const first = sorts.map((key) =>
     devices.toSorted((a, b) => Number(deviceKey(b) === key) - Number(deviceKey(a) === key)),
   );
+  return sorts.length === 2 ? first : [...first, ...first.map((order) => order.toReversed())];
 }
 
 function smallestCores(room: Room, need: Need): NodeTake[] {
@@ -130,7 +131,7 @@ function smallestCores(room: Room, need: Need): NodeTake[] {
   }));
 }
 
-/** The takes that leave different things for other members: each node, and each sort of device first. */
+/** The takes that leave different things for other members: each node, and each sort of device first and last. */
 export function* everyTake(room: Room, need: Need): Generator<Take> {
   if (!fits(room, need)) return;
   const orders = (sort: DeviceSort) =>

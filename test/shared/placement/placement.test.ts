@@ -280,6 +280,18 @@ describe("hosts", () => {
     ]);
   });
 
+  test("a gang that fits only if a member leaves the GPU that is near every node is placed", () => {
+    const pool = on({ nodes: [{ gib: 1 }, {}], gpus: [{}, { node: 0 }, { node: 0, model: "A10" }] });
+    const { members } = pool.place({
+      chunks: [
+        [1, { gpus: 1, memoryBytes: 2 * GiB }],
+        [1, { gpus: 2 }],
+      ],
+      ...strict,
+    });
+    expect(uuids(members[0].allocation)).toEqual(["GPU-0"]);
+  });
+
   test("a gang of 1,024 is placed whole or says how far short it is", () => {
     const host = offer();
     const pool = new TestPool(Object.fromEntries(Array.from({ length: 1024 }, (_, n) => [`h${n}`, host])));
