@@ -1,6 +1,6 @@
 import type { ClientRequest } from "node:http";
 import { BlockList, isIP, type Socket } from "node:net";
-import { connect } from "node:tls";
+import { checkServerIdentity, connect, type PeerCertificate } from "node:tls";
 import { HttpsProxyAgent } from "https-proxy-agent";
 import { InputError } from "../shared/input-error.ts";
 
@@ -53,7 +53,12 @@ class Tunnel extends HttpsProxyAgent<string> {
     request.once("proxyConnect", (answer: { statusCode: number }) => {
       status = answer.statusCode;
     });
-    const socket = await super.connect(request, options);
+    // The library does not tell TLS of a host that is an address, and TLS then checks for "localhost".
+    const checked = {
+      ...options,
+      checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(host, peer),
+    };
+    const socket = await super.connect(request, checked);
     if (status === 200) return socket;
     throw new Error(`the proxy at ${this.proxy.host} refused a tunnel to ${host} with status ${status}`);
   }

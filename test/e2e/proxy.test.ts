@@ -126,10 +126,8 @@ describe("HTTPS_PROXY and NO_PROXY", () => {
           "-c",
           'echo "proxy:$HTTPS_PROXY"',
         ];
-        expect(await start(nodes[node], [berthProgram, ...args], env())).toMatchObject({
-          exitCode: 0,
-          stdout: "proxy:",
-        });
+        const { exitCode, stdout, stderr } = await start(nodes[node], [berthProgram, ...args], env());
+        expect(exitCode === 0 ? stdout : stderr).toBe("proxy:");
       } finally {
         agent.kill();
         await agent;

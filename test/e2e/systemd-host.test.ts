@@ -32,7 +32,8 @@ describeUnless(systemdGuestMissing)("the .deb on a Debian host with systemd", ()
   const confinement = () =>
     guest.run(`pid=$(cat /tmp/job.pid); path=$(cut -d: -f3 /proc/$pid/cgroup); echo $path
       cd /sys/fs/cgroup$path; until [ -e memory.max ]; do cd ..; done; cat memory.max
-      grep Cpus_allowed_list /proc/$pid/status`);
+      grep Cpus_allowed_list /proc/$pid/status
+      sh -c "echo 0 > /sys/fs/cgroup$path/cgroup.procs; cat /dev/null; head -c 1 /dev/zero 2>/dev/null || echo filtered"`);
 
   beforeAll(async () => {
     const build = (release) =>
@@ -67,6 +68,7 @@ describeUnless(systemdGuestMissing)("the .deb on a Debian host with systemd", ()
         identity: { kind: "ec2" },
         role: { name: "unused" },
       });
+      await guest.run(`echo 'cgroups: {devices: {allow: ["c 1:3 rwm"]}}' > /etc/berth/agent.yaml`);
       await guest.run(script.join("\n"));
 
       const flags = ["--pool", "guest", "--user", "daemon", "--chdir", "/tmp", "--cpus", "1", "--mem", "64M"];
@@ -74,7 +76,9 @@ describeUnless(systemdGuestMissing)("the .deb on a Debian host with systemd", ()
       expect((await stateIs("RUNNING")).unenforced).toEqual([]);
       await until("the job's first line", () => guest.run("cat /tmp/job.runs 2>/dev/null || true"));
       cgroup = await confinement();
-      expect(cgroup).toMatch(/^\/system.slice\/berth-jobs.service\/.*\n67108864\nCpus_allowed_list:\s+\d$/);
+      expect(cgroup).toMatch(
+        /^\/system.slice\/berth-jobs.service\/.*\n67108864\nCpus_allowed_list:\s+\d\nfiltered$/,
+      );
     },
     SLOW_MS,
   );
@@ -82,13 +86,13 @@ describeUnless(systemdGuestMissing)("the .deb on a Debian host with systemd", ()
   test(
     "the job keeps its limits through a reload, an upgrade and a stop",
     async () => {
-      await guest.run("systemctl daemon-reload; echo '# edited' >> /etc/berth/agent.yaml");
+      await guest.run("systemctl daemon-reload");
       expect(await confinement()).toBe(cgroup);
 
       const before = await agentPid();
       await guest.run(`dpkg -i /root/${basename(second)}`);
       expect([before, "0"]).not.toContain(await agentPid());
-      expect(await guest.run("tail -n 1 /etc/berth/agent.yaml")).toBe("# edited");
+      expect(await guest.run("cat /etc/berth/agent.yaml")).toMatch(/^cgroups:/);
       await expect(guest.run("systemctl restart berth-jobs")).rejects.toThrow(/refused/i);
 
       await guest.run("systemctl stop berth-agent");

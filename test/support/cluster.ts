@@ -12,6 +12,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { hasExited, readStat } from "../../edge-agent/proc.ts";
+import { refusedOnAws } from "./cloud/recorded-calls.ts";
 import { projectRoot } from "./requires.ts";
 
 export const berthProgram = join(projectRoot, "dist/berth.js");
@@ -90,6 +91,11 @@ export class TestCluster {
     return join(this.root, "work");
   }
 
+  /** Every SDK call to the cluster, for `destroy` to hold to the deployed policies. Benchmarks record nothing. */
+  get recording() {
+    return process.env.JEST_WORKER_ID && join(this.root, "calls.jsonl");
+  }
+
   /** `cluster.json`: what an SDK client or `BerthClient` needs. */
   get config() {
     return JSON.parse(readFileSync(join(this.home, "cluster.json"), "utf8"));
@@ -104,7 +110,13 @@ export class TestCluster {
       stdin: "ignore",
       ...user,
       ...options,
-      env: { ...process.env, BERTH_HOME: this.home, ...env, ...options.env },
+      env: {
+        ...process.env,
+        BERTH_HOME: this.home,
+        BERTH_RECORD_CALLS: this.recording,
+        ...env,
+        ...options.env,
+      },
     });
   }
 
@@ -225,10 +237,18 @@ export class TestCluster {
     if (!this.#root) return;
     try {
       if (existsSync(join(this.home, "local/hosts"))) await this.#cancelJobs();
+      await this.#checkCalls();
     } finally {
       await this.spawn(["local", "down"]);
       rmSync(this.root, { recursive: true, force: true });
     }
+  }
+
+  async #checkCalls() {
+    if (!this.recording || !existsSync(this.recording)) return;
+    const refused = await refusedOnAws(this.recording);
+    if (refused.length > 0)
+      throw new Error(`calls that the CDK's policies would refuse:\n${refused.join("\n")}`);
   }
 
   async #cancelJobs() {
