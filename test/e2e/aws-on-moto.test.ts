@@ -43,6 +43,7 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
   beforeAll(async () => {
     root = mkdtempSync(join(tmpdir(), "berth-moto-"));
     await account.start(await readyTemplate());
+    account.addRole("admin", "operator", {}, [{ Effect: "Allow", Action: "*", Resource: "*" }]);
     account.addRole("operator", "operator");
     const inbox = { Effect: "Allow", Action: "sqs:*", Resource: arn("sqs", "physics-events") };
     account.addRole("physics", "tenant", { "berth:tenant": "physics" }, [inbox]);
@@ -59,9 +60,19 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
     rmSync(root, { recursive: true, force: true });
   }, SLOW_MS);
 
+  slow("berth deploy points the client at the cluster, and makes its first pool and tenant", async () => {
+    // The stack is in moto already, whose CloudFormation cannot load it, so the CDK's CLI only has to succeed.
+    const skipCdk = 'if (process.argv[1].endsWith("/cdk")) process.exit(0)';
+    const NODE_OPTIONS = `--import=data:text/javascript,${encodeURIComponent(skipCdk)}`;
+    const { stdout } = await runShell(blockWith("deploy", "berth deploy"), as("admin", { NODE_OPTIONS }));
+    expect(stdout).toContain(account.stack.deployment().policies.tenant);
+    expect(await berth("admin", "tenants", "--json")).toMatchObject([
+      { tenant: "physics", users: ["ada", "grace"] },
+    ]);
+  });
+
   slow("an operator connects and makes tenants and pools, and users connect", async () => {
     await berth("operator", "connect", "--operator", "--tenant", "physics");
-    await berth("operator", "pools", "set", "default");
     await berth("operator", "tenants", "set", "physics", "--users", user);
     const { stdout } = await runShell(blockWith("deploy", "berth pools set gpu"), as("operator"));
     expect(stdout).toMatch(/gpu +pack +5m.*chemistry +marie +default,gpu +2 +10.*physics/s);
@@ -125,7 +136,9 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
     expect(checks.filter(({ status }) => status === "fail")).toEqual([]);
     expect(await berth("physics", "hosts", "--json")).toMatchObject([{ host: "gpu-01", holds: null }]);
     // Ledgers, tenants, the tick and dead letters are for operators: these commands try them, and do without.
-    expect(new Set(refusals())).toEqual(new Set(["dynamodb:BatchGetItem", "dynamodb:GetItem", "sqs:GetQueueAttributes"]));
+    expect(new Set(refusals())).toEqual(
+      new Set(["dynamodb:BatchGetItem", "dynamodb:GetItem", "sqs:GetQueueAttributes"]),
+    );
   });
 
   slow("a tenant cannot read another's job or act as an operator, whatever its config says", async () => {

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { hostQueueSuffix } from "../../../events/connection.ts";
+import { TENANT_SOURCE_PREFIX } from "../../../events/routing.ts";
 import { hostQueuePrefix } from "../../../infra/admin/names.ts";
 import { HOST_QUEUE_PREFIX, LOG_BUCKET, QUEUES, TABLE } from "../../../infra/local/names.ts";
 import { allows } from "./iam.ts";
@@ -14,8 +15,9 @@ const LOCAL_NAMES = {
   ClusterQueuesReports: QUEUES.reports,
 };
 
-/** Making rules and subscribers' queues is for the account's administrator, whom a local operator also is. */
-function isAdministration({ action, resource }) {
+/** A local operator is also the account's administrator, who makes subscriptions and may speak as any tenant. */
+function isAdministration({ action, resource, context }) {
+  if (context?.["events:source"]?.[0].startsWith(TENANT_SOURCE_PREFIX)) return true;
   if (action.startsWith("events:")) return !["events:PutEvents", "events:DescribeEventBus"].includes(action);
   const ours = [...Object.values(QUEUES), HOST_QUEUE_PREFIX].some((name) => resource.includes(`:${name}`));
   return action.startsWith("sqs:") && !ours;
