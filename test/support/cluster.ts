@@ -13,6 +13,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { hasExited, readStat } from "../../edge-agent/proc.ts";
 import { refusedOnAws } from "./cloud/recorded-calls.ts";
+import { readyTemplate } from "./cloud/template.ts";
 import { projectRoot } from "./requires.ts";
 
 export const berthProgram = join(projectRoot, "dist/berth.js");
@@ -71,6 +72,7 @@ export class TestCluster {
   }
 
   #root;
+  #template;
   #upFlags = [];
 
   /** Made on first use, so that a skipped suite leaves nothing. */
@@ -135,6 +137,8 @@ export class TestCluster {
   /** Takes the flags of `berth local up`, and keeps them for a restart. An object among them is agent settings. */
   async up(...flags) {
     if (flags.length > 0) this.#upFlags = this.#withConfigFiles("machine", flags);
+    // Synthesised meanwhile, so that `destroy` need not wait for it.
+    if (this.recording) this.#template ??= readyTemplate().catch(() => {});
     await this.berth("local", "up", "--detach", ...this.#upFlags);
     return this;
   }
@@ -245,6 +249,7 @@ export class TestCluster {
   }
 
   async #checkCalls() {
+    await this.#template;
     if (!this.recording || !existsSync(this.recording)) return;
     const refused = await refusedOnAws(this.recording);
     if (refused.length > 0)

@@ -52,7 +52,9 @@ test.each([
 ])(
   "the CDK example in %s synthesises from the built package",
   async (page, text, wanted) => {
-    await runModule(blockWith(page, text), { env: { CDK_OUTDIR: join(folder, page) } });
+    await runModule(blockWith(page, text), {
+      env: { CDK_OUTDIR: join(folder, page), CDK_VALIDATION: "false" },
+    });
     expect(readFileSync(join(folder, page, "Batch.template.json"), "utf8")).toContain(wanted);
   },
   SLOW_MS,

@@ -18,7 +18,8 @@ export async function readyTemplate() {
     mkdirSync(cache, { recursive: true });
     const out = mkdtempSync(join(cache, "synth-"));
     try {
-      await execa(process.execPath, [app], { env: { CDK_OUTDIR: out } });
+      // The CDK's own check of the template takes longer than synthesis, and the construct's tests run it.
+      await execa(process.execPath, [app], { env: { CDK_OUTDIR: out, CDK_VALIDATION: "false" } });
       renameSync(join(out, "Berth-berth.template.json"), path);
     } finally {
       rmSync(out, { recursive: true, force: true });
