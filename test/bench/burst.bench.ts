@@ -139,16 +139,18 @@ function replay(jobs, offers, settings) {
   const byKey = new Map(jobs.map((job) => [job.key, job]));
   const poolSince = new Map();
   const waits = [];
+  const changed = new Set();
   let [running, arrived, now, tickAt] = [[], 0, 0, Infinity];
 
   const enter = (pool, key) => {
     pool.now = byKey.get(key).at;
     pool.submit(key, byKey.get(key).asked);
     poolSince.set(key, now);
+    changed.add(pool);
   };
   const place = (pool) => {
     pool.now = now;
-    for (const { key, members } of pool.pending.size > 0 ? pool.pass() : []) {
+    for (const { key, members } of changed.delete(pool) && pool.pending.size > 0 ? pool.pass() : []) {
       waits.push(now - byKey.get(key).at);
       running.push({ key, pool, host: members[0].host, endsAt: now + byKey.get(key).runMs });
     }
@@ -166,14 +168,16 @@ function replay(jobs, offers, settings) {
     if (now === Infinity) return { waits: waits.sort((a, b) => a - b), used: cloud?.used };
     for (const { key, pool, host } of running.filter(({ endsAt }) => endsAt <= now)) {
       pool.end(key);
+      changed.add(pool);
       if (pool !== own) cloud.hosts.get(host).idleSince = now;
     }
     running = running.filter(({ endsAt }) => endsAt > now);
     while (jobs[arrived]?.at <= now) enter(own, jobs[arrived++].key);
-    pools.forEach(place);
+    for (const pool of pools) place(pool);
     if (!cloud) continue;
     if (now === tickAt) {
       handOn(own, cloud.pool, [...own.pending.keys()]);
+      if (!cloud.settled) changed.add(cloud.pool);
       const unserved = cloud.tick(now, poolSince);
       place(cloud.pool);
       handOn(
@@ -231,10 +235,14 @@ export default async function burst() {
     rowOf(
       replay(jobs, offers, BurstSettings.parse({ provider: "bench", sender: "{host}", types, ...rules })),
     );
-  console.table({
-    "no bursting": rowOf(replay(jobs, offers, null)),
-    "cap 4": bursting({ maxInstances: 4 }),
-    "cap 100": bursting({ maxInstances: 100 }),
-    "cap 100, after 30m": bursting({ maxInstances: 100, afterMs: 30 * MINUTE_MS }),
-  });
+  const show = (name, row) =>
+    console.log(
+      `${name}: ${Object.entries(row)
+        .map((pair) => pair.join(" "))
+        .join(", ")}`,
+    );
+  show("cap 100", bursting({ maxInstances: 100 }));
+  show("cap 100, after 30m", bursting({ maxInstances: 100, afterMs: 30 * MINUTE_MS }));
+  show("cap 3", bursting({ maxInstances: 3 }));
+  show("no bursting", rowOf(replay(jobs, offers, null)));
 }
