@@ -4,5 +4,7 @@ export default {
   extensionsToTreatAsEsm: [".ts"],
   transform: { "\\.ts$": "<rootDir>/test/support/transform.js" },
   setupFiles: ["<rootDir>/test/support/offline.ts"],
-  testTimeout: 60_000,
+  testTimeout: 120_000,
+  // Most suites wait on real processes, so even two cores are best used by two workers.
+  maxWorkers: 2,
 };

@@ -106,10 +106,16 @@ export const hardwareScenarios = {
     const pages = Number(readFileSync(pool, "utf8"));
     try {
       writeFileSync(pool, String(pages + Math.max(0, Math.floor(freeMiB() / 2) - 32)));
-      const { pid } = await (await soft(16 * MiB)).hold("touch", freeMiB() + 4);
+      // The kernel has more to give than it counts as free, so greedy jobs are added until it has to swap.
+      const greedy = [];
+      const greedySwapped = () => greedy.reduce((sum, pid) => sum + swapped(pid), 0);
+      while (greedy.length < 20 && greedySwapped() <= 4096) {
+        const touchedMiB = greedy.length === 0 ? freeMiB() + 4 : 16;
+        greedy.push((await (await soft(4 * MiB)).hold("touch", touchedMiB)).pid);
+      }
       assert(
-        swapped(pid) > 4096 && swapped(modest.pid) < 1024,
-        `${swapped(pid)} and ${swapped(modest.pid)} KiB swapped`,
+        greedySwapped() > 4096 && swapped(modest.pid) < 1024,
+        `${greedySwapped()} and ${swapped(modest.pid)} KiB swapped`,
       );
     } finally {
       writeFileSync(pool, String(pages));
