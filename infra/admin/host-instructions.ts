@@ -73,10 +73,11 @@ export function hostInstructions(enrolment: Enrolment): string[] {
 }
 
 /** The same for a local cluster, whose connection holds the host's key. */
-export function localInstructions(host: string, connection: Connection): string[] {
+export function localInstructions(host: string, connection: Connection, user: string): string[] {
   const config = {
     host: { name: host },
     stateDir: "state",
+    users: [user],
     cgroups: { prefix: `berth-${hostQueueSuffix(host)}` },
   };
   return [

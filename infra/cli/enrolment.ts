@@ -1,3 +1,4 @@
+import { userInfo } from "node:os";
 import * as z from "zod";
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
 import { HostName, PoolName } from "../../events/names.ts";
@@ -41,7 +42,7 @@ function identityOf({ identity: kind = "ssm", trustAnchor, profile }: AddFlags):
 async function addLocal(host: string, pool: string, { json }: AddFlags): Promise<void> {
   const { enrolLocalHost } = await import("../local/lifecycle.ts");
   const connection = await enrolLocalHost(berthHome(), { host, pool });
-  const instructions = localInstructions(host, connection);
+  const instructions = localInstructions(host, connection, userInfo().username);
   note(`${host} is enrolled in pool ${pool}`);
   if (json) printJson({ host, pool, connection, instructions });
   else printLines(instructions);

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import * as z from "zod";
+import { InputError } from "../../../shared/input-error.ts";
 import { plural, shorten } from "../../../shared/text.ts";
 import { checked } from "../../admin/checked.ts";
 import { countDeadLetters } from "../../admin/dead-letters.ts";
@@ -32,6 +33,11 @@ async function run({ config }: BerthClient, names: string[], flags: Flags): Prom
     ? names.map((name) => checked("kind", DeadLetterKind, name))
     : DeadLetterKind.options;
   const most = checked("--limit", z.coerce.number().int().min(1).max(100_000), flags.limit);
+  if (config.name === undefined) {
+    throw new InputError(
+      "a local cluster has nothing to replay; what failed is listed in $BERTH_HOME/local/dead-letters.jsonl",
+    );
+  }
   const deployment = await readDeployment(config);
   const action = flags.dryRun ? "list" : flags.discard ? "discard" : "replay";
   const letters = await redrive(config, deployment, { kinds, action, most });

@@ -60,7 +60,7 @@ export function define(command: Command): void {
     .option(
       "--shares <weight>",
       "its weight in fair share (at first: 1)",
-      number("--shares", z.number().positive()),
+      number("--shares", z.number().positive("must be above 0")),
     )
     .option(
       "--max-priority <number>",
