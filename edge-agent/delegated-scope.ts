@@ -1,16 +1,27 @@
 import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SECOND_MS } from "../shared/units.ts";
 import { findTool, runTool } from "./launch/tools.ts";
 
 const WAIT_MS = 3 * SECOND_MS;
 
+export interface UserSession {
+  /** Holds `sys` and `proc`. */
+  root: string;
+  busctl: string | null;
+  runtimeDirectory: string | undefined;
+}
+
+function thisSession(): UserSession {
+  return { root: "/", busctl: findTool("busctl"), runtimeDirectory: process.env.XDG_RUNTIME_DIR };
+}
+
 /** Asks the user's systemd to move this process into a scope that it may divide. False if that cannot be had. */
-export async function enterDelegatedScope(): Promise<boolean> {
-  const { XDG_RUNTIME_DIR } = process.env;
-  const busctl = findTool("busctl");
+export async function enterDelegatedScope(session = thisSession()): Promise<boolean> {
+  const { root, busctl, runtimeDirectory: XDG_RUNTIME_DIR } = session;
   // systemd delegates no controller to a user on cgroup v1.
-  const isV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
+  const isV2 = existsSync(join(root, "sys/fs/cgroup/cgroup.controllers"));
   if (!busctl || !isV2 || !XDG_RUNTIME_DIR || !existsSync(`${XDG_RUNTIME_DIR}/bus`)) return false;
   const scope = `berth-agent-${process.pid}.scope`;
   // systemd-run would do this only for a new process, and whoever started the agent knows it by this pid.
@@ -26,7 +37,7 @@ export async function enterDelegatedScope(): Promise<boolean> {
     env: { XDG_RUNTIME_DIR },
   });
   for (const deadline = Date.now() + WAIT_MS; exitCode === 0 && Date.now() < deadline; await sleep(10)) {
-    if (readFileSync("/proc/self/cgroup", "utf8").includes(`/${scope}`)) return true;
+    if (readFileSync(join(root, "proc/self/cgroup"), "utf8").includes(`/${scope}`)) return true;
   }
   return false;
 }

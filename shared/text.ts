@@ -15,13 +15,16 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, escapeCharacter);
 }
 
+/** A text that must be cut loses its URLs' passwords first: without its `@`, nothing later would know one. */
 export function shorten(text: string, most: number): string {
-  return text.length <= most ? text : `${text.slice(0, most - 1)}…`;
+  if (text.length <= most) return text;
+  const hidden = redact(text);
+  return hidden.length <= most ? hidden : `${hidden.slice(0, most - 1)}…`;
 }
 
 /** A user's value as an error message shows it. */
 export function quoted(text: string): string {
-  return `"${printable(shorten(text, 80))}"`;
+  return `"${printable(shorten(redact(text), 80))}"`;
 }
 
 function quoteArgument(argument: string, index: number): string {

@@ -1,6 +1,9 @@
 import type { ProcessId } from "../proc.ts";
 
-/** What the agent, the launcher and the job's first shell have noted of one launch, a line at a time. */
+/**
+ * What the agent, the launcher and the job's first shell have noted of one launch, a line at a time. That shell
+ * is the user's, and its complaints quote the user's text, so only the agent's opening lines are beyond doubt.
+ */
 export interface LaunchRecord {
   launcher: (ProcessId & { bootId: string }) | null;
   launchedAt: number | null;
@@ -33,11 +36,13 @@ export function parseLaunchRecord(text: string): LaunchRecord {
   };
   const [pid, startTicks, bootId] = /^@launcher (\d+) (\d+) (\S+)$/.exec(lines[0] ?? "")?.slice(1) ?? [];
   const times = TIMES.exec(lines.findLast((line) => TIMES.test(line)) ?? "");
+  const [, launchedAt] = /^@at (\d{1,15})$/.exec(lines[bootId ? 1 : 0] ?? "") ?? [];
+  const fault = words("failed")?.[0] ?? null;
   return {
     launcher: bootId ? { pid: Number(pid), startTicks: Number(startTicks), bootId } : null,
-    launchedAt: number("at"),
-    mainPid: number("started"),
-    fault: words("failed")?.[0] ?? null,
+    launchedAt: launchedAt ? Number(launchedAt) : null,
+    mainPid: fault ? null : number("started"),
+    fault,
     step: number("step"),
     exitCode: number("exit"),
     cpuSeconds:

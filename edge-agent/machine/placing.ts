@@ -7,7 +7,7 @@ import { messageOf } from "../../shared/input-error.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { unconfined } from "../cgroups/limits.ts";
 import { allowsUser } from "../config/users.ts";
-import { StartFailure } from "../drivers/driver.ts";
+import { type Account, StartFailure } from "../drivers/driver.ts";
 import { findAccount, type KnownAccount, ownUid } from "../launch/accounts.ts";
 import { redirectsOf } from "../launch/output-pattern.ts";
 import { Job, limitsOf } from "./job.ts";
@@ -32,14 +32,19 @@ async function permittedAccount({ config }: Site, { spec, grant, ref }: RunComma
   return known;
 }
 
-function familyOf(site: Site, directory: JobDirectory, mayBeFrozen: boolean): ProcessFamily {
+function familyOf(
+  site: Site,
+  directory: JobDirectory,
+  { uid }: Account,
+  mayBeFrozen: boolean,
+): ProcessFamily {
   const launcher = () => {
     const recorded = directory.readRecord().launcher;
     return recorded?.bootId === site.bootId ? recorded : null;
   };
   const mark = `BERTH_NODE_FILE=${directory.reachable}/nodes`;
   const why = site.cgroups.why ?? "its cgroup is gone";
-  return new ProcessFamily({ mark, launcher, why }, mayBeFrozen);
+  return new ProcessFamily({ mark, uid, launcher, why }, mayBeFrozen);
 }
 
 /** Gives a new member its directory and its cgroup. */
@@ -71,7 +76,7 @@ export async function place(site: Site, command: RunCommand): Promise<Job> {
       command,
       directory,
       placed,
-      made?.cgroup ?? familyOf(site, directory, false),
+      made?.cgroup ?? familyOf(site, directory, account, false),
       allocation,
     );
   } catch (error) {
@@ -93,7 +98,7 @@ export async function reopen(site: Site, command: RunCommand, allocation: Alloca
     command,
     directory,
     placed,
-    cgroup ?? familyOf(site, directory, true),
+    cgroup ?? familyOf(site, directory, placed.account, true),
     allocation,
   );
   job.launcher = "watched";

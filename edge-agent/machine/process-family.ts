@@ -2,7 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { KiB } from "../../shared/units.ts";
 import { unconfined } from "../cgroups/limits.ts";
 import type { CgroupUsage, Limits, UpdateResult } from "../cgroups/types.ts";
-import { hasExited, listProcesses, type ProcessId, type ProcessStat, readProcFile } from "../proc.ts";
+import {
+  hasExited,
+  listProcesses,
+  type ProcessId,
+  type ProcessStat,
+  readProcFile,
+  readUid,
+} from "../proc.ts";
 import type { Enclosure } from "./enclosure.ts";
 
 const TICKS_PER_SECOND = 100;
@@ -18,6 +25,8 @@ function readIfAllowed(pid: number, name: string): string {
 export interface FamilyOptions {
   /** A `NAME=value` in the environment of this member's processes alone. */
   mark: string;
+  /** Anyone can copy the mark, so it counts only on this user's processes. */
+  uid: number;
   launcher(): ProcessId | null;
   /** Why there is no cgroup. */
   why: string;
@@ -105,7 +114,8 @@ export class ProcessFamily implements Enclosure {
     );
     const isMarked = (stat: ProcessStat) =>
       this.judged.get(idOf(stat)) ??
-      readIfAllowed(stat.pid, "environ").split("\0").includes(this.options.mark);
+      (readIfAllowed(stat.pid, "environ").split("\0").includes(this.options.mark) &&
+        readUid(stat.pid) === this.options.uid);
     const root = all.find((stat) => launcher && idOf(stat) === idOf(launcher));
     const ours = new Set(all.filter(isMarked));
     for (let before = -1; ours.size > before; ) {

@@ -1,3 +1,4 @@
+import { spawn } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { readStat } from "../../edge-agent/proc.ts";
@@ -101,6 +102,24 @@ describeUnless(cannotConfine)("an agent without root", () => {
     await rig.start();
     expect(await rig.stop("family", 30_000)).toMatchObject({ cause: "stopped", exitCode: 143 });
     expect(isAlive(daemon)).toBe(false);
+  });
+});
+
+describeUnless(cannotConfine)("a root agent with cgroups turned off", () => {
+  const rig = new AgentRig({ cgroups: { enabled: false } });
+  beforeAll(() => rig.up());
+  afterAll(() => rig.destroy());
+
+  test("takes a process with a job's variables for that job's only if it is the same user's", async () => {
+    await rig.run("marked", { command: sh("echo $BERTH_NODE_FILE; exec sleep 600") });
+    const env = { PATH: process.env.PATH, BERTH_NODE_FILE: await rig.said("marked") };
+    const [own, other] = [NOBODY, 1].map((uid) => spawn("sleep", ["600"], { uid, env, stdio: "ignore" }));
+    try {
+      await rig.stop("marked");
+      expect([isAlive(own.pid), isAlive(other.pid)]).toEqual([false, true]);
+    } finally {
+      for (const child of [own, other]) child.kill("SIGKILL");
+    }
   });
 });
 

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
-import { nearest, plural, printable, quoteCommand, quoted, redact } from "../../shared/text.ts";
+import { nearest, plural, printable, quoteCommand, quoted, redact, shorten } from "../../shared/text.ts";
 import { FUZZ, textFrom } from "../support/fuzz.ts";
 
 test("printable text has no control characters, and keeps the rest", () => {
@@ -42,4 +42,13 @@ test("finds the nearest spelling, and counts nouns", () => {
     "0 jobs",
     "2 processes",
   ]);
+});
+
+test("no cut of a text shows a part of a URL's password", () => {
+  const text = "fetch https://ada:QQQQQQQQQQQQ@example.org/a and then some more";
+  for (let most = 1; most < text.length; most++) {
+    expect(shorten(text, most)).not.toContain("Q");
+    expect(shorten(text, most).length).toBeLessThanOrEqual(most);
+  }
+  expect(quoted(`https://ada:${"Q".repeat(100)}@example.org`)).toBe('"https://ada:***@example.org"');
 });

@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../../../shared/input-error.ts";
 import { KiB } from "../../../shared/units.ts";
@@ -39,11 +39,12 @@ export function readRequests(job: DriverJob): SpawnRequest[] {
   if (job.command.ref.member !== 0 || members < 2) return [];
   let file: number | undefined;
   try {
-    file = openSync(join(job.directory, REQUESTS), "r");
+    // The file's owner can take a lease on it, and a plain open would then stop the whole agent for 45 s.
+    file = openSync(join(job.directory, REQUESTS), constants.O_RDONLY | constants.O_NONBLOCK);
     const text = Buffer.alloc(Math.min(fstatSync(file).size, members * MOST_REQUEST_BYTES));
     return parseRequests(text.toString("utf8", 0, readSync(file, text)), members);
   } catch (error) {
-    if (codeOf(error) === "ENOENT") return [];
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "EAGAIN") return [];
     throw error;
   } finally {
     if (file !== undefined) closeSync(file);

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { defaultSettings, memberSlots } from "../../../edge-agent/drivers/mpi/launch.ts";
 import { mpiDriver } from "../../../edge-agent/drivers/mpi/mpi.ts";
-import { parseRequests } from "../../../edge-agent/drivers/mpi/remote-start.ts";
+import { parseRequests, readRequests } from "../../../edge-agent/drivers/mpi/remote-start.ts";
 import { signalMpi } from "../../../edge-agent/drivers/mpi/signal.ts";
 import { Spawn } from "../../../events/commands.ts";
 import { JobSpec } from "../../../events/job-spec.ts";
@@ -24,6 +24,27 @@ test("a missing mpirun is named with its package, and another MPI's is not offer
     available: false,
     reason: expect.stringContaining("needs Open MPI"),
   });
+});
+
+test("a lease on a job's requests does not hold the agent up", async () => {
+  const directory = mkdtempSync(join(tmpdir(), "berth-lease-"));
+  const file = join(directory, "mpi-requests");
+  writeFileSync(file, "berth-member-1 orted\0");
+  const job = { directory, command: { ref: { member: 0 }, peers: [{}, {}] } };
+  // F_SETLEASE with F_WRLCK. An open that waited for the lease to lapse would go on to read the request.
+  const lease =
+    '$SIG{IO} = "IGNORE"; open F, "+<", $ARGV[0]; fcntl F, 1024, 1 or die $!; syswrite STDOUT, 1; sleep';
+  const holder = spawn("perl", ["-e", lease, file]);
+  try {
+    await once(holder.stdout, "data");
+    expect(readRequests(job)).toEqual([]);
+    holder.kill();
+    await once(holder, "exit");
+    expect(readRequests(job)).toMatchObject([{ target: 1 }]);
+  } finally {
+    holder.kill();
+    rmSync(directory, { recursive: true });
+  }
 });
 
 test("a slot is a CPU, a core where cores were asked for, and at least one", () => {

@@ -91,3 +91,8 @@ test("secrets are masked where they overlap, and a possible start of one is held
     ["x abca", "x cabi", "abcab.", ""].map((text) => undecidedBytes(Buffer.from(text), patterns)),
   ).toEqual([4, 4, 0, 0]);
 });
+
+test("what a job's shell adds to its launch record moves neither its launcher nor its start", () => {
+  const text = "@launcher 5 99 boot\n@at 7\n@started 6\n@at 9000\n@launcher 1 1 boot\n";
+  expect(parseLaunchRecord(text)).toMatchObject({ launcher: { pid: 5 }, launchedAt: 7, mainPid: 6 });
+});
