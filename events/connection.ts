@@ -35,6 +35,11 @@ export function hostQueueUrl(connection: Pick<Connection, "hostQueueUrlPrefix">,
   return `${connection.hostQueueUrlPrefix}${hostQueueSuffix(host)}`;
 }
 
+/** SQS refuses a message with U+FFFE or U+FFFF, the only characters outside XML that JSON leaves unescaped. */
+export function sqsBody(json: string): string {
+  return json.replace(/[\ufffe\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16)}`);
+}
+
 export type Stream = "stdout" | "stderr";
 const OFFSET_DIGITS = 16;
 

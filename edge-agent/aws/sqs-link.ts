@@ -4,7 +4,7 @@ import {
   SendMessageCommand,
   SQSClient,
 } from "@aws-sdk/client-sqs";
-import { type Connection, clientConfig, hostQueueUrl } from "../../events/connection.ts";
+import { type Connection, clientConfig, hostQueueUrl, sqsBody } from "../../events/connection.ts";
 import { batches, mapLimited } from "../../shared/batches.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import type { Link } from "../core/ports.ts";
@@ -38,7 +38,8 @@ export function sqsLink(connection: Connection, host: string): Link {
       };
       await mapLimited(batches(handles, { count: 10 }), removeBatch, 4);
     },
-    async send(MessageBody) {
+    async send(json) {
+      const MessageBody = sqsBody(json);
       const message = new SendMessageCommand({ QueueUrl: connection.reportsQueueUrl, MessageBody });
       await withinTime(CALL_MS, (limit) => client.send(message, limit));
     },

@@ -3,6 +3,7 @@ import {
   type SendMessageBatchRequestEntry,
   type SQSClient,
 } from "@aws-sdk/client-sqs";
+import { sqsBody } from "../../events/connection.ts";
 import { batches, mapLimited } from "../../shared/batches.ts";
 import { KiB } from "../../shared/units.ts";
 import type { OutgoingMessage, Queues } from "../ports.ts";
@@ -14,7 +15,7 @@ export class SqsQueues implements Queues {
   async send(QueueUrl: string, messages: readonly OutgoingMessage[]): Promise<void> {
     const entries = messages.map(({ body, fifo }, index) => ({
       Id: String(index),
-      MessageBody: body,
+      MessageBody: sqsBody(body),
       MessageGroupId: fifo?.group,
       MessageDeduplicationId: fifo?.deduplicationId,
     }));

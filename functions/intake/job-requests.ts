@@ -1,12 +1,12 @@
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import type { Sender } from "../../events/routing.ts";
-import { parseTaskId } from "../../shared/job-array.ts";
+import { hasIndex, parseTaskId } from "../../shared/job-array.ts";
 import type { Control } from "../control.ts";
 import { type Action, applyControl, change } from "../jobs/controls.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { cancel } from "../jobs/lifecycle.ts";
-import { tombstone } from "../jobs/new-job.ts";
+import { skippedTask, tombstone } from "../jobs/new-job.ts";
 import type { JobRecord, RequestOutcome } from "../store/job-record.ts";
 import { Refusal, tenantOf } from "./refusal.ts";
 import { checkPriority, tenantRecord } from "./submit.ts";
@@ -19,7 +19,13 @@ export async function cancelJob(
   const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
   const now = control.now();
   const stop = (job: JobRecord) => cancel(job, "cancelled on request", request.graceMs ?? null, now);
-  await changeJobs(control, [{ ref, change: stop, orCreate: () => tombstone(ref, now) }]);
+  const task = parseTaskId(ref.jobId);
+  const array = task && (await control.store.jobs.get({ ...ref, jobId: task.arrayId }))?.value;
+  const orCreate = () =>
+    task && array?.tasks && hasIndex(array.tasks.array, task.index)
+      ? skippedTask(array, task.index, now)
+      : tombstone(ref, now);
+  await changeJobs(control, [{ ref, change: stop, orCreate }]);
 }
 
 function noSuchJob({ jobId }: JobRef): Refusal {

@@ -105,6 +105,13 @@ export function tombstone(ref: JobRef, now: number): JobRecord {
   return job;
 }
 
+/** Stands for a task that was cancelled before its turn, so that its array skips it. */
+export function skippedTask(array: JobRecord, index: number, now: number): JobRecord {
+  const task = { ...newTask(array, index, now), ticket: 0 };
+  setState(task, "CANCELLED", "cancelled before it started", now);
+  return task;
+}
+
 /** The spec with the changes that requests have made since. */
 export function currentSpec(job: JobRecord, spec: JobSpec, resources = job.resources): JobSpec {
   const { name, priority, timeLimitMs, failedHosts } = job;

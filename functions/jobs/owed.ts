@@ -3,6 +3,7 @@ import type { Command } from "../../events/commands.ts";
 import { type MemberRef, VERSION } from "../../events/names.ts";
 import type { Notice } from "../../events/notices.ts";
 import { isFinal } from "../../shared/job-state.ts";
+import { KiB } from "../../shared/units.ts";
 import type { JobRecord, Member, SpecRecord } from "../store/job-record.ts";
 import { currentSpec } from "./new-job.ts";
 import { jobStatus } from "./status.ts";
@@ -60,16 +61,33 @@ export function runCommand(job: JobRecord, member: Member, { spec, grant }: Spec
   };
 }
 
+/** EventBridge takes 256 KiB an entry. These leave room for the rest of a status. */
+const MOST_PLACEMENT_BYTES = 200 * KiB;
+const MOST_UNENFORCED_BYTES = 20 * KiB;
+
+/** As many of the first items as fit. */
+function leading<T>(items: readonly T[], bytes: number): T[] {
+  let left = bytes;
+  return items.filter((item) => {
+    left -= Buffer.byteLength(JSON.stringify(item)) + 1;
+    return left >= 0;
+  });
+}
+
 /** Each unpublished change, with the rest of the job as it is now. */
 export function jobNotices(job: JobRecord): Notice[] {
   if (job.outbox.length === 0) return [];
   const status = jobStatus(job);
+  status.placement = leading(status.placement, MOST_PLACEMENT_BYTES);
+  status.unenforced = leading(status.unenforced, MOST_UNENFORCED_BYTES);
+  const firstRun = job.outbox.find(({ waitedMs }) => waitedMs !== null)?.sequence ?? 0;
   return job.outbox.map((change) => {
     const notYet = isFinal(change.state) ? {} : { exitCode: null, endedAt: null };
+    const unstarted = change.sequence < firstRun ? { startedAt: null } : {};
     const nowhere = change.state === "PENDING" || change.state === "HELD" ? { placement: [] } : {};
     return {
       type: "Job State Changed",
-      detail: { version: VERSION, ...status, ...notYet, ...nowhere, ...change },
+      detail: { version: VERSION, ...status, ...notYet, ...unstarted, ...nowhere, ...change },
     };
   });
 }

@@ -32,6 +32,14 @@ export function reserve(state: PoolState, commit: StoredJob, member: Member, now
   state.setHold(member.host, id, { ...hold, commitRev: commit.rev + 1, confirmed: false }, now);
 }
 
+/** The member has ended, and this pool's ledger, once written, holds nothing for it. */
+export function isFreed(state: PoolState, job: JobRecord, member: Member): boolean {
+  const key = memberKey(refOf(job, member));
+  return (
+    !!member.result && member.pool === state.pool && !state.holds(member.host).some(({ id }) => id === key)
+  );
+}
+
 /** Raises each job past the `rev` of any commit still open, so that a late commit fails. */
 async function fence(round: Round): Promise<void> {
   const open = [...round.jobs].flatMap(([key, { value, rev }]) => {

@@ -8,7 +8,7 @@ import { callPool, setState } from "../jobs/lifecycle.ts";
 import { type StoredJob, swapJobs } from "../jobs/write-jobs.ts";
 import type { Member } from "../store/job-record.ts";
 import { nextTasks } from "./arrays.ts";
-import { reserve, writeLedgers } from "./holds.ts";
+import { isFreed, reserve, writeLedgers } from "./holds.ts";
 import type { Round } from "./round.ts";
 
 /** Bounds a round's time; the pass goes on in another. */
@@ -58,6 +58,8 @@ async function draftStart(
   const firstOnly = launchOf((await round.control.specOf(stored.value)).spec) === "first";
   const draft = copyOf(stored);
   const job = draft.value;
+  // One item has no room for two attempts of the largest gang.
+  job.leftovers = job.leftovers.filter((member) => !isFreed(round.state, job, member));
   job.attempt += 1;
   job.members = places.map((place, index) =>
     newMember(round, place, { attempt: job.attempt, index, idle: firstOnly && index > 0 }),

@@ -6,6 +6,7 @@ import { type JobUpdate, type StoredJob, updateJobs } from "../jobs/write-jobs.t
 import { sendFacts } from "../messages.ts";
 import type { Key, Row } from "../ports.ts";
 import type { JobRecord } from "../store/job-record.ts";
+import { isFreed } from "./holds.ts";
 import type { Round } from "./round.ts";
 import { classKey } from "./unplaced.ts";
 
@@ -30,9 +31,8 @@ function marker(round: Round, key: string, known: StoredJob, published: boolean)
   const reason = round.reasons.get(key);
   const freed = new Set(
     unreleased(seen)
-      .filter((member) => member.pool === state.pool)
-      .map((member) => memberKey(refOf(seen, member)))
-      .filter((id) => !state.holdsOf(key).some(({ hold }) => hold.id === id)),
+      .filter((member) => isFreed(state, seen, member))
+      .map((member) => memberKey(refOf(seen, member))),
   );
   // Changes that came in while the round was writing are for the next round to see.
   const reviewed = seen.pool === state.pool && !round.undecided.has(key) && !round.again.has(key);

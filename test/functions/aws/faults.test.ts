@@ -69,3 +69,12 @@ test("only the messages that failed are sent again, unless the fault is ours", a
   }));
   await expect(new SqsQueues(refusing).send("q", messages)).rejects.toThrow("InvalidMessageContents");
 });
+
+test("a message holds only characters that SQS takes, and still says the same", async () => {
+  const text = "\0\x1b\ud800 \ufffe\\\uffff é😀";
+  const client = scripted(() => ({}));
+  await new SqsQueues(client).send("q", [{ body: JSON.stringify(text) }]);
+  const { MessageBody } = client.calls[0].Entries[0];
+  expect(MessageBody).toMatch(/^[ -\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]+$/u);
+  expect(JSON.parse(MessageBody)).toBe(text);
+});
