@@ -10,6 +10,7 @@ import { CgroupLocation } from "../cgroups/types.ts";
 import type { Account } from "../drivers/driver.ts";
 import { ownUid } from "../launch/accounts.ts";
 import { type LaunchRecord, parseLaunchRecord } from "../launch/launch-record.ts";
+import { makeDirectory } from "../make-directory.ts";
 
 /** What a later agent, or `berth-agent attach`, needs to take up a member. */
 export const Placed = z.object({
@@ -36,7 +37,7 @@ function everyoneReaches(path: string): boolean {
 }
 
 export function makeEnterable(path: string): void {
-  fs.mkdirSync(path, { recursive: true });
+  makeDirectory(path);
   fs.chmodSync(path, 0o711);
 }
 

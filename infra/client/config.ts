@@ -1,6 +1,7 @@
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { makeDirectory } from "../../edge-agent/make-directory.ts";
 import { Connection } from "../../events/connection.ts";
 import { explain } from "../../events/explain.ts";
 import { TenantName } from "../../events/names.ts";
@@ -48,7 +49,11 @@ export function requireConfig(home = berthHome()): ClientConfig {
 
 /** Whole or not at all, and for its owner alone: a local cluster's holds its key. */
 export function writeConfig(config: ClientConfig, home = berthHome()): void {
-  mkdirSync(home, { recursive: true, mode: 0o700 });
+  try {
+    makeDirectory(home, 0o700);
+  } catch (error) {
+    throw new InputError(`cannot make ${home}: ${messageOf(error)}; set BERTH_HOME to a directory of yours`);
+  }
   const draft = `${configPath(home)}.${process.pid}`;
   writeFileSync(draft, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600 });
   renameSync(draft, configPath(home));

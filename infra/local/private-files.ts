@@ -1,16 +1,11 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type * as z from "zod";
+import { makeDirectory } from "../../edge-agent/make-directory.ts";
 import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
 
-/** Not by Node's `recursive`, which loops for ever where a folder that exists refuses with ENOENT, as /proc does. */
 export function makePrivateDirectory(path: string): void {
-  if (!existsSync(dirname(path))) makePrivateDirectory(dirname(path));
-  try {
-    mkdirSync(path, { mode: 0o700 });
-  } catch (error) {
-    if (codeOf(error) !== "EEXIST" || !statSync(path).isDirectory()) throw error;
-  }
+  makeDirectory(path, 0o700);
 }
 
 /** Whole or not at all, and readable by its owner alone. */

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
+import { makeDirectory } from "../../edge-agent/make-directory.ts";
 import { packageRoot } from "../package-root.ts";
 import type { Architecture } from "./target.ts";
 import { runTool } from "./tools.ts";
@@ -39,7 +40,7 @@ export function locked(name: string): Pinned {
 async function download({ name, version, integrity }: Pinned): Promise<string> {
   const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "berth-packages");
   const path = join(cache, `${name.replace("@", "").replace("/", "-")}-${version}.tgz`);
-  mkdirSync(cache, { recursive: true });
+  makeDirectory(cache);
   if (!existsSync(path)) await runTool("npm", ["pack", `${name}@${version}`, "--pack-destination", cache]);
   const found = `sha512-${createHash("sha512").update(readFileSync(path)).digest("base64")}`;
   if (found === integrity) return path;
@@ -49,7 +50,7 @@ async function download({ name, version, integrity }: Pinned): Promise<string> {
 
 /** Unpacks the named paths of an npm package, or all of it, once its checksum is right. */
 export async function unpack(pinned: Pinned, folder: string, paths: string[] = []): Promise<void> {
-  mkdirSync(folder, { recursive: true });
+  makeDirectory(folder);
   const members = paths.map((path) => `package/${path}`);
   const archive = await download(pinned);
   await runTool("tar", [

@@ -1,8 +1,9 @@
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Command, Option } from "commander";
 import * as z from "zod";
+import { makeDirectory } from "../../edge-agent/make-directory.ts";
 import manifest from "../../package.json" with { type: "json" };
 import { InputError } from "../../shared/input-error.ts";
 import { checked } from "../admin/checked.ts";
@@ -44,7 +45,7 @@ async function pack(architecture: Architecture): Promise<void> {
     compression: checked("--compression", positive.max(9), options.compression),
     outDir: resolve(options.out),
   };
-  mkdirSync(settings.outDir, { recursive: true });
+  makeDirectory(settings.outDir);
   const workDir = mkdtempSync(join(tmpdir(), "berth-package-"));
   try {
     const target = { ...settings, workDir, tree: join(workDir, "tree") };
