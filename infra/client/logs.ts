@@ -78,6 +78,13 @@ class JobOutput {
       this.sources.clear();
       options.onNotice?.(`job ${job.jobId} is running again, as attempt ${job.attempt}`);
     }
+    if (this.attempt === 0 && job.attempt > (job.members.length > 0 ? 1 : 0)) {
+      const shown =
+        job.members.length > 0
+          ? `this is attempt ${job.attempt} of job ${job.jobId}`
+          : `job ${job.jobId} has no attempt in place`;
+      options.onNotice?.(`${shown}; any output of an earlier one is in its host's files, and is not shown`);
+    }
     this.attempt = job.attempt;
     for (const member of job.members) {
       if (options.member !== undefined && options.member !== member.index) continue;

@@ -13,7 +13,9 @@ interface Flags {
 
 export function define(command: Command): void {
   command
-    .description("Print a job's output byte for byte: its stdout to stdout, and its stderr to stderr.")
+    .description(
+      "Print the output of a job's latest attempt, byte for byte: stdout to stdout, stderr to stderr.",
+    )
     .argument("<id>", "a job; for an array, its tasks in order")
     .option("-f, --follow", "go on until the job ends")
     .option("--stdout", "only its stdout")
