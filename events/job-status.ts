@@ -22,7 +22,10 @@ export const JobStatus = z.object({
   name: z.string(),
   user: z.string(),
   state: JobState,
-  /** 128 plus the signal's number for a job that a signal ended; null if it never ran or cannot be known. */
+  /**
+   * As a shell gives it: 128 plus the number of a signal that ended the job, 127 for a missing program and 126
+   * for one that cannot be executed. Null if the job never ran for another reason, or if it cannot be known.
+   */
   exitCode: z.int().nullable(),
   reason: z.string().nullable(),
   /** Each limit or setting that the host could not enforce, with the cause. */

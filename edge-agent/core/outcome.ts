@@ -75,7 +75,7 @@ export function outcomeOf(ending: Ending): { result: MemberResult; note: string 
     result: {
       cause,
       failure: failed?.failure ?? null,
-      exitCode: cause === "lost" ? null : (exit?.code ?? null),
+      exitCode: cause === "lost" ? null : (exit?.code ?? failed?.exitCode ?? null),
       reason: reason === "" ? null : asReason(reason),
       endedAt: exit?.at ?? now,
       output: null,

@@ -50,6 +50,8 @@ export interface Started {
 export interface NotStarted {
   failure: FailureClass;
   reason: string;
+  /** What a shell would give, where the program itself is at fault. */
+  exitCode?: number;
 }
 
 export interface Exit {

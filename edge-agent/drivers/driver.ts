@@ -10,6 +10,7 @@ export class StartFailure extends Error {
   constructor(
     readonly failure: FailureClass,
     reason: string,
+    readonly exitCode?: number,
   ) {
     super(reason);
   }

@@ -3,6 +3,9 @@ import type { NotStarted } from "../core/ports.ts";
 import type { LaunchRecord } from "./launch-record.ts";
 import type { ScriptPlan } from "./script.ts";
 
+const NOT_FOUND = 127;
+const NOT_EXECUTABLE = 126;
+
 /** Why a launch never reached its program. */
 export function launchFault(
   record: LaunchRecord,
@@ -12,7 +15,7 @@ export function launchFault(
 ): NotStarted {
   const { fault, complaint, exitCode } = record;
   const program = plan.steps[0]?.[0] ?? "";
-  const byUser = (reason: string): NotStarted => ({ failure: "user", reason });
+  const byUser = (reason: string, exitCode?: number): NotStarted => ({ failure: "user", reason, exitCode });
   const systemError = complaint.split(": ").at(-1);
   switch (fault) {
     case "no-directory":
@@ -30,9 +33,10 @@ export function launchFault(
     case "missing":
       return byUser(
         `the program ${quoted(program)} was not found${program.includes("/") ? "" : ` on PATH (${plan.env.PATH})`}`,
+        NOT_FOUND,
       );
     case "unrunnable":
-      return byUser(`the program ${quoted(program)} is not a file that ${user} may execute`);
+      return byUser(`the program ${quoted(program)} is not a file that ${user} may execute`, NOT_EXECUTABLE);
     case "cgroup":
       return { failure: "host", reason: `cannot enter the job's cgroup: ${complaint}` };
   }

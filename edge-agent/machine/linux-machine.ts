@@ -65,7 +65,8 @@ export class LinuxMachine implements Machine {
     } catch (error) {
       const isSystemError = error instanceof Error && "syscall" in error;
       const failure = error instanceof StartFailure ? error.failure : isSystemError ? "host" : "unknown";
-      return { failure, reason: messageOf(error) } as const;
+      const exitCode = error instanceof StartFailure ? error.exitCode : undefined;
+      return { failure, reason: messageOf(error), exitCode } as const;
     }
   }
 

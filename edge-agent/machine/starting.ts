@@ -93,9 +93,9 @@ async function runProgram(job: Job, { steps, env }: Launch, stopped: AbortSignal
     throw new StartFailure("unknown", `the job could not open ${places} within ${formatDuration(LAUNCH_MS)}`);
   }
   const hasRlimits = Object.keys(command.spec.rlimits).length > 0;
-  const { failure, reason } = launchFault(record, plan, placed.account.name, hasRlimits);
+  const { failure, reason, exitCode } = launchFault(record, plan, placed.account.name, hasRlimits);
   const secrets = Object.keys(command.spec.secrets).map((name) => env[name] ?? "");
-  throw new StartFailure(failure, redact(reason, secrets));
+  throw new StartFailure(failure, redact(reason, secrets), exitCode);
 }
 
 /** Takes a placed member through its prologue, secrets and driver to its program. Returns when it started. */

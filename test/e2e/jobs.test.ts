@@ -149,6 +149,13 @@ describeUnless(cannotConfine || (availableParallelism() < 2 && "it takes two CPU
       });
     });
 
+    test.each([
+      ["no-such-program", 127],
+      ["/etc/passwd", 126],
+    ])("of %s makes run exit %i, as a shell does", async (program, status) => {
+      expect((await cluster.spawn(["run", "--", program])).exitCode).toBe(status);
+    });
+
     test("runs as another user, who cannot read the cluster's key", async () => {
       const script = `id -un; cat ${cluster.home}/cluster.json; exit 5`;
       const job = await cluster.finish("--user", "nobody", "--chdir", "/", "--", "sh", "-c", script);

@@ -71,7 +71,8 @@ describeUnless(cannotConfine)("the agent launches a job", () => {
     ["output", { output: "absent/out" }, /cannot write stdout to ".*absent\/out": .*(nonexistent|No such)/],
   ])("or names the user's fault: %s", async (name, spec, reason) => {
     const ended = await rig.finish(`bad-${name}`, spec);
-    expect(ended).toMatchObject({ cause: "not-started", failure: "user", exitCode: null, startedAt: null });
+    const exitCode = { program: 127, builtin: 127, interpreter: 127, data: 126 }[name] ?? null;
+    expect(ended).toMatchObject({ cause: "not-started", failure: "user", exitCode, startedAt: null });
     expect(ended.reason).toMatch(reason);
     expect(rig.cgroupsOf(`bad-${name}`)).toEqual([]);
   });
