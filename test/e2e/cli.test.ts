@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { BerthClient } from "../../infra/index.ts";
 import { MiB } from "../../shared/units.ts";
+import { ABSENT } from "../support/cloud/recorded-calls.ts";
 import { berthProgram, cannotConfine, eventually, TestCluster, untilExists } from "../support/cluster.ts";
 import { describeUnless, projectRoot } from "../support/requires.ts";
 
@@ -211,8 +212,8 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
       ];
     };
     expect(await failures({}, "--job")).toEqual([0]);
-    expect(await failures({ table: "other" })).toEqual([1, "table"]);
-    expect(await failures({ logBucket: "other", tenant: "nobody" })).toEqual([1, "bucket", "tenant"]);
+    expect(await failures({ table: ABSENT })).toEqual([1, "table"]);
+    expect(await failures({ logBucket: ABSENT, tenant: "nobody" })).toEqual([1, "bucket", "tenant"]);
   });
 
   test("a tenant may not drain a host", async () => {

@@ -8,6 +8,9 @@ import { allows } from "./iam.ts";
 import { permissionsFor } from "./permissions.ts";
 import { readyTemplate, resolveTemplate } from "./template.ts";
 
+/** The name for a table or bucket that a test wants to be missing. No policy need allow it. */
+export const ABSENT = "absent-on-purpose";
+
 const LOCAL_NAMES = {
   ClusterTable: TABLE,
   ClusterLogs: LOG_BUCKET,
@@ -43,6 +46,7 @@ export async function refusedOnAws(recording) {
     if (!roles.has(call.caller)) roles.set(call.caller, roleOf(stack, call.caller));
     for (const need of permissionsFor(call)) {
       if (call.caller === "operator" && isAdministration(need)) continue;
+      if (need.resource.endsWith(ABSENT)) continue;
       const resource = need.resource
         .replace(`:${HOST_QUEUE_PREFIX}`, `:${hostQueuePrefix("berth")}`)
         // A local cluster has no prefix for secrets.
