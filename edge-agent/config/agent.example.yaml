@@ -24,7 +24,7 @@ usage:
   # interval: 30s
 
 jobs:
-  # grace: 10s                 # between TERM and KILL, for a job that names none
+  # grace: 5s                  # between TERM and KILL, for a job that names none
   # killTimeout: 10s           # a process that outlasts KILL by this long drains the host
   # outputCap: 64M             # of each stream, shipped to the log bucket
   # outputKeep: 1G             # of each stream, kept in the job's directory

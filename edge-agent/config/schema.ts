@@ -46,7 +46,7 @@ export const Settings = section({
   }).prefault({}),
   jobs: section({
     /** Between TERM and KILL, for a job that names none. */
-    grace: Delay.default(10 * SECOND_MS),
+    grace: Delay.default(5 * SECOND_MS),
     /** How long processes may outlast KILL before the host is drained. */
     killTimeout: Interval.default(10 * SECOND_MS),
     /** The most of each output stream that is shipped to the log bucket. */

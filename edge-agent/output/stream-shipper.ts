@@ -7,6 +7,7 @@ export type PutChunk = (key: string, body: Buffer) => Promise<void>;
 
 const CHUNK_BYTES = MiB;
 const UPLOADS_AT_ONCE = 8;
+const MARK_BYTES = 256;
 
 let uploads = 0;
 const queued: (() => void)[] = [];
@@ -33,6 +34,8 @@ export class StreamShipper {
   shippedBytes = 0;
   /** The next byte's place in the file. It is behind `shippedBytes` once the job has emptied the file. */
   private position = 0;
+  /** The bytes just before `position`, as they were read. A file that no longer has them was emptied. */
+  private mark: Buffer = Buffer.alloc(0);
 
   constructor(
     readonly path: string,
@@ -44,6 +47,7 @@ export class StreamShipper {
     const [, shipped, position] = /^(\d+) (\d+)/.exec(readFileSync(`${path}.shipped`, "utf8")) ?? [];
     this.shippedBytes = Number(shipped ?? 0);
     this.position = Number(position ?? 0);
+    if (sizeOf(path) >= this.position) this.mark = this.bytesBefore(this.position);
   }
 
   get truncated(): boolean {
@@ -51,8 +55,11 @@ export class StreamShipper {
   }
 
   isBehind(size = sizeOf(this.path)): boolean {
-    // Opening /dev/stdout with > empties the file.
-    if (size < this.position) this.position = 0;
+    // Opening /dev/stdout with > empties the file, which may since have grown past its old size.
+    if (size < this.position || !this.bytesBefore(this.position).equals(this.mark)) {
+      this.position = 0;
+      this.mark = Buffer.alloc(0);
+    }
     return size > this.position && this.shippedBytes < this.capBytes;
   }
 
@@ -62,13 +69,26 @@ export class StreamShipper {
     for (let from = -1; from !== this.shippedBytes && this.isBehind() && this.position < size; ) {
       from = this.shippedBytes;
       const patterns = await secrets();
-      await inTurn(() => this.ship(this.readChunk(patterns, ended)));
+      await inTurn(async () => {
+        if (this.isBehind()) await this.ship(this.readChunk(patterns, ended));
+      });
     }
   }
 
   /** Tells readers that no more will come. */
   markEnd(): Promise<void> {
     return this.put(logEndKey(this.prefix, this.truncated), Buffer.alloc(0));
+  }
+
+  private bytesBefore(end: number): Buffer {
+    const bytes = Buffer.alloc(Math.min(MARK_BYTES, end));
+    if (end === 0) return bytes;
+    const file = openSync(this.path, "r");
+    try {
+      return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, end - bytes.length));
+    } finally {
+      closeSync(file);
+    }
   }
 
   /** Reads a margin on each side, since a secret may straddle two chunks. */
@@ -91,9 +111,13 @@ export class StreamShipper {
   private async ship(chunk: Buffer): Promise<void> {
     const { length } = chunk;
     if (length === 0) return;
+    // Taken first, since the file may be emptied while the chunk is on its way.
+    const position = this.position + length;
+    const mark = this.bytesBefore(position);
     await this.put(logChunkKey(this.prefix, this.shippedBytes), chunk);
     this.shippedBytes += length;
-    this.position += length;
+    this.position = position;
+    this.mark = mark;
     try {
       // In place and of one length, so that it needs no new space and is never seen empty.
       const text = `${this.shippedBytes} ${this.position}`.padEnd(40);

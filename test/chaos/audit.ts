@@ -36,7 +36,8 @@ export async function auditJobs({ client, hosts }, workload) {
   await mapLimited(workload.jobs.values(), async ({ id, exitCode, requeue }) => {
     const status = await client.status(id);
     const own = runs.get(id);
-    const check = (holds, fault) => holds || faults.push(`${id} ${fault}: ${JSON.stringify({ own, status })}`);
+    const check = (holds, fault) =>
+      holds || faults.push(`${id} ${fault}: ${JSON.stringify({ own, status })}`);
     check(status.exitCode === exitCode, `should have exited ${exitCode}`);
     check(status.state === (exitCode === 0 ? "COMPLETED" : "FAILED"), "ended in the wrong state");
     check(own.length <= 1 || requeue, "ran twice");
@@ -44,8 +45,7 @@ export async function auditJobs({ client, hosts }, workload) {
     const isLast = ({ attempt, host }) => attempt === status.attempt && host === status.placement[0]?.host;
     check(own.some(isLast), "did not run where its status says");
     // A job cannot print to a full disk.
-    if (!metFullDisk(status))
-      check((await outputOf(client, id)) === `${id}\n`, "lost its output");
+    if (!metFullDisk(status)) check((await outputOf(client, id)) === `${id}\n`, "lost its output");
   });
   assert.deepEqual(faults.slice(0, 10), [], `${faults.length} faults:\n${faults.slice(0, 10).join("\n")}`);
   return { requeued: [...runs.values()].filter((own) => own.length > 1).length };

@@ -67,6 +67,7 @@ export async function runChaos({ seed, jobs, rounds, say = () => {} }) {
     }
     say("auditing");
     const { requeued } = await auditJobs(site, workload);
+    say("looking for leftovers");
     await auditLeftovers(site);
     const hostsUsed = new Set(workload.runs().map(({ host }) => host)).size;
     return { jobs: workload.jobs.size, hostsUsed, requeued, faults, bystandersKilled: plan.length };

@@ -54,7 +54,9 @@ export class Workload {
 
   runs() {
     const lines = readFileSync(join(this.site.cluster.work, "runs"), "utf8").trim().split("\n");
-    return lines.map((line) => line.split(" ")).map(([id, attempt, host]) => ({ id, attempt: +attempt, host }));
+    return lines
+      .map((line) => line.split(" "))
+      .map(([id, attempt, host]) => ({ id, attempt: +attempt, host }));
   }
 
   #newId(kind) {

@@ -32,6 +32,8 @@ function importTopLevel(draft: Draft, top: Section): void {
   const duration = (key: string, seconds: number, leastMs = 0) =>
     exactDuration(Math.max(leastMs, Math.round(top.read(key, Seconds, seconds) * SECOND_MS)));
   draft.choose("usage.live", top.flag("periodic_resc_update", false));
+  // The default of `kill_delay`, which PBS keeps with its queues and not in this file.
+  draft.set("jobs.grace", "10s");
   draft.set("jobs.killTimeout", duration("kill_timeout", 10, SECOND_MS));
   draft.set("health.orphanGrace", duration("job_setup_timeout", 30));
   draft.choose("health.selfHeal", top.flag("online_offlined_nodes", false));

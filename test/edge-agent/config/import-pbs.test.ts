@@ -16,7 +16,7 @@ test("a missing key takes the hook's default, not Berth's", async () => {
   const off = { enabled: false };
   expect(await effective({})).toMatchObject({
     usage: { live: false },
-    jobs: { killTimeout: 10_000 },
+    jobs: { grace: 10_000, killTimeout: 10_000 },
     health: { orphanGrace: 30_000, selfHeal: false, selfHealDelay: 30_000 },
     cpus: { hyperthreads: false, countCores: false, allowZero: true, numaPlacement: "load-balanced" },
     gpus: { discover: true, nvidiaSmi: "/usr/bin/nvidia-smi" },

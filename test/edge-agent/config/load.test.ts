@@ -21,6 +21,10 @@ const paths = (value) =>
   ]);
 const DEFAULTS = Settings.encode(Settings.parse({}));
 
+test("a job that names no grace period gets 5 s", async () => {
+  expect((await resolved("version: 1")).jobs.grace).toBe(5000);
+});
+
 test("values are read as people write them, and paths are relative to the file", async () => {
   const root = tree({
     vntype: "\r\nbigmem\r\n",

@@ -1,0 +1,57 @@
+import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { StreamShipper } from "../../../edge-agent/output/stream-shipper.ts";
+
+let folder;
+beforeEach(() => {
+  folder = mkdtempSync(join(tmpdir(), "berth-shipper-"));
+});
+afterEach(() => rmSync(folder, { recursive: true }));
+
+function stream(whileShipping = () => {}) {
+  const path = join(folder, "stderr");
+  const chunks = [];
+  const put = async (_, chunk) => {
+    chunks.push(chunk.toString());
+    whileShipping(chunks.length);
+  };
+  const open = () => new StreamShipper(path, "stderr.", 1000, put);
+  const ship = (shipper) => shipper.catchUp(async () => [], false);
+  return { path, chunks, open, ship };
+}
+
+test.each(["2\n", "other\n", "a much longer line\n"])(
+  "a file emptied for %j is read from its start",
+  async (next) => {
+    const { path, chunks, open, ship } = stream();
+    const shipper = open();
+    for (const line of ["first\n", next]) {
+      writeFileSync(path, line);
+      await ship(shipper);
+    }
+    expect(chunks).toEqual(["first\n", next]);
+  },
+);
+
+test("so is one emptied while a chunk is on its way", async () => {
+  const { path, chunks, open, ship } = stream((count) => {
+    if (count > 1) return;
+    writeFileSync(path, "the second line\n");
+    shipper.isBehind();
+  });
+  const shipper = open();
+  writeFileSync(path, "first\n");
+  await ship(shipper);
+  await ship(shipper);
+  expect(chunks).toEqual(["first\n", "the second line\n"]);
+});
+
+test("a file that only grows is shipped once, across a restart", async () => {
+  const { path, chunks, open, ship } = stream();
+  for (const line of ["one\n", "two\n", ""]) {
+    appendFileSync(path, line);
+    await ship(open());
+  }
+  expect(chunks).toEqual(["one\n", "two\n"]);
+});
