@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { Allocation } from "../shared/allocation.ts";
 import { Count } from "../shared/topology.ts";
-import { JobSpec } from "./job-spec.ts";
+import { AcceptedSpec } from "./job-spec.ts";
 import { Argv, HostName, MemberRef, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
 import { Operation } from "./operations.ts";
 
@@ -36,7 +36,7 @@ const memberCommand = z.object({
 /** The whole desired state of a member that should exist. */
 export const RunCommand = memberCommand.extend({
   type: z.literal("run"),
-  spec: JobSpec,
+  spec: AcceptedSpec,
   grant: Grant,
   allocation: Allocation,
   suspended: z.boolean(),

@@ -134,20 +134,20 @@ function faultsOf(spec: JobSpec): [field: string, message: string][] {
   if (spec.mpi && (!spec.command || spec.container))
     faults.push(["mpi", "needs a command, and cannot run in a container"]);
   if (spec.mpi) faults.push(...mpiFaults(spec.mpi, chunksOf(spec), spec.constraints.wholeHost));
-  const bytes = new TextEncoder().encode(JSON.stringify(spec)).length;
-  if (bytes > LIMITS.jobBytes) {
-    faults.push([
-      "",
-      `the job is ${bytes} bytes as JSON and the limit is ${LIMITS.jobBytes}; keep large data in files`,
-    ]);
-  }
   return faults;
 }
 
+/** A job that has been accepted. It may have passed the size limit since, by a new name or hosts to avoid. */
+export const AcceptedSpec = fields.superRefine((spec, context) => {
+  for (const [field, message] of faultsOf(spec)) context.addIssue({ code: "custom", path: [field], message });
+});
+
 /** A job as submitted. Parsing fills in every default, which gives the normalised job. */
-export const JobSpec = fields.superRefine((spec, context) => {
-  for (const [field, message] of faultsOf(spec))
-    context.addIssue({ code: "custom", path: field ? [field] : [], message });
+export const JobSpec = AcceptedSpec.superRefine((spec, context) => {
+  const bytes = new TextEncoder().encode(JSON.stringify(spec)).length;
+  if (bytes <= LIMITS.jobBytes) return;
+  const message = `the job is ${bytes} bytes as JSON and the limit is ${LIMITS.jobBytes}; keep large data in files`;
+  context.addIssue({ code: "custom", path: [], message });
 });
 export type JobSpecInput = z.input<typeof JobSpec>;
 

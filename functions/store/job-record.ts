@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { Grant, Spawn } from "../../events/commands.ts";
-import { JobSpec } from "../../events/job-spec.ts";
+import { AcceptedSpec } from "../../events/job-spec.ts";
 import { JobRef, Signal, Time } from "../../events/names.ts";
 import { MemberReport, MemberResult } from "../../events/reports.ts";
 import { Usage } from "../../events/usage.ts";
@@ -11,7 +11,7 @@ import { Resources } from "../../shared/resources.ts";
 import { Count } from "../../shared/topology.ts";
 
 /** Written once, apart from the job item so that the item stays small. An array's tasks share it. */
-export const SpecRecord = z.object({ spec: JobSpec, grant: Grant });
+export const SpecRecord = z.object({ spec: AcceptedSpec, grant: Grant });
 export type SpecRecord = z.infer<typeof SpecRecord>;
 
 export const Member = z.object({

@@ -35,7 +35,11 @@ function readTokens(text: string, source: string, counter: YAML.LineCounter): YA
     if (parser.stack.length > DOCUMENT_LIMITS.depth + 3)
       throw faultAt(source, counter.lineStarts.length, TOO_DEEP);
     if (++count > DOCUMENT_LIMITS.values)
-      throw faultAt(source, undefined, "has too many values for YAML; write it as JSON");
+      throw faultAt(
+        source,
+        undefined,
+        `has too many values for YAML (the limit is ${DOCUMENT_LIMITS.values}); write it as JSON`,
+      );
   }
   return [...tokens, ...parser.end()];
 }

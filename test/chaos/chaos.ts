@@ -49,7 +49,7 @@ async function strike(site, workload, { name, host, delayMs, bystander, strayMs 
  * Runs real jobs through real faults, and throws if a promise was broken. The seed fixes the jobs and the
  * faults' order, victims and delays; the kernel decides how they interleave.
  */
-export async function runChaos({ seed, jobs, rounds, say = () => {} }) {
+export async function runChaos({ seed, jobs, rounds, say = () => {}, signal }) {
   const below = seededRandom(seed);
   const site = new Site();
   try {
@@ -60,6 +60,7 @@ export async function runChaos({ seed, jobs, rounds, say = () => {} }) {
     await checkAuditSees(site, workload);
     const faults = {};
     for (const [index, step] of plan.entries()) {
+      signal?.throwIfAborted();
       const wave = drawn.filter((_, number) => number % plan.length === index);
       say(`${step.name}, amid ${wave.length} more jobs`);
       await strike(site, workload, step, wave);

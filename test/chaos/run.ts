@@ -16,4 +16,12 @@ if (obstacle) {
 }
 
 const say = (line) => console.log(`${process.uptime().toFixed(0).padStart(4)} s  ${line}`);
-say(`passed: ${JSON.stringify(await runChaos({ ...options, say }))}`);
+// Leaving at once would leave daemons, mounts and cgroups behind.
+const interrupted = new AbortController();
+for (const name of ["SIGINT", "SIGTERM"]) {
+  process.on(name, () => {
+    say("cleaning up, once this fault is over");
+    interrupted.abort();
+  });
+}
+say(`passed: ${JSON.stringify(await runChaos({ ...options, say, signal: interrupted.signal }))}`);

@@ -34,6 +34,8 @@ class Host {
   start() {
     const log = openSync(this.logFile, "a");
     this.agent = spawn(process.execPath, [agentProgram, "run", "--config", this.config], {
+      // In a session of its own, as a service is; else a busy test run starves it into silence.
+      detached: true,
       stdio: ["ignore", log, log],
     });
     closeSync(log);
