@@ -9,6 +9,7 @@ import type { Cancel, NotStarted, Started } from "./ports.ts";
 import { withReading } from "./usage.ts";
 
 const SLOW_START_MS = 500;
+const BRIEF_MS = 50;
 const RETRY_MS = SECOND_MS;
 const FIRST_USAGE_MS = SECOND_MS;
 const FIRST_REPEAT_MS = 3 * SECOND_MS;
@@ -174,9 +175,18 @@ export class Member {
     if ("failure" in outcome) this.notStarted = outcome;
     else {
       this.noteStart(outcome);
-      record.report();
+      if (command.peers.length > 1) record.report();
+      else this.reportUnlessBrief();
     }
     return 0;
+  }
+
+  /** A job that ends at once is told of in one report, which spares the control plane a third of its writes. */
+  private reportUnlessBrief(): void {
+    const { record } = this;
+    const { machine, clock } = record.host;
+    const report = () => record.state.result ?? record.report();
+    clock.after(BRIEF_MS, () => (machine.exitOf(record.key) ? clock.after(SLOW_START_MS, report) : report()));
   }
 
   private noteStart({ startedAt, unenforced }: Started): void {

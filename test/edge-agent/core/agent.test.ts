@@ -2,6 +2,8 @@ import fc from "fast-check";
 import { receipt, runCommand, stopCommand } from "../../support/agent-commands.ts";
 import { World } from "./world.ts";
 
+const START_TOLD_MS = 50;
+
 let world;
 let machine;
 beforeEach(async () => {
@@ -71,8 +73,20 @@ describe("commands", () => {
     expect([machine.history, world.profile.drain]).toEqual([["a start"], null]);
   });
 
+  test("for a job that ends at once get one report, unless its end is slow to record", async () => {
+    const phases = (id) => world.reports.filter(({ ref }) => ref?.jobId === id).map(({ phase }) => phase);
+    await world.send(runCommand("brief"), runCommand("slow"));
+    machine.exit("brief", 0);
+    await world.pass(1);
+    machine.finish = () => new Promise(() => {});
+    machine.exit("slow", 0);
+    await world.pass(900);
+    expect([phases("brief"), phases("slow")]).toEqual([["ended"], ["running"]]);
+  });
+
   test("that are malformed block nothing", async () => {
     await world.send("{", '{"version":1,"type":"run"}', runCommand("a"));
+    await world.pass(START_TOLD_MS);
     expect(world.latest("a").phase).toBe("running");
   });
 
@@ -80,6 +94,7 @@ describe("commands", () => {
     const newer = (id) => ({ ...runCommand(id, { seq: 2 }), spec: { ...runCommand(id).spec, novelty: 1 } });
     await world.send(runCommand("old"), newer("old"), newer("new"));
     await world.send(runCommand("new"));
+    await world.pass(START_TOLD_MS);
     expect(world.latest("new").result).toMatchObject({
       failure: "host",
       reason: expect.stringMatching(/spec.novelty.*upgrade/),
@@ -96,6 +111,7 @@ describe("commands", () => {
     await world.send(runCommand("a", { allocation: first }));
     await world.start();
     await world.send(runCommand("b", { allocation: second }));
+    await world.pass(START_TOLD_MS);
     expect(world.latest("b").result?.reason ?? null).toBe(clash && `another job still holds ${clash}`);
   });
 });
@@ -270,6 +286,7 @@ describe("the host", () => {
       detail: "x".repeat(2000),
     });
     await world.send(operate, operate, runCommand("a"));
+    await world.pass(START_TOLD_MS);
     expect(world.latest("a").phase).toBe("running");
     finish();
     await world.pass(0);
