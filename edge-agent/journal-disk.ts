@@ -1,16 +1,29 @@
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { open, rename } from "node:fs/promises";
+import {
+  appendFileSync,
+  closeSync,
+  fsync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+} from "node:fs";
+import { rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { codeOf } from "../shared/input-error.ts";
 import type { Disk } from "./core/ports.ts";
 
+const syncFile = promisify(fsync);
+
+/** Only what waits for the disk goes to the thread pool: every start and stop waits for each trip there. */
 async function flush(path: string, text?: string): Promise<void> {
-  const file = await open(path, text === undefined ? "r" : "w", 0o600);
+  const file = openSync(path, text === undefined ? "r" : "w", 0o600);
   try {
-    if (text !== undefined) await file.writeFile(text);
-    await file.sync();
+    if (text !== undefined) await writeFile(path, text);
+    await syncFile(file);
   } finally {
-    await file.close();
+    closeSync(file);
   }
 }
 

@@ -24,6 +24,7 @@ program
       "--no-sparkplug",
       "--semi-space-growth-factor=1",
       "--optimize-for-size",
+      "--no-parallel-scavenge",
     ])
       setFlagsFromString(flag);
     await (await import("./run-command.ts")).runAgent(options, manifest.version);

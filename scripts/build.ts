@@ -41,7 +41,8 @@ const targets: BuildOptions[] = [
     supported: { "dynamic-import": false },
     minify: true,
   },
-  program("berth-agent", "edge-agent/main.ts"),
+  // V8 keeps the source in memory. Names stay, for stack traces.
+  { ...program("berth-agent", "edge-agent/main.ts"), minifyWhitespace: true, lineLimit: 200 },
   {
     ...common,
     entryPoints: { cdk: "infra/cdk/index.ts", "cdk-app": "infra/cdk/app.ts" },

@@ -108,6 +108,17 @@ export class JobDirectory {
     fs.utimesSync(this.path, now, now);
   }
 
+  /** Removes the files that the job opened by name. False if there is more than plain files: that takes a sweep. */
+  removePlainFiles(): boolean {
+    try {
+      for (const name of fs.readdirSync(this.reachable)) fs.unlinkSync(join(this.reachable, name));
+      fs.rmdirSync(this.reachable);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
   note(line: string): void {
     fs.appendFileSync(this.files.record, `${line}\n`, { mode: 0o600 });
   }

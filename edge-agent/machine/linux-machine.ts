@@ -146,8 +146,9 @@ export class LinuxMachine implements Machine {
     this.jobs.delete(key);
     await enclosure?.remove();
     const { roots } = this.site;
-    new JobDirectory(roots, key).retire();
-    if (roots.reachable !== roots.jobs) await sweep(roots.reachable, key);
+    const directory = new JobDirectory(roots, key);
+    directory.retire();
+    if (roots.reachable !== roots.jobs && !directory.removePlainFiles()) await sweep(roots.reachable, key);
   }
 
   async sweep(inUse: (key: string) => boolean): Promise<void> {

@@ -12,6 +12,14 @@ interface SdkRequest {
   body?: string | Uint8Array;
 }
 
+/** These only add headers, which nothing in this process reads. */
+const FOR_THE_WIRE = [
+  "contentLengthMiddleware",
+  "getUserAgentMiddleware",
+  "hostHeaderMiddleware",
+  "recursionDetectionMiddleware",
+];
+
 /** The SDK's own clients for the handlers. They share the services' process, so they need no socket or signature. */
 export function directClients(service: Service, endpoint: string): AwsClients {
   const handle = async ({ method, path, headers, body = "" }: SdkRequest) => {
@@ -39,9 +47,13 @@ export function directClients(service: Service, endpoint: string): AwsClients {
     useDualstackEndpoint: false,
     defaultsMode: "standard" as const,
   };
-  return {
+  const clients = {
     dynamo: new DynamoDBClient(config),
     sqs: new SQSClient({ ...config, useQueueUrlAsEndpoint: false, md5: false }),
     events: new EventBridgeClient(config),
   };
+  for (const { middlewareStack } of Object.values(clients)) {
+    for (const name of FOR_THE_WIRE) middlewareStack.remove(name);
+  }
+  return clients;
 }
