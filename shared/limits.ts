@@ -1,4 +1,4 @@
-import { KiB } from "./units.ts";
+import { KiB, MINUTE_MS } from "./units.ts";
 
 /** What one request may hold. Past a limit the request is refused with the limit's name and value. */
 export const LIMITS = {
@@ -8,6 +8,8 @@ export const LIMITS = {
   gangMembers: 1024,
   arrayTasks: 1_000_000,
   dependencies: 256,
+  /** Submits come in no order, so a job may name one that arrives this long after it. */
+  dependencyArrivalMs: 5 * MINUTE_MS,
   steps: 1000,
   pools: 16,
   nameLength: 256,

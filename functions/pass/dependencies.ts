@@ -2,7 +2,7 @@ import type { Dependency } from "../../events/job-spec.ts";
 import { jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { isFinal, type JobState } from "../../shared/job-state.ts";
-import { MINUTE_MS } from "../../shared/units.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { callPool, cancel } from "../jobs/lifecycle.ts";
 import { readJob } from "../jobs/status.ts";
@@ -10,9 +10,6 @@ import { updateJobs } from "../jobs/write-jobs.ts";
 import type { JobRecord } from "../store/job-record.ts";
 import { waitersPartition } from "../store/store.ts";
 import type { Round } from "./round.ts";
-
-/** Submits come in no order, so a job may name one that arrives after it. */
-const ARRIVAL_WAIT_MS = 5 * MINUTE_MS;
 
 function isMet({ outcome }: Dependency, state: JobState): boolean {
   return outcome === "any" || (outcome === "ok") === (state === "COMPLETED");
@@ -48,7 +45,7 @@ async function checkDependencies(round: Round, job: JobRecord): Promise<void> {
   const others = await watch(round, job, (await round.control.specOf(job)).spec.after);
   const open = others.filter(({ state }) => !state || !isFinal(state));
   const broken = others.find(({ dependency, state }) =>
-    state ? isFinal(state) && !isMet(dependency, state) : now - job.submittedAt > ARRIVAL_WAIT_MS,
+    state ? isFinal(state) && !isMet(dependency, state) : now - job.submittedAt > LIMITS.dependencyArrivalMs,
   );
   const change = (change: (draft: JobRecord) => void) => round.update([{ ref: job, change }]);
   if (broken) {

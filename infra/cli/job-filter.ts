@@ -7,15 +7,30 @@ export interface FilterFlags extends Pick<JobFilter, "user" | "pool" | "host" | 
   state?: JobState[];
 }
 
+/** As squeue prints them. */
+const SLURM_CODES = new Map<string, JobState>([
+  ["PD", "PENDING"],
+  ["CF", "STARTING"],
+  ["R", "RUNNING"],
+  ["S", "SUSPENDED"],
+  ["CD", "COMPLETED"],
+  ["F", "FAILED"],
+  ["CA", "CANCELLED"],
+  ["TO", "TIMEOUT"],
+  ["OOM", "OUT_OF_MEMORY"],
+  ["NF", "NODE_FAIL"],
+]);
+
 function parseStates(text: string, earlier: JobState[] = []): JobState[] {
   const names = JobState.options.map((state) => state.toLowerCase());
-  const read = (name: string) => JobState.parse(parseChoice(name, names).toUpperCase());
+  const read = (name: string) =>
+    SLURM_CODES.get(name.toUpperCase()) ?? JobState.parse(parseChoice(name, names).toUpperCase());
   return [...earlier, ...within("--state", () => parseList(text).map(read))];
 }
 
 export function defineFilterFlags(command: Command): Command {
   return command
-    .option("-s, --state <LIST>", "only jobs in these states, such as pending,held", parseStates)
+    .option("-s, --state <LIST>", "only jobs in these states, such as pending,held or PD,R", parseStates)
     .option("-u, --user <NAME>", "only this Unix user's")
     .option("-p, --pool <NAME>", "only this pool's")
     .option("-w, --host <NAME>", "only those placed on this host")

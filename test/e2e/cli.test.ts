@@ -132,7 +132,10 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
 
   test("submit warns of a dependency that names no job", async () => {
     const { exitCode, stderr } = await cluster.spawn(["submit", "--after", "once,tpyo", "--", "true"]);
-    expect([exitCode, stderr]).toEqual([0, "berth: there is no job tpyo yet; this one will wait for it"]);
+    expect([exitCode, stderr]).toEqual([
+      0,
+      "berth: there is no job tpyo yet; this one is cancelled unless it arrives within 5m",
+    ]);
   });
 
   test("a running job is shown, suspended, resumed, resized and signalled", async () => {

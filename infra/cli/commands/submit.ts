@@ -1,5 +1,7 @@
 import type { Command } from "commander";
 import { mapLimited } from "../../../shared/batches.ts";
+import { LIMITS } from "../../../shared/limits.ts";
+import { formatDuration } from "../../../shared/units.ts";
 import { defineJobFlags, type JobFlags, printDryRun } from "../job-flags.ts";
 import { note, printJson, printLines } from "../terminal.ts";
 
@@ -24,7 +26,9 @@ export function define(command: Command): void {
       const id = await withClient(async (client) => {
         // Submits may come in any order, so the cluster cannot tell a mistyped id from an early one.
         await mapLimited(job.spec.after, async ({ jobId }) => {
-          if (!(await client.spec(jobId))) note(`there is no job ${jobId} yet; this one will wait for it`);
+          if (await client.spec(jobId)) return;
+          const wait = formatDuration(LIMITS.dependencyArrivalMs);
+          note(`there is no job ${jobId} yet; this one is cancelled unless it arrives within ${wait}`);
         });
         return client.submit(job.spec, { id: job.id });
       });
