@@ -46,8 +46,9 @@ function measure(plane) {
   plane.enqueue = (url, messages) => {
     if (url === "facts") return enqueue(url, messages);
     for (const { body } of messages) {
-      const { type, ref, seq } =
-        plane.commands.length === 0 ? Command.parse(JSON.parse(body)) : JSON.parse(body);
+      // One is read as an agent would. The rest differ only in their heads, and would take seconds.
+      const head = () => JSON.parse(body.length > KiB ? `${body.slice(0, body.indexOf(',"spec":'))}}` : body);
+      const { type, ref, seq } = plane.commands.length === 0 ? Command.parse(JSON.parse(body)) : head();
       plane.commands.push({ host: url.slice("host/".length), type, ref, seq });
     }
   };
@@ -77,8 +78,7 @@ test("the largest job, as the largest gang of 8-GPU hosts, fits every item, mess
   const names = Array.from({ length: nodes }, (_, index) => `north-hall-row-${index >> 5}-gpu-node-${index}`);
   const plane = await ControlPlane.with({ hosts: {} });
   for (const [index, name] of names.entries()) await plane.addHost(name, gpuHost(index));
-  plane.facts = [];
-  plane.restart();
+  await plane.handlers.pass(plane.batch(plane.facts.splice(0)), {});
   const largest = measure(plane);
 
   const resources = { cpus: 96, gpus: 8, memoryBytes: 900 * GiB };
