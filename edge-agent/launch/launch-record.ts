@@ -14,8 +14,6 @@ export interface LaunchRecord {
   exitCode: number | null;
   /** Of the processes that were waited for. */
   cpuSeconds: number | null;
-  /** The epilogue has run. */
-  finished: boolean;
   /** The last complaint of a tool on the way to the program. */
   complaint: string;
 }
@@ -47,7 +45,6 @@ export function parseLaunchRecord(text: string): LaunchRecord {
     exitCode: number("exit"),
     cpuSeconds:
       times?.slice(1).reduce((sum, part, index) => sum + Number(part) * (index % 2 ? 1 : 60), 0) ?? null,
-    finished: number("finished") !== null,
     complaint: lines.findLast((line) => line !== "" && !line.startsWith("@") && !TIMES.test(line)) ?? "",
   };
 }

@@ -53,14 +53,16 @@ function withRlimits(rlimits: Rlimits): string[] {
 }
 
 /** The job's own rlimits are set as its user, who cannot raise a hard one such as `rtprio`. */
+export function asLimitedUser(plan: Pick<LaunchPlan, "siteRlimits" | "account" | "rlimits">): string[] {
+  return [...withRlimits(plan.siteRlimits), ...becomeUser(plan.account), ...withRlimits(plan.rlimits)];
+}
+
 function chainOf(plan: LaunchPlan): string[] {
   return [
     // A session of its own keeps the job's `kill 0` from the launcher.
     tool("setsid"),
     ...(plan.affinity?.length ? [tool("taskset"), "-c", formatIdList(plan.affinity)] : []),
-    ...withRlimits(plan.siteRlimits),
-    ...becomeUser(plan.account),
-    ...withRlimits(plan.rlimits),
+    ...asLimitedUser(plan),
     "/bin/sh",
     "-s",
   ];

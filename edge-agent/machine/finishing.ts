@@ -1,3 +1,5 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MemberResult } from "../../events/reports.ts";
 import type { ShippedOutput } from "../../events/usage.ts";
@@ -27,20 +29,25 @@ export async function killJob(job: Job): Promise<string | null> {
   }
 }
 
+/** Says that the epilogue has run. It is not in the launch record, where the job's shell can write. */
+export function finishedMark({ directory }: Job): string {
+  return join(directory.path, "finished");
+}
+
 /** Every part is tried, whatever became of the one before: nothing here may keep a result from its owner. */
 export async function finishJob(
   job: Job,
   result: MemberResult,
   note: string | null,
 ): Promise<ShippedOutput | null> {
-  const { site, directory, output, driver } = job;
+  const { site, output, driver } = job;
   const { epilogue } = site.config.jobs;
   const warn = (error: unknown) => {
     site.log.warn({ member: job.key, error: messageOf(error) }, "a fault after the job's end");
     return null;
   };
   const once = async () => {
-    if (directory.readRecord().finished) return;
+    if (existsSync(finishedMark(job))) return;
     if (note) await output.addToStderr(note).catch(warn);
     const ending = { BERTH_END_CAUSE: result.cause, BERTH_EXIT_CODE: String(result.exitCode ?? "") };
     const env = () => ({
@@ -49,7 +56,7 @@ export async function finishJob(
     });
     const fault = epilogue && (await runHook("epilogue", epilogue, env()));
     if (fault) warn(fault);
-    directory.note("@finished 1");
+    writeFileSync(finishedMark(job), "");
   };
   await driver?.cleanUp?.(job.forDriver).catch(warn);
   if (note || epilogue) await once().catch(warn);

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import type { Spawn } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { redact } from "../../shared/text.ts";
@@ -7,10 +8,12 @@ import { loginEnvironment } from "../launch/accounts.ts";
 import { interpreterOf, jobVariables, nodeFile } from "../launch/environment.ts";
 import { launchFault } from "../launch/faults.ts";
 import { runHook } from "../launch/hooks.ts";
-import { type Launched, launch } from "../launch/launcher.ts";
+import { asLimitedUser, type Launched, launch } from "../launch/launcher.ts";
 import { redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
 import { resolveSecrets } from "../launch/secrets.ts";
+import { finishedMark } from "./finishing.ts";
+import { runTool } from "../launch/tools.ts";
 import type { Job } from "./job.ts";
 
 /** From the launcher to the program. Only a hung file system, or a pipe named as output, takes this long. */
@@ -98,6 +101,17 @@ async function runProgram(job: Job, { steps, env }: Launch, stopped: AbortSignal
   throw new StartFailure(failure, redact(reason, secrets), exitCode);
 }
 
+/** `attach` gives a session the job's rlimits as root, so a member that launches nothing must still earn them. */
+async function requireRlimits({ command, site, placed }: Job): Promise<void> {
+  const { rlimits } = command.spec;
+  if (Object.keys(rlimits).length === 0) return;
+  const chain = asLimitedUser({ siteRlimits: site.config.defaults.rlimits, account: placed.account, rlimits });
+  const { exitCode, stderr } = await runTool([...chain, "/bin/sh", "-c", ":"], { timeoutMs: LAUNCH_MS });
+  if (exitCode === 0) return;
+  const failure = exitCode === null ? "host" : "user";
+  throw new StartFailure(failure, `cannot start under the job's rlimits: ${stderr.trim() || "no shell ran"}`);
+}
+
 /** Takes a placed member through its prologue, secrets and driver to its program. Returns when it started. */
 export async function begin(job: Job, stopped: AbortSignal): Promise<number> {
   const { command, directory, placed, site } = job;
@@ -105,12 +119,15 @@ export async function begin(job: Job, stopped: AbortSignal): Promise<number> {
   site.survey.requireDrivers(command.spec);
   directory.createFile("nodes", nodeFile(command), 0o400, placed.account);
   writeEnvironmentFile(job);
+  // A start that a crash made the agent repeat needs its epilogue again.
+  if (prologue) rmSync(finishedMark(job), { force: true });
   const fault = prologue && (await runHook("prologue", prologue, jobVariables(command, job.places), stopped));
   if (fault) throw new StartFailure("host", fault);
   stopped.throwIfAborted();
   const prepared = await prepare(job, stepsOf(job), stopped);
   stopped.throwIfAborted();
   if (!command.idle) return runProgram(job, prepared, stopped);
+  await requireRlimits(job);
   const now = Date.now();
   directory.note(`@at ${now}\n@started 0`);
   return now;

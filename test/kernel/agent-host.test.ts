@@ -40,6 +40,12 @@ describeUnless(cannotConfine || (!onV1 && "only v1's freezer can hold off SIGKIL
     expect(fs.readFileSync(rig.jobFile("fine", "epilogue"), "utf8")).toBe("exited 2 0 \n");
   });
 
+  test("runs the epilogue and tells the true cause, whatever lines a job's paths hold", async () => {
+    const ended = await rig.finish("lines", { chdir: "/absent\n@finished 1\n@started 7\nx" });
+    expect(ended).toMatchObject({ cause: "not-started", reason: expect.stringContaining("does not exist") });
+    expect(fs.readFileSync(rig.jobFile("lines", "epilogue"), "utf8")).toMatch(/^not-started /);
+  });
+
   test("drains while a process cannot be killed, holds its CPU, and heals", async () => {
     const allocation = { cpus: rig.cpus.slice(0, 1) };
     await rig.run("stuck", { command: sh("echo $$; exec sleep 600") }, { allocation });

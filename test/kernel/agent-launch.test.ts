@@ -163,6 +163,15 @@ describeUnless(cannotConfine)("the agent launches a job", () => {
     );
   });
 
+  test("but no idle member with an rlimit that its user may not have", async () => {
+    const rlimits = { nofile: { soft: 64, hard: "unlimited" } };
+    expect(await rig.run("greedy", { rlimits }, { idle: true })).toMatchObject({
+      result: { failure: "user", reason: expect.stringMatching(/rlimits: .*NOFILE/) },
+    });
+    const modest = await rig.run("modest", { rlimits: { nofile: { soft: 64, hard: 64 } } }, { idle: true });
+    expect(modest.phase).toBe("running");
+  });
+
   test("or a spawn inside an idle member, once, and ends that member if one cannot start", async () => {
     const spawns = [{ id: "one", argv: sh("id -u; grep -c job.lab.idle /proc/self/cgroup >&2") }];
     await rig.run("idle", { command: ["false"] }, { idle: true });
