@@ -8,6 +8,7 @@ import type { CgroupSupport } from "../cgroups/types.ts";
 import { describeTopology } from "../discovery/describe.ts";
 import { discover } from "../discovery/discover.ts";
 import { hostOffer } from "../discovery/offer.ts";
+import { driversFor, probeDriver, probeWarnings } from "../drivers/index.ts";
 import { DEFAULT_CONFIG_PATH, readDocument, resolveConfig } from "./load.ts";
 import { type AgentConfig, Settings } from "./schema.ts";
 
@@ -74,12 +75,16 @@ export async function runCheck(path: string | undefined, options: CheckOptions):
   const { config, applied } = await resolveConfig(document, { name: options.host, type: options.type });
   const cgroups = inspectCgroups(config.cgroups);
   const inventory = await discover({ gpus: config.gpus });
-  const { offer, warnings: offerWarnings } = hostOffer(inventory.topology, config, cgroups.allowance);
-  const warnings = [...inventory.warnings, ...offerWarnings, ...missingFiles(config)];
+  const drivers = await Promise.all(
+    driversFor(config).map(async (driver) => ({ name: driver.name, ...(await probeDriver(driver)) })),
+  );
+  const offered = drivers.filter(({ available }) => available).map(({ name }) => name);
+  const { offer, warnings: offerWarnings } = hostOffer(inventory.topology, config, cgroups.allowance, offered);
+  const warnings = [...inventory.warnings, ...offerWarnings, ...missingFiles(config), ...probeWarnings(drivers)];
   const written = Settings.encode(config);
   if (options.json) {
     process.stdout.write(
-      `${JSON.stringify({ config: written, overrides: applied, cgroups, offer, warnings }, null, 2)}\n`,
+      `${JSON.stringify({ config: written, overrides: applied, cgroups, offer, drivers, warnings }, null, 2)}\n`,
     );
     return;
   }
@@ -93,6 +98,10 @@ export async function runCheck(path: string | undefined, options: CheckOptions):
       ...describeTopology(offer.topology).map((line) => `  ${line}`),
     ]),
     comments(describeSupport(cgroups)),
+    comments([
+      "Drivers:",
+      ...drivers.map((each) => `  ${each.name}: ${each.available ? each.version : `no: ${each.reason}`}`),
+    ]),
     comments(warnings.map((warning) => `Warning: ${warning}`)),
   ];
   process.stdout.write(parts.filter(Boolean).join("\n"));

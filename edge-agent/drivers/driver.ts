@@ -74,8 +74,8 @@ export interface SignalTargets {
 
 export type Probe =
   | { available: true; version: string }
-  /** `reason` names the missing tool and the package that has it. */
-  | { available: false; reason: string };
+  /** `reason` names the missing tool and its package. An `unsuitable` one is there, so the operator is warned. */
+  | { available: false; reason: string; unsuitable?: true };
 
 /** One way of running a job other than as a plain command. */
 export interface Driver {

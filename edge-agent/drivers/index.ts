@@ -1,7 +1,8 @@
+import { messageOf } from "../../shared/input-error.ts";
 import type { Settings } from "../config/schema.ts";
 import { condorDriver } from "./condor.ts";
 import { containerDriver } from "./container/container.ts";
-import type { Driver } from "./driver.ts";
+import type { Driver, Probe } from "./driver.ts";
 import { mpiDriver } from "./mpi/mpi.ts";
 
 export function driversFor(config: Pick<Settings, "mpi" | "container" | "condor" | "defaults">): Driver[] {
@@ -10,4 +11,13 @@ export function driversFor(config: Pick<Settings, "mpi" | "container" | "condor"
     containerDriver(config.container, config.defaults.rlimits),
     condorDriver(config.condor),
   ];
+}
+
+/** A driver that throws is not offered. */
+export function probeDriver(driver: Driver): Promise<Probe> {
+  return driver.probe().catch((error: unknown) => ({ available: false, reason: messageOf(error) }));
+}
+
+export function probeWarnings(probes: Iterable<Probe>): string[] {
+  return [...probes].flatMap((probe) => (!probe.available && probe.unsuitable ? probe.reason : []));
 }

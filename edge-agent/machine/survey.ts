@@ -2,7 +2,6 @@ import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { JobSpec } from "../../events/job-spec.ts";
 import type { Allocation } from "../../shared/allocation.ts";
-import { messageOf } from "../../shared/input-error.ts";
 import { Topology } from "../../shared/topology.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { inspectCgroups } from "../cgroups/index.ts";
@@ -14,6 +13,7 @@ import { discover, type Inventory } from "../discovery/discover.ts";
 import { gpuUsage, sampleGpuUse } from "../discovery/nvidia/usage.ts";
 import { hostOffer } from "../discovery/offer.ts";
 import { type Driver, type Probe, StartFailure } from "../drivers/driver.ts";
+import { probeDriver, probeWarnings } from "../drivers/index.ts";
 import { ownUid } from "../launch/accounts.ts";
 import { findTool, missingTool, type Tool } from "../launch/tools.ts";
 import type { Enclosure } from "./enclosure.ts";
@@ -59,10 +59,7 @@ export class Survey {
     const { config, cgroups } = this;
     const [inventory] = await Promise.all([
       discover({ gpus: config.gpus, isOwnProcess, previous: this.inventory }),
-      ...this.drivers.map(async (driver) => {
-        const failed = (error: unknown): Probe => ({ available: false, reason: messageOf(error) });
-        this.probes.set(driver, await driver.probe().catch(failed));
-      }),
+      ...this.drivers.map(async (driver) => this.probes.set(driver, await probeDriver(driver))),
     ]);
     this.inventory = inventory;
     const support = inspectCgroups(config.cgroups);
@@ -85,7 +82,7 @@ export class Survey {
       ),
       address: config.host.address ?? onlyAddress(),
       cgroups: cgroups.tree?.version ?? "none",
-      warnings: [...inventory.warnings, ...warnings, ...gaps, ...lacking(wanted)],
+      warnings: [...inventory.warnings, ...warnings, ...gaps, ...lacking(wanted), ...probeWarnings(this.probes.values())],
       drain: fatal ? { reason: fatal, evict: false } : null,
     };
   }

@@ -32,7 +32,8 @@ export function mpiDriver(settings: Settings["mpi"]): Driver {
       if (!probe.available || /\((Open MPI|OpenRTE)\) [34]\./.test(probe.version)) return probe;
       return {
         available: false,
-        reason: `${tool.program} is "${probe.version}"; Berth needs Open MPI 3 or 4, which mpi.mpirun may name`,
+        unsuitable: true,
+        reason: `${tool.program} is "${probe.version}", and Berth needs Open MPI 3 or 4, so this host takes no --mpi job; install one of those and set mpi.mpirun to its mpirun`,
       };
     },
     handles: (spec) => spec.mpi !== undefined,

@@ -22,6 +22,7 @@ test("a missing mpirun is named with its package, and another MPI's is not offer
   });
   expect(await probe(process.execPath)).toEqual({
     available: false,
+    unsuitable: true,
     reason: expect.stringContaining("needs Open MPI"),
   });
 });
