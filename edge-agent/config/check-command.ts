@@ -79,8 +79,18 @@ export async function runCheck(path: string | undefined, options: CheckOptions):
     driversFor(config).map(async (driver) => ({ name: driver.name, ...(await probeDriver(driver)) })),
   );
   const offered = drivers.filter(({ available }) => available).map(({ name }) => name);
-  const { offer, warnings: offerWarnings } = hostOffer(inventory.topology, config, cgroups.allowance, offered);
-  const warnings = [...inventory.warnings, ...offerWarnings, ...missingFiles(config), ...probeWarnings(drivers)];
+  const { offer, warnings: offerWarnings } = hostOffer(
+    inventory.topology,
+    config,
+    cgroups.allowance,
+    offered,
+  );
+  const warnings = [
+    ...inventory.warnings,
+    ...offerWarnings,
+    ...missingFiles(config),
+    ...probeWarnings(drivers),
+  ];
   const written = Settings.encode(config);
   if (options.json) {
     process.stdout.write(

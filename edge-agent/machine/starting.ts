@@ -12,8 +12,8 @@ import { asLimitedUser, type Launched, launch } from "../launch/launcher.ts";
 import { redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
 import { resolveSecrets } from "../launch/secrets.ts";
-import { finishedMark } from "./finishing.ts";
 import { runTool } from "../launch/tools.ts";
+import { finishedMark } from "./finishing.ts";
 import type { Job } from "./job.ts";
 
 /** From the launcher to the program. Only a hung file system, or a pipe named as output, takes this long. */
@@ -105,7 +105,11 @@ async function runProgram(job: Job, { steps, env }: Launch, stopped: AbortSignal
 async function requireRlimits({ command, site, placed }: Job): Promise<void> {
   const { rlimits } = command.spec;
   if (Object.keys(rlimits).length === 0) return;
-  const chain = asLimitedUser({ siteRlimits: site.config.defaults.rlimits, account: placed.account, rlimits });
+  const chain = asLimitedUser({
+    siteRlimits: site.config.defaults.rlimits,
+    account: placed.account,
+    rlimits,
+  });
   const { exitCode, stderr } = await runTool([...chain, "/bin/sh", "-c", ":"], { timeoutMs: LAUNCH_MS });
   if (exitCode === 0) return;
   const failure = exitCode === null ? "host" : "user";
@@ -120,7 +124,7 @@ export async function begin(job: Job, stopped: AbortSignal): Promise<number> {
   directory.createFile("nodes", nodeFile(command), 0o400, placed.account);
   writeEnvironmentFile(job);
   // A start that a crash made the agent repeat needs its epilogue again.
-  if (prologue) rmSync(finishedMark(job), { force: true });
+  rmSync(finishedMark(job), { force: true });
   const fault = prologue && (await runHook("prologue", prologue, jobVariables(command, job.places), stopped));
   if (fault) throw new StartFailure("host", fault);
   stopped.throwIfAborted();

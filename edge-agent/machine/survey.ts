@@ -82,7 +82,13 @@ export class Survey {
       ),
       address: config.host.address ?? onlyAddress(),
       cgroups: cgroups.tree?.version ?? "none",
-      warnings: [...inventory.warnings, ...warnings, ...gaps, ...lacking(wanted), ...probeWarnings(this.probes.values())],
+      warnings: [
+        ...inventory.warnings,
+        ...warnings,
+        ...gaps,
+        ...lacking(wanted),
+        ...probeWarnings(this.probes.values()),
+      ],
       drain: fatal ? { reason: fatal, evict: false } : null,
     };
   }

@@ -1,4 +1,4 @@
-import { appendFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
+import { rmSync, statfsSync, writeFileSync } from "node:fs";
 import { truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { logPrefix, type Stream } from "../../events/connection.ts";
@@ -12,6 +12,7 @@ import { runAsUser } from "../launch/accounts.ts";
 import type { ScriptPlan } from "../launch/script.ts";
 import { patternsOf } from "./masking.ts";
 import { Mirror } from "./mirror.ts";
+import { appendToOwned } from "./owned-file.ts";
 import { type PutChunk, StreamShipper, sizeOf } from "./stream-shipper.ts";
 
 export interface OutputSettings {
@@ -102,7 +103,7 @@ export class MemberOutput {
 
   async addToStderr(line: string): Promise<void> {
     const named = this.namedStderr;
-    if (!named) return appendFileSync(this.streams.stderr.path, `${line}\n`);
+    if (!named) return appendToOwned(this.streams.stderr.path, `${line}\n`);
     const argv = ["/bin/sh", "-c", 'printf "%s\\n" "$1" >>"$0"', named.path, line];
     await runAsUser(named.account, argv, { timeoutMs: FLUSH_MS });
   }

@@ -1,8 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { appendFileSync } from "node:fs";
 import type { Account } from "../drivers/driver.ts";
 import { becomeUser } from "../launch/accounts.ts";
 import { SYSTEM_PATH, tool } from "../launch/tools.ts";
+import { appendToOwned } from "./owned-file.ts";
 import { sizeOf } from "./stream-shipper.ts";
 
 /** Reading a pipe or a device would take the output away from its real reader. */
@@ -55,7 +55,7 @@ export class Mirror {
     this.done = new Promise((resolve) => reader.on("close", resolve).on("error", resolve));
     reader.stdout?.on("data", (data: Buffer) => {
       try {
-        appendFileSync(this.copy, data.subarray(0, this.mostBytes - copied));
+        appendToOwned(this.copy, data.subarray(0, this.mostBytes - copied));
         copied += data.length;
         if (copied < this.mostBytes) return;
       } catch {

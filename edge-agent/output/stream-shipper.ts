@@ -1,7 +1,8 @@
-import { closeSync, openSync, readFileSync, readSync, statSync, writeFileSync } from "node:fs";
+import { closeSync, readFileSync, readSync, statSync, writeFileSync } from "node:fs";
 import { logChunkKey, logEndKey } from "../../events/connection.ts";
 import { MiB } from "../../shared/units.ts";
 import { masked, undecidedBytes } from "./masking.ts";
+import { openOwned } from "./owned-file.ts";
 
 export type PutChunk = (key: string, body: Buffer) => Promise<void>;
 
@@ -98,7 +99,7 @@ export class StreamShipper {
     const waiting = Math.max(0, sizeOf(this.path) - this.position);
     const wanted = Math.min(CHUNK_BYTES, waiting, this.capBytes - this.shippedBytes);
     const buffer = Buffer.allocUnsafe(before + wanted + margin);
-    const file = openSync(this.path, "r");
+    const file = openOwned(this.path);
     try {
       const data = buffer.subarray(0, readSync(file, buffer, 0, buffer.length, this.position - before));
       const decided = data.length - (ended ? 0 : undecidedBytes(data, secrets));

@@ -1,7 +1,8 @@
-import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../../../shared/input-error.ts";
 import { KiB } from "../../../shared/units.ts";
+import { openOwned } from "../../output/owned-file.ts";
 import type { DriverJob, SpawnRequest } from "../driver.ts";
 import { MEMBER_PREFIX } from "./launch.ts";
 
@@ -39,8 +40,7 @@ export function readRequests(job: DriverJob): SpawnRequest[] {
   if (job.command.ref.member !== 0 || members < 2) return [];
   let file: number | undefined;
   try {
-    // The file's owner can take a lease on it, and a plain open would then stop the whole agent for 45 s.
-    file = openSync(join(job.directory, REQUESTS), constants.O_RDONLY | constants.O_NONBLOCK);
+    file = openOwned(join(job.directory, REQUESTS));
     const text = Buffer.alloc(Math.min(fstatSync(file).size, members * MOST_REQUEST_BYTES));
     return parseRequests(text.toString("utf8", 0, readSync(file, text)), members);
   } catch (error) {

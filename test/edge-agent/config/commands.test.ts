@@ -45,7 +45,9 @@ test("check accepts what import-pbs prints, and what it prints itself", () => {
 
 test("check warns of Open MPI 5 by name, and offers no MPI with it", () => {
   const mpirun = join(tree({ mpirun: '#!/bin/sh\necho "mpirun (Open MPI) 5.0.7"' }), "mpirun");
-  const { offer, warnings } = JSON.parse(agent(["check", "-", "--json"], JSON.stringify({ mpi: { mpirun } })).stdout);
+  const { offer, warnings } = JSON.parse(
+    agent(["check", "-", "--json"], JSON.stringify({ mpi: { mpirun } })).stdout,
+  );
   expect(offer.drivers).not.toContain("mpi");
   expect(warnings).toContainEqual(expect.stringMatching(/\(Open MPI\) 5\.0\.7.*needs Open MPI 3 or 4/));
 });
