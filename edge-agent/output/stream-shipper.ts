@@ -84,7 +84,7 @@ export class StreamShipper {
   private bytesBefore(end: number): Buffer {
     const bytes = Buffer.alloc(Math.min(MARK_BYTES, end));
     if (end === 0) return bytes;
-    const file = openSync(this.path, "r");
+    const file = openOwned(this.path);
     try {
       return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, end - bytes.length));
     } finally {

@@ -163,6 +163,14 @@ describeUnless(cannotConfine)("the agent launches a job", () => {
     );
   });
 
+  test("with its address space limited only if it asks, whatever its memory", async () => {
+    const command = sh("ulimit -v; perl -e '$x = q(a); $x x= 40 << 20' 2>/dev/null && echo fits");
+    const allocation = { memoryBytes: 256 << 20 };
+    const rlimits = { as: { soft: 32 << 20, hard: 32 << 20 } };
+    expect((await rig.finish("roomy", { command }, { allocation })).stdout).toBe("unlimited\nfits\n");
+    expect((await rig.finish("narrow", { command, rlimits }, { allocation })).stdout).toBe("32768\n");
+  });
+
   test("but no idle member with an rlimit that its user may not have", async () => {
     const rlimits = { nofile: { soft: 64, hard: "unlimited" } };
     expect(await rig.run("greedy", { rlimits }, { idle: true })).toMatchObject({
