@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { Readable } from "node:stream";
 
 type Callback = (error?: unknown, value?: unknown) => void;
 type Change = { type: "put"; key: string; value: unknown } | { type: "del"; key: string };
@@ -11,6 +12,8 @@ interface Level {
   put(key: string, value: unknown, done: Callback): void;
   del(key: string, done: Callback): void;
   batch(changes: Change[], done: Callback): void;
+  values(range: unknown): AsyncIterable<unknown>;
+  createValueStream(range: unknown): Readable;
 }
 
 interface Validations {
@@ -37,6 +40,11 @@ const ACTIONS = [
 /** A trip to the thread pool costs more than a read from LevelDB's cache. */
 function readInPlace(level: Level): void {
   level.get = (key, done) => process.nextTick(done, null, level.getSync(key));
+}
+
+/** dynalite's own stream leaves each query's iterator open, and with it memory and the table's old files. */
+function closeIterators(level: Level): void {
+  level.createValueStream = (range) => Readable.from(level.values(range));
 }
 
 /**
@@ -73,6 +81,7 @@ export async function openDynalite(path: string): Promise<Map<string, (input: un
   const validations: Validations = load("dynalite/validations");
   await store.db.open();
   readInPlace(store.db);
+  closeIterators(store.db);
   writeInBatches(store.db);
 
   const operation = (name: string) => {
