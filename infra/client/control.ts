@@ -5,7 +5,7 @@ import { isFinal } from "../../shared/job-state.ts";
 import { RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
-import { ask, confirm, prepare, type RequestBody, type RequestOptions } from "./requests.ts";
+import { ask, confirm, prepare, put, type RequestBody, type RequestOptions } from "./requests.ts";
 
 export interface CancelOptions extends RequestOptions {
   /** Between TERM and KILL, in place of the job's own. */
@@ -37,7 +37,7 @@ export async function cancelJobs(
     ...prepare(link, "Cancel Job", { jobId, graceMs: options.graceMs }),
     jobId,
   }));
-  await link.put(requests);
+  await put(link, requests);
   return mapLimited(requests, (request) => {
     const taken = async () => {
       const job = (await link.store.jobs.get({ tenant: link.config.tenant, jobId: request.jobId }))?.value;

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type * as z from "zod";
 import { explain } from "../../events/explain.ts";
 import { VERSION } from "../../events/names.ts";
@@ -26,6 +27,7 @@ export interface Prepared extends OutgoingEvent {
 }
 
 const ANSWER_TIMEOUT_MS = 30_000;
+const FIRST_LOOK_AFTER_MS = 8;
 const RESEND_AFTER_MS = 5000;
 const LOOKS_PER_REJECTION_CHECK = 4;
 
@@ -65,7 +67,13 @@ export function ask<T>(
   effect: () => Promise<T | undefined>,
   options: RequestOptions = {},
 ): Promise<T> {
-  return link.put([request]).then(() => confirm(link, request, effect, options));
+  return put(link, [request]).then(() => confirm(link, request, effect, options));
+}
+
+/** A look straight after the put finds nothing, and takes a local cluster's time from the request itself. */
+export async function put(link: Link, requests: readonly Prepared[]): Promise<void> {
+  await link.put(requests);
+  await sleep(FIRST_LOOK_AFTER_MS);
 }
 
 /**
