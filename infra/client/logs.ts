@@ -150,9 +150,12 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
       state = now.state;
       job ??= isFinal(now.state) ? await record(id) : undefined;
       if (job) yield* output.read(job);
-      if (isFinal(now.state)) giveUpAt = Math.min(giveUpAt, Date.now() + LATE_OUTPUT_MS);
-      const over = isFinal(now.state) && (!output.expectsMore() || Date.now() > giveUpAt);
-      if (!options.follow || over) break;
+      if (isFinal(now.state)) {
+        // A reader that does not follow waits only for the output of a job that has just ended.
+        const since = options.follow ? Date.now() : Math.min(Date.now(), now.endedAt ?? 0);
+        giveUpAt = Math.min(giveUpAt, since + LATE_OUTPUT_MS);
+        if (!output.expectsMore() || Date.now() > giveUpAt) break;
+      } else if (!options.follow) break;
       await poller.pause();
     }
     for (const message of output.shortfalls()) options.onNotice?.(message);
