@@ -75,6 +75,7 @@ export async function runChaos({ seed, jobs, rounds, say = () => {}, signal }) {
   } catch (error) {
     throw new Error(`seed ${seed}: ${error.message}\n${site.logs()}`, { cause: error });
   } finally {
+    say("cleaning up");
     await site.close();
   }
 }
