@@ -7,6 +7,9 @@ export const FunctionEnvironment = z.object({
   BERTH_BUS: z.string().min(1),
   BERTH_TABLE: z.string().min(1),
   BERTH_FACTS_QUEUE_URL: z.url(),
+  /** Separated by commas. */
+  BERTH_BUSY_POOLS: z.string().optional(),
+  BERTH_BUSY_QUEUE_URL_PREFIX: z.url().optional(),
   BERTH_HOST_QUEUE_URL_PREFIX: z.url(),
 });
 export type FunctionEnvironment = z.infer<typeof FunctionEnvironment>;
@@ -14,7 +17,9 @@ export type FunctionEnvironment = z.infer<typeof FunctionEnvironment>;
 export function settingsFrom(env: Record<string, string | undefined>): AwsSettings {
   const { data, error } = FunctionEnvironment.extend({ AWS_REGION: z.string().min(1) }).safeParse(env);
   if (error) throw new Error(`the function's environment is incomplete: ${explain(error)}`);
+  const { BERTH_BUSY_POOLS: pools, BERTH_BUSY_QUEUE_URL_PREFIX: queueUrlPrefix } = data;
   return {
+    ...(pools && queueUrlPrefix && { busyPools: { pools: pools.split(","), queueUrlPrefix } }),
     region: data.AWS_REGION,
     bus: data.BERTH_BUS,
     table: data.BERTH_TABLE,

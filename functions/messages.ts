@@ -30,6 +30,10 @@ export async function sendCommands(services: Services, commands: readonly HostCo
   );
 }
 
+function factsQueueOf({ busyPools, factsQueueUrl }: Services, pool: string): string {
+  return busyPools?.pools.includes(pool) ? `${busyPools.queueUrlPrefix}${pool}.fifo` : factsQueueUrl;
+}
+
 export async function sendFacts(services: Services, facts: readonly PoolFact[]): Promise<void> {
   const messages = [...groupBy(facts, ({ pool }) => pool)].flatMap(([pool, group]) =>
     batches(group, { count: FACTS_PER_BATCH }).map((batch) => {
@@ -38,5 +42,8 @@ export async function sendFacts(services: Services, facts: readonly PoolFact[]):
       return { body: JSON.stringify(body), fifo: { group: pool, deduplicationId: services.newId() } };
     }),
   );
-  await services.queues.send(services.factsQueueUrl, messages);
+  await mapLimited(
+    groupBy(messages, ({ fifo }) => factsQueueOf(services, fifo.group)),
+    ([queueUrl, group]) => services.queues.send(queueUrl, group),
+  );
 }

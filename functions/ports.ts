@@ -80,6 +80,8 @@ export interface Services {
   queues: Queues;
   bus: Bus;
   factsQueueUrl: string;
+  /** The pools that have a facts queue of their own, named by the prefix, the pool and `.fifo`. */
+  busyPools?: { pools: readonly string[]; queueUrlPrefix: string };
   hostQueueUrlPrefix: string;
   timing: Timing;
   log: Log;

@@ -12,7 +12,6 @@ import {
   type WriteRequest,
 } from "@aws-sdk/client-dynamodb";
 import { batches, mapLimited } from "../../shared/batches.ts";
-import { KiB } from "../../shared/units.ts";
 import type { Key, Range, Row, Table } from "../ports.ts";
 import { keyText } from "../store/items.ts";
 import { TABLE_LAYOUT } from "../store/layout.ts";
@@ -21,8 +20,8 @@ import { untilProcessed } from "./retry.ts";
 type Item = Record<string, AttributeValue>;
 
 const INDEX = TABLE_LAYOUT.listingIndex;
-/** A write is billed by the whole item, and the members of a gang are much alike. */
-const COMPRESS_ABOVE = 4 * KiB;
+/** A write is billed by the KiB. With its keys, more data than this would take a second one. */
+const COMPRESS_ABOVE = 800;
 
 function keyItem({ pk, sk }: Key): Item {
   return { pk: { S: pk }, sk: { S: sk } };
@@ -32,13 +31,13 @@ function keyOf(item: Item): Key {
   return { pk: item.pk?.S ?? "", sk: item.sk?.S ?? "" };
 }
 
-function toItem(row: Row): Item {
+function toItem(row: Row, compressAbove: number): Item {
   return {
     ...keyItem(row),
     format: { N: String(row.format) },
     rev: { N: String(row.rev) },
     writer: { S: row.writer },
-    data: row.data.length > COMPRESS_ABOVE ? { B: gzipSync(row.data, { level: 3 }) } : { S: row.data },
+    data: row.data.length > compressAbove ? { B: gzipSync(row.data, { level: 3 }) } : { S: row.data },
     ...(row.listing && {
       [INDEX.partitionKey]: { S: row.listing.pk },
       [INDEX.sortKey]: { S: row.listing.sk },
@@ -66,6 +65,7 @@ export class DynamoTable implements Table {
   constructor(
     private readonly client: DynamoDBClient,
     private readonly name: string,
+    private readonly compressAbove = COMPRESS_ABOVE,
   ) {}
 
   async get(key: Key): Promise<Row | undefined> {
@@ -131,7 +131,7 @@ export class DynamoTable implements Table {
     const previous = row.rev === 1 ? "attribute_not_exists(pk)" : "rev = :previous";
     const command = new PutItemCommand({
       TableName: this.name,
-      Item: toItem(row),
+      Item: toItem(row, this.compressAbove),
       ConditionExpression: `${previous} OR writer = :writer`,
       ExpressionAttributeValues: {
         ":writer": { S: row.writer },
@@ -149,7 +149,10 @@ export class DynamoTable implements Table {
 
   async write(puts: readonly Row[], deletes: readonly Key[]): Promise<void> {
     const changes: { key: Key; request: WriteRequest }[] = [
-      ...puts.map((row) => ({ key: row, request: { PutRequest: { Item: toItem(row) } } })),
+      ...puts.map((row) => ({
+        key: row,
+        request: { PutRequest: { Item: toItem(row, this.compressAbove) } },
+      })),
       ...deletes.map((key) => ({ key, request: { DeleteRequest: { Key: keyItem(key) } } })),
     ];
     const send = async (requests: WriteRequest[]) => {

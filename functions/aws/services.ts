@@ -2,6 +2,7 @@ import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import { type Connection, clientConfig } from "../../events/connection.ts";
+import { KiB } from "../../shared/units.ts";
 import { newId } from "../new-id.ts";
 import { DEFAULT_TIMING, type Log, type Services, type Timing } from "../ports.ts";
 import { DynamoTable } from "./dynamo-table.ts";
@@ -11,6 +12,7 @@ import { SqsQueues } from "./sqs-queues.ts";
 export interface AwsSettings
   extends Pick<Connection, "region" | "endpoint" | "credentials" | "bus" | "table" | "hostQueueUrlPrefix"> {
   factsQueueUrl: string;
+  busyPools?: Services["busyPools"];
   timing?: Partial<Timing>;
 }
 
@@ -31,10 +33,12 @@ export function awsClients(settings: Parameters<typeof clientConfig>[0]): AwsCli
 
 export function awsServices(settings: AwsSettings, log: Log, clients = awsClients(settings)): Services {
   return {
-    table: new DynamoTable(clients.dynamo, settings.table),
+    // An emulator bills nothing, so there only a large item is worth the time to compress.
+    table: new DynamoTable(clients.dynamo, settings.table, settings.endpoint ? 4 * KiB : undefined),
     queues: new SqsQueues(clients.sqs),
     bus: new EventBus(clients.events, settings.bus),
     factsQueueUrl: settings.factsQueueUrl,
+    busyPools: settings.busyPools,
     hostQueueUrlPrefix: settings.hostQueueUrlPrefix,
     timing: { ...DEFAULT_TIMING, ...settings.timing },
     log,

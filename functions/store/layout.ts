@@ -15,17 +15,19 @@ export function tenantPrefix(tenant: string): string {
 /** Partition keys that begin with these describe hosts and pools, and name no tenant's jobs. */
 export const PUBLIC_PREFIXES = ["hosts#", "profile#", "heartbeats#", "pools"] as const;
 
-/** Part of the stored format: rows are found by it. */
-const SHARDS = 8;
+/** Part of the stored format: rows are found by it. Every job writes due rows several times, so they have more. */
+function shardCount(prefix: string): number {
+  return prefix === "due" ? 16 : 8;
+}
 
 export function shardOf(prefix: string, name: string): string {
   let hash = 0;
   for (let i = 0; i < name.length; i++) hash = (hash * 31 + name.charCodeAt(i)) % 1_000_003;
-  return `${prefix}#${hash % SHARDS}`;
+  return `${prefix}#${hash % shardCount(prefix)}`;
 }
 
 export function shardsOf(prefix: string): string[] {
-  return Array.from({ length: SHARDS }, (_, shard) => `${prefix}#${shard}`);
+  return Array.from({ length: shardCount(prefix) }, (_, shard) => `${prefix}#${shard}`);
 }
 
 /** A time that sorts as text. */

@@ -1,11 +1,17 @@
 import * as z from "zod";
 import { Connection } from "../../events/connection.ts";
+import { PoolName } from "../../events/names.ts";
 import { ClusterName } from "./names.ts";
 
 /** IAM would read `*`, `?` and `$` as patterns. */
 export const SecretPrefix = z
   .string()
   .regex(/^[\w/+=.@-]{1,200}$/, { error: "must be 1 to 200 letters, digits and / _ + = . @ -" });
+
+/** Bounded by the 80 characters of a queue's name, and by the 4 KiB of a function's environment. */
+export const BusyPools = z
+  .array(PoolName.max(48, { error: "must be at most 48 characters to name a queue" }))
+  .max(64, { error: "must name at most 64 pools" });
 
 /** What `berth deploy` lets an operator choose. A later deploy keeps each one that it is not given. */
 export const DeploySettings = z.object({
@@ -16,6 +22,7 @@ export const DeploySettings = z.object({
     .regex(/^[\w./-]{1,256}$/, { error: "must be the name of an event bus, not its ARN" })
     .optional(),
   secretPrefixes: z.array(SecretPrefix).optional(),
+  busyPools: BusyPools.optional(),
   alarmTopic: z
     .string()
     .regex(/^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]+$/, { error: "must be the ARN of an SNS topic" })

@@ -13,6 +13,7 @@ export const TAGS = { host: "berth:host", queue: "berth:queue", tenant: "berth:t
 
 export const stackName = (cluster: string) => `Berth-${cluster}`;
 export const hostQueuePrefix = (cluster: string) => `${cluster}_host_`;
+export const busyQueuePrefix = (cluster: string) => `${cluster}_facts_`;
 
 /** Outside `berth/`, where jobs' secrets are kept by default. */
 export const deploymentParameter = (cluster: string) => `/berth-clusters/${cluster}`;

@@ -9,6 +9,8 @@ export interface Arns {
   table: string;
   logBucket: string;
   facts: string;
+  /** Matches the facts queues of busy pools; empty if there are none. */
+  busyFacts: string[];
   reports: string;
   deadLetters: string[];
   deployment: string;
@@ -57,7 +59,7 @@ function findCluster(arns: Arns): PolicyStatement[] {
 export function schedulerAccess(arns: Arns): PolicyStatement[] {
   return [
     allow([...READ_ITEMS, ...WRITE_ITEMS], [arns.table]),
-    allow(["sqs:SendMessage"], [arns.facts, `${arns.hostQueuePrefix}*`]),
+    allow(["sqs:SendMessage"], [arns.facts, ...arns.busyFacts, `${arns.hostQueuePrefix}*`]),
     speakAs(arns, SCHEDULER_SOURCE),
   ];
 }

@@ -9,9 +9,11 @@ import { Construct } from "constructs";
 import type { Connection } from "../../events/connection.ts";
 import { TenantName } from "../../events/names.ts";
 import { type HandlerName, ROUTES } from "../../events/routing.ts";
+import type { FunctionEnvironment } from "../../functions/environment.ts";
 import { checked } from "../admin/checked.ts";
-import { type Deployment, type DeploySettings, SecretPrefix } from "../admin/deployment-record.ts";
+import { BusyPools, type Deployment, type DeploySettings, SecretPrefix } from "../admin/deployment-record.ts";
 import {
+  busyQueuePrefix,
   ClusterName,
   DEFAULT_CLUSTER,
   deploymentParameter,
@@ -21,6 +23,7 @@ import {
 } from "../admin/names.ts";
 import { type Arns, callerTag, hostAccess, operatorAccess, schedulerAccess, tenantAccess } from "./access.ts";
 import { BurstPool, type BurstPoolProps } from "./burst-pool.ts";
+import { addBusyPools } from "./busy-pools.ts";
 import { createHandler } from "./handlers.ts";
 import { type JobEventFilter, jobEventPattern, withDeadLetters } from "./job-events.ts";
 import { type AlarmSettings, Monitoring } from "./monitoring.ts";
@@ -39,6 +42,8 @@ export interface BerthClusterProps {
   outputRetention?: Duration;
   /** Hosts may read the secrets and SSM parameters whose names start with these. `berth/` by default. */
   secretPrefixes?: string[];
+  /** Pools that each get a facts queue and a pass function, so that each stays in one function's memory. */
+  busyPools?: string[];
   alarms?: AlarmSettings;
   /** Set by the app behind `berth deploy` alone. */
   deploySettings?: DeploySettings;
@@ -64,6 +69,7 @@ export class BerthCluster extends Construct {
   /** What a client's or an agent's cluster.json holds. */
   readonly connection: Connection;
   readonly arns: Arns;
+  private readonly busyPools: string[];
   private subscriptions = 0;
 
   constructor(scope: Construct, id: string, props: BerthClusterProps = {}) {
@@ -71,6 +77,7 @@ export class BerthCluster extends Construct {
     const { region, account, urlSuffix } = Stack.of(this);
     const name = checked("clusterName", ClusterName, props.clusterName ?? DEFAULT_CLUSTER);
     this.clusterName = name;
+    this.busyPools = [...new Set(checked("busyPools", BusyPools, props.busyPools ?? []))];
     this.bus = props.bus ?? new EventBus(this, "Bus", { eventBusName: name });
     new Archive(this, "Archive", {
       sourceEventBus: this.bus,
@@ -101,6 +108,7 @@ export class BerthCluster extends Construct {
     for (const route of ROUTES) {
       wireRoute(this, route, { handler: this.handlers[route.handler], bus: this.bus, queues: this.queues });
     }
+    addBusyPools(this, this.busyPools, this.environment());
     this.monitoring = new Monitoring(this, "Monitoring", {
       ...props.alarms,
       clusterName: name,
@@ -163,6 +171,10 @@ export class BerthCluster extends Construct {
       table: this.table.tableArn,
       logBucket: this.logBucket.bucketArn,
       facts: this.queues.facts.queueArn,
+      busyFacts:
+        this.busyPools.length === 0
+          ? []
+          : [stack.formatArn({ service: "sqs", resource: `${busyQueuePrefix(this.clusterName)}*` })],
       reports: this.queues.reports.queueArn,
       deadLetters: Object.values(this.queues.deadLetters).map((queue) => queue.queueArn),
       deployment: parameter(deploymentParameter(this.clusterName)),
@@ -177,13 +189,22 @@ export class BerthCluster extends Construct {
   private handler(name: HandlerName): Lambda {
     return createHandler(this, name, {
       statements: schedulerAccess(this.arns),
-      environment: {
-        BERTH_BUS: this.connection.bus,
-        BERTH_TABLE: this.connection.table,
-        BERTH_FACTS_QUEUE_URL: this.queues.facts.queueUrl,
-        BERTH_HOST_QUEUE_URL_PREFIX: this.connection.hostQueueUrlPrefix,
-      },
+      environment: this.environment(),
     });
+  }
+
+  private environment(): FunctionEnvironment {
+    const { region, account, urlSuffix } = Stack.of(this);
+    return {
+      BERTH_BUS: this.connection.bus,
+      BERTH_TABLE: this.connection.table,
+      BERTH_FACTS_QUEUE_URL: this.queues.facts.queueUrl,
+      BERTH_HOST_QUEUE_URL_PREFIX: this.connection.hostQueueUrlPrefix,
+      ...(this.busyPools.length > 0 && {
+        BERTH_BUSY_POOLS: this.busyPools.join(","),
+        BERTH_BUSY_QUEUE_URL_PREFIX: `https://sqs.${region}.${urlSuffix}/${account}/${busyQueuePrefix(this.clusterName)}`,
+      }),
+    };
   }
 
   private operatorStatements(hostPolicy: ManagedPolicy): PolicyStatement[] {

@@ -2,22 +2,20 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Duration, RemovalPolicy, Validations } from "aws-cdk-lib";
 import { type PolicyStatement, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
-import { Architecture, Code, Function as Lambda, RecursiveLoop, Runtime } from "aws-cdk-lib/aws-lambda";
+import {
+  Architecture,
+  Code,
+  type FunctionProps,
+  Function as Lambda,
+  RecursiveLoop,
+  Runtime,
+} from "aws-cdk-lib/aws-lambda";
 import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
-import type { HandlerName } from "../../events/routing.ts";
 import type { ProviderEnvironment } from "../../functions/burst/auto-scaling-provider.ts";
 import type { FunctionEnvironment } from "../../functions/environment.ts";
 import { packageRoot } from "../package-root.ts";
-
-/** Lambda gives one whole vCPU at 1,769 MiB; the pass also keeps its pools in memory. */
-export const SIZES = {
-  intake: { memoryMiB: 1024, timeoutSeconds: 60 },
-  pass: { memoryMiB: 2048, timeoutSeconds: 60 },
-  reports: { memoryMiB: 1024, timeoutSeconds: 30 },
-  tick: { memoryMiB: 1024, timeoutSeconds: 55 },
-  provider: { memoryMiB: 512, timeoutSeconds: 55 },
-} satisfies Record<HandlerName | "provider", object>;
+import { SIZES } from "./sizes.ts";
 
 /** The bundle that Berth's own build made, so that synthesis needs no bundler. */
 function bundle(name: keyof typeof SIZES): Code {
@@ -46,6 +44,14 @@ export function createHandler(parent: Construct, name: keyof typeof SIZES, props
     id: "AwsSolutions-IAM5",
     reason: "Hosts' queues are made after deployment; the wildcard covers only this cluster's prefix.",
   });
+  return createFunction(scope, name, { environment: props.environment, role, logGroup });
+}
+
+export function createFunction(
+  scope: Construct,
+  name: keyof typeof SIZES,
+  props: Pick<FunctionProps, "environment" | "role" | "logGroup">,
+): Lambda {
   const handler = new Lambda(scope, "Function", {
     description: `Berth ${name}`,
     runtime: Runtime.NODEJS_24_X,
@@ -54,9 +60,7 @@ export function createHandler(parent: Construct, name: keyof typeof SIZES, props
     handler: `index.${name}`,
     memorySize: SIZES[name].memoryMiB,
     timeout: Duration.seconds(SIZES[name].timeoutSeconds),
-    environment: props.environment,
-    role,
-    logGroup,
+    ...props,
     // A pass with more to place sends itself a fact, and Lambda would cut that chain at 16 hops.
     ...(name === "pass" && { recursiveLoop: RecursiveLoop.ALLOW }),
     // Auto Scaling has no conditional write, so two calls at once could leave the older size in place.

@@ -2,7 +2,7 @@ import { Duration, Validations } from "aws-cdk-lib";
 import { DeduplicationScope, FifoThroughputLimit, Queue, QueueEncryption } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
 import type { DeadLetterKind } from "../admin/deployment-record.ts";
-import { SIZES } from "./handlers.ts";
+import { SIZES } from "./sizes.ts";
 
 const SECURE = { encryption: QueueEncryption.SQS_MANAGED, enforceSSL: true };
 const MOST_RECEIVES = 5;
@@ -27,18 +27,23 @@ export class Queues extends Construct {
       commands: this.deadLetterQueue("DeadCommands"),
       subscribers: this.deadLetterQueue("DeadNotices"),
     };
-    this.facts = new Queue(this, "Facts", {
+    this.facts = this.factsQueue("Facts");
+    this.reports = new Queue(this, "Reports", {
+      ...SECURE,
+      visibilityTimeout: visibilityFor("reports"),
+      deadLetterQueue: { queue: this.deadLetters.reports, maxReceiveCount: MOST_RECEIVES },
+    });
+  }
+
+  factsQueue(id: string, queueName?: string): Queue {
+    return new Queue(this, id, {
+      queueName,
       ...SECURE,
       fifo: true,
       deduplicationScope: DeduplicationScope.MESSAGE_GROUP,
       fifoThroughputLimit: FifoThroughputLimit.PER_MESSAGE_GROUP_ID,
       visibilityTimeout: visibilityFor("pass"),
       deadLetterQueue: { queue: this.deadLetters.facts, maxReceiveCount: MOST_RECEIVES },
-    });
-    this.reports = new Queue(this, "Reports", {
-      ...SECURE,
-      visibilityTimeout: visibilityFor("reports"),
-      deadLetterQueue: { queue: this.deadLetters.reports, maxReceiveCount: MOST_RECEIVES },
     });
   }
 

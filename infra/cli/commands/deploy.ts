@@ -16,6 +16,7 @@ interface Flags {
   region?: string;
   bus?: string;
   secretPrefixes?: string[];
+  busyPools?: string[];
   alarmTopic?: string;
   tenant?: string;
   users?: string[];
@@ -31,6 +32,7 @@ function settingsOf(flags: Flags, name: string): DeploySettings {
     name: checked("--name", shape.name, name),
     bus: checked("--bus", shape.bus, flags.bus),
     alarmTopic: checked("--alarm-topic", shape.alarmTopic, flags.alarmTopic),
+    busyPools: checked("--busy-pools", shape.busyPools, flags.busyPools),
     secretPrefixes: flags.secretPrefixes?.map((prefix) => checked("--secret-prefixes", SecretPrefix, prefix)),
   };
 }
@@ -82,6 +84,7 @@ export function define(command: Command): void {
     .option("--region <region>", "the AWS region (default: the cluster's, or your AWS profile's)")
     .option("--bus <name>", "use this existing event bus")
     .option("--secret-prefixes <list>", "the secrets that hosts may read (default: berth/)", commaList)
+    .option("--busy-pools <list>", "the pools that each get a scheduling function of their own", commaList)
     .option("--alarm-topic <arn>", "the SNS topic that alarms go to")
     .option("--tenant <name>", "the first tenant (default: default)")
     .option("--users <list>", "the Unix users that its jobs may run as (default: you)", commaList)

@@ -40,6 +40,7 @@ beforeAll(() => {
     clusterName: "second",
     bus: EventBus.fromEventBusName(stacks.Shared, "Bus", "company"),
     secretPrefixes: [],
+    busyPools: ["gpu", "cpu", "gpu"],
     alarms: { topic: Topic.fromTopicArn(stacks.Shared, "Pager", arn("sns", "pager")) },
   });
   app.synth();
@@ -106,6 +107,34 @@ describe("what the construct makes", () => {
     const titles = widgets.map(({ properties }) => properties.title).join();
     expect(titles).toMatch(/Queue wait.*Pending jobs.*Lost hosts.*Dead letters/);
     expect(main.one("CloudWatch::Alarm", "DeadLetters").props.Metrics).toHaveLength(1 + 5);
+  });
+
+  test("a busy pool has a queue and a pass of its own, which every function can reach", () => {
+    const queue = shared.one("SQS::Queue", "Busygpu");
+    const pass = shared.one("Lambda::Function", "Busygpu");
+    expect(queue.props).toMatchObject({ QueueName: "second_facts_gpu.fifo", FifoQueue: true });
+    expect(pass.props).toMatchObject({ Handler: "index.pass", RecursiveLoop: "Allow" });
+    expect(shared.one("Lambda::EventSourceMapping", "Busygpu").props).toMatchObject({
+      EventSourceArn: queue.arn,
+      FunctionName: pass.ref,
+      FunctionResponseTypes: ["ReportBatchItemFailures"],
+    });
+    const may = (role, action) =>
+      allows(
+        { statements: shared.roleStatements(role) },
+        { action, resource: arn("sqs", queue.props.QueueName) },
+      );
+    const roles = ["intake", "pass", "reports", "tick"];
+    expect(roles.filter((role) => may(role, "sqs:SendMessage"))).toEqual(roles);
+    expect(roles.filter((role) => may(role, "sqs:ReceiveMessage"))).toEqual(["pass"]);
+    for (const { props } of shared.all("Lambda::Function")) {
+      expect(settingsFrom({ ...props.Environment.Variables, AWS_REGION: "r" }).busyPools).toEqual({
+        pools: ["gpu", "cpu"],
+        queueUrlPrefix: "https://sqs.us-east-1.amazonaws.com/123456789012/second_facts_",
+      });
+    }
+    const long = { busyPools: ["p".repeat(49)] };
+    expect(() => new BerthCluster(new Stack(), "Cluster", long)).toThrow(/busyPools.*at most 48/);
   });
 
   test("an existing bus is used and archived, and alarms reach the topic", () => {

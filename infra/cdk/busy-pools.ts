@@ -1,0 +1,43 @@
+import { PolicyStatement } from "aws-cdk-lib/aws-iam";
+import { Construct } from "constructs";
+import { ROUTES } from "../../events/routing.ts";
+import type { FunctionEnvironment } from "../../functions/environment.ts";
+import { busyQueuePrefix } from "../admin/names.ts";
+import type { BerthCluster } from "./berth-cluster.ts";
+import { createFunction } from "./handlers.ts";
+
+/**
+ * Lambda gives a batch to any idle instance, so pools that are busy at once in one function keep finding that
+ * another instance ran their last pass, and read themselves again. A function with one pool has one instance.
+ */
+export function addBusyPools(
+  cluster: BerthCluster,
+  pools: readonly string[],
+  environment: FunctionEnvironment,
+): void {
+  if (pools.length === 0) return;
+  // With the shared pass's role and log, a pool adds only four of the 500 resources that a stack may have.
+  const { pass } = cluster.handlers;
+  pass.addToRolePolicy(
+    new PolicyStatement({
+      actions: [
+        "sqs:ReceiveMessage",
+        "sqs:DeleteMessage",
+        "sqs:ChangeMessageVisibility",
+        "sqs:GetQueueAttributes",
+      ],
+      resources: cluster.arns.busyFacts,
+    }),
+  );
+  const route = ROUTES.filter((each) => each.from === "queue").find(({ queue }) => queue === "facts");
+  for (const pool of pools) {
+    const id = `Busy-${pool}`;
+    const queue = cluster.queues.factsQueue(id, `${busyQueuePrefix(cluster.clusterName)}${pool}.fifo`);
+    const own = { environment, role: pass.role, logGroup: pass.logGroup };
+    createFunction(new Construct(cluster, id), "pass", own).addEventSourceMapping("Facts", {
+      eventSourceArn: queue.queueArn,
+      batchSize: route?.batchSize,
+      reportBatchItemFailures: true,
+    });
+  }
+}

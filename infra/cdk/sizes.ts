@@ -1,0 +1,10 @@
+import type { HandlerName } from "../../events/routing.ts";
+
+/** Lambda gives one whole vCPU at 1,769 MiB; the pass also keeps its pools in memory. */
+export const SIZES = {
+  intake: { memoryMiB: 1024, timeoutSeconds: 60 },
+  pass: { memoryMiB: 2048, timeoutSeconds: 60 },
+  reports: { memoryMiB: 1024, timeoutSeconds: 30 },
+  tick: { memoryMiB: 1024, timeoutSeconds: 55 },
+  provider: { memoryMiB: 512, timeoutSeconds: 55 },
+} satisfies Record<HandlerName | "provider", object>;
