@@ -1,0 +1,100 @@
+import { JobSpec } from "../../../events/job-spec.ts";
+import { tenantSource } from "../../../events/routing.ts";
+import { enrolHost } from "../../../functions/directory.ts";
+import { PoolRecord, TenantRecord } from "../../../functions/store/pool-records.ts";
+import { openStore } from "../../../functions/store/store.ts";
+import { GiB, HOUR_MS, SECOND_MS } from "../../../shared/units.ts";
+import { MeteredCloud } from "./cloud.ts";
+import { ScriptedHost } from "./host.ts";
+
+const HOSTS_JOINING_A_SECOND = 500;
+
+function specFor(pool, tasks) {
+  return JobSpec.parse({
+    name: "align-reads",
+    user: "lab",
+    command: ["/opt/pipeline/bin/align", "--input", "/data/run-0042/sample.fastq"],
+    chdir: "/home/lab/run-0042",
+    resources: { cpus: 2, memoryBytes: 4 * GiB },
+    timeLimitMs: 2 * HOUR_MS,
+    pools: [pool],
+    ...(tasks && { array: { ranges: [{ first: 1, last: tasks }] } }),
+  });
+}
+
+/** A cluster whose hosts have registered, with its meter at zero. */
+export async function openCluster({ hosts, pools = 1, sharedPass = false, runMs = 10 * SECOND_MS }) {
+  const names = Array.from({ length: pools }, (_, index) => `pool${index}`);
+  const cloud = new MeteredCloud(sharedPass ? [] : names);
+  const cluster = { cloud, pools: names, onStart() {} };
+  const store = openStore(cloud.services.table, cloud.services.newId);
+  const joining = Array.from({ length: hosts }, async (_, index) => {
+    const host = `node-${index}`;
+    const enrolment = { host, pool: names[index % pools], sender: `AROAEXAMPLEROLEID1234:${host}` };
+    await enrolHost(store, enrolment, cloud.clock.now());
+    const agent = new ScriptedHost(cloud, host, { runMs, onStart: (id) => cluster.onStart(id) });
+    void agent.live((index * SECOND_MS) / HOSTS_JOINING_A_SECOND);
+  });
+  const tenant = TenantRecord.parse({ tenant: "lab", users: ["lab"], pools: ["*"], secretPrefixes: [] });
+  const records = names.map((pool) => store.pools.put(pool, PoolRecord.parse({ pool })));
+  let ready = 0;
+  cloud.onNotice = (_, detail) => {
+    if (detail?.includes('"READY"')) ready++;
+  };
+  const made = Promise.all([...joining, ...records, store.tenants.put("lab", tenant)]);
+  await cloud.run(HOUR_MS, () => ready >= hosts);
+  await cloud.run(5 * SECOND_MS);
+  await made;
+  void cloud.tickForEver();
+  cloud.meter.reset();
+  return cluster;
+}
+
+/** Runs `jobs` to their ends: submitted one by one at `perSecond`, or with `asArrays` as one array for each pool. */
+export async function runJobs(cluster, { jobs, perSecond, asArrays = false }) {
+  const { cloud, pools } = cluster;
+  const { clock, meter } = cloud;
+  const began = clock.now();
+  const [starts, waits] = [[], []];
+  const dueAt = (index) => began + (asArrays ? 0 : Math.floor((index * SECOND_MS) / perSecond));
+  cluster.onStart = (id) => {
+    starts.push(clock.now());
+    waits.push(clock.now() - dueAt(Number(id.slice(1, 12))));
+  };
+  const ended = new Set();
+  cloud.onNotice = (type, detail) => {
+    if (type === "Request Rejected") cloud.failure ??= new Error(detail);
+    if (type !== "Job State Changed" || !detail.includes('"state":"COMPLETED"')) return;
+    ended.add(Buffer.from(JSON.parse(detail).id).toString());
+  };
+  const submits = asArrays ? pools.length : jobs;
+  const specs = pools.map((pool) => specFor(pool, asArrays && jobs / pools.length));
+  const submit = async () => {
+    for (let index = 0; index < submits; index++) {
+      if (dueAt(index) > clock.now()) await meter.sleep(dueAt(index) - clock.now());
+      const jobId = `j${String(index).padStart(11, "0")}`;
+      const detail = {
+        version: 1,
+        requestId: cloud.services.newId(),
+        jobId,
+        spec: specs[index % pools.length],
+      };
+      void cloud.request(tenantSource("lab"), "Submit Job", detail);
+    }
+  };
+  void submit();
+  const expected = jobs + (asArrays ? submits : 0);
+  await cloud.run(3 * HOUR_MS, () => ended.size === expected);
+  await cloud.run(SECOND_MS);
+  if (ended.size !== expected || starts.length !== jobs)
+    throw new Error(`of ${jobs} jobs, ${starts.length} started and ${ended.size} completed`);
+
+  // The first and last tenths hold the cold starts and the tail.
+  const [from, to] = [Math.floor(jobs * 0.1), Math.floor(jobs * 0.9)];
+  waits.sort((a, b) => a - b);
+  return {
+    elapsedMs: clock.now() - began,
+    startsPerSecond: ((to - from) * SECOND_MS) / (starts[to] - starts[from]),
+    waitMs: { median: waits[jobs >> 1], p99: waits[Math.floor(jobs * 0.99)] },
+  };
+}
