@@ -83,6 +83,8 @@ export class MeteredDynamo {
 
   #apply(row) {
     this.storedBytes += row.bytes - (this.table.peek(row)?.bytes ?? 0);
+    // What gzip returns is a view of a much larger buffer, which a million rows must not each keep.
+    if (row.item?.data.B) row.item.data.B = new Uint8Array(row.item.data.B);
     if (row.item) this.table.store(row);
     else this.table.partitions.get(row.pk)?.delete(row.sk);
   }

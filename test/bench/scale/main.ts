@@ -2,7 +2,7 @@ import { HOUR_MS, MINUTE_MS, MiB } from "../../../shared/units.ts";
 import { dollars } from "./meter.ts";
 import { openCluster, runJobs } from "./scenario.ts";
 
-const JOBS = Number(process.env.SCALE_JOBS ?? 30_000);
+const JOBS = Number(process.env.SCALE_JOBS ?? 20_000);
 const FLEET = { hosts: 5000, pools: 50 };
 const MONTH_MS = 730 * HOUR_MS;
 /** Two whole periods of the pass's reload. */
@@ -95,6 +95,7 @@ const PARTS = {
     for (const [title, hosts, load] of [
       ["one pool, 35 single submits a second", 100, { jobs: 1400, perSecond: 35 }],
       ["one pool, 50 single submits a second", 100, { jobs: 2000, perSecond: 50 }],
+      ["one pool, 80 single submits a second", 100, { jobs: 1000, perSecond: 80 }],
       ["one pool, one array", 100, { jobs: 5000, asArrays: true }],
     ]) {
       const cluster = await openCluster({ hosts, runMs: 1000 });

@@ -65,7 +65,7 @@ export async function runJobs(cluster, { jobs, perSecond, asArrays = false }) {
   cloud.onNotice = (type, detail) => {
     if (type === "Request Rejected") cloud.failure ??= new Error(detail);
     if (type !== "Job State Changed" || !detail.includes('"state":"COMPLETED"')) return;
-    ended.add(Buffer.from(JSON.parse(detail).id).toString());
+    ended.add(JSON.parse(detail).id);
   };
   const submits = asArrays ? pools.length : jobs;
   const specs = pools.map((pool) => specFor(pool, asArrays && jobs / pools.length));
