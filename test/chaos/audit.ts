@@ -47,7 +47,7 @@ export async function auditJobs({ client, hosts }, workload) {
     // A job cannot print to a full disk.
     if (!metFullDisk(status)) check((await outputOf(client, id)) === `${id}\n`, "lost its output");
   });
-  assert.deepEqual(faults.slice(0, 10), [], `${faults.length} faults:\n${faults.slice(0, 10).join("\n")}`);
+  assert.equal(faults.length, 0, `${faults.length} faults:\n${faults.slice(0, 10).join("\n")}`);
   return { requeued: [...runs.values()].filter((own) => own.length > 1).length };
 }
 
@@ -95,7 +95,8 @@ export async function auditLeftovers(site) {
   assert.equal(existsSync(deadLetters) ? readFileSync(deadLetters, "utf8") : "", "");
   for (const host of hosts) {
     await site.hostIs(host, "READY");
-    assert.deepEqual(await host.stop("SIGTERM"), [0, null]);
+    const [code, signal] = await host.stop("SIGTERM");
+    assert.equal(code, 0, `the agent of ${host.name} ended with ${code ?? signal}`);
   }
-  assert.deepEqual(cluster.cgroups(), []);
+  assert.equal(cluster.cgroups().join("\n"), "");
 }
