@@ -25,7 +25,7 @@ if [ ! -x "$daemons/condor_schedd" ]; then
   apt="$daemons/apt"
   mkdir -p "$apt"/{lists/partial,archives/partial,none} "$daemons/root"
   : >"$apt/status"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main" >"$apt/sources.list"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(bash .ci/debian-mirror.sh) trixie main" >"$apt/sources.list"
   own=(-qq -o Dir::Etc::sourcelist="$apt/sources.list" -o Dir::Etc::sourceparts="$apt/none" -o Dir::State="$apt"
     -o Dir::State::status="$apt/status" -o Dir::Cache="$apt")
   apt-get "${own[@]}" update

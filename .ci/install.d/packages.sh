@@ -14,7 +14,7 @@ if [ ! -f "$cache/root.img" ]; then
   mmdebstrap --variant=essential --include=systemd,systemd-sysv,iproute2,libstdc++6 \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt=force-unsafe-io \
-    bookworm "$cache/root.tar" 'deb http://deb.debian.org/debian bookworm main'
+    bookworm "$cache/root.tar" "deb $(bash .ci/debian-mirror.sh) bookworm main"
   mkdir "$cache/root"
   tar -C "$cache/root" --exclude='./dev/*' -xf "$cache/root.tar"
   mke2fs -q -t ext4 -d "$cache/root" "$cache/root.new" 2G
