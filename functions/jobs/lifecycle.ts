@@ -4,14 +4,29 @@ import { isFinal } from "../../shared/job-state.ts";
 import type { JobRecord, Member, Verdict } from "../store/job-record.ts";
 import { finalVerdict, verdictAfter } from "./verdict.ts";
 
+/**
+ * When the last member got somewhere, by its host's word, since the news can be hours late. A host's clock
+ * can be wrong, so the time is kept between `earliest` and `now`.
+ */
+function latest(
+  job: JobRecord,
+  timeOf: (member: Member) => number | null | undefined,
+  earliest: number,
+  now: number,
+): number {
+  const times = job.members.map((member) => timeOf(member) ?? now);
+  return times.length === 0 ? now : Math.min(now, Math.max(earliest, ...times));
+}
+
 export function setState(job: JobRecord, state: JobState, reason: string | null, now: number): void {
   const firstRun = state === "RUNNING" && job.startedAt === null;
-  if (firstRun) job.startedAt = now;
-  if (isFinal(state)) job.endedAt = now;
+  if (firstRun) job.startedAt = latest(job, (member) => member.startedAt, job.submittedAt, now);
+  if (isFinal(state))
+    job.endedAt = latest(job, ({ result }) => result?.endedAt, job.startedAt ?? job.submittedAt, now);
   job.state = state;
   job.reason = reason;
   job.sequence += 1;
-  const waitedMs = firstRun ? Math.max(0, now - job.submittedAt) : null;
+  const waitedMs = firstRun ? Math.max(0, (job.startedAt ?? now) - job.submittedAt) : null;
   job.outbox.push({ sequence: job.sequence, state, reason, waitedMs });
 }
 

@@ -57,6 +57,18 @@ test("a job waits with numbers, and starts only once the cgroup that held its CP
   expect(plane.started()).toEqual(["first", "second"]);
 });
 
+test.each([
+  ["the host's, however late the news", 5000, 9000, [5000, 9000]],
+  ["kept within what is possible when its clock is wrong", -5000, 999_000, [0, 60_000]],
+])("a job's times are %s", async (_, start, end, expected) => {
+  const submitted = plane.time;
+  await plane.submit("j");
+  plane.time = submitted + 59_999;
+  await plane.end(plane.latest("j"), { endedAt: submitted + end }, { startedAt: submitted + start });
+  const { startedAt, endedAt } = await plane.status("j");
+  expect([startedAt - submitted, endedAt - submitted]).toEqual(expected);
+});
+
 test("a cancel that comes too late leaves the job its own end", async () => {
   await run("j");
   const running = plane.latest("j");
