@@ -17,6 +17,8 @@ export function createStore(uids) {
   const program = join(directory, "podman");
   const script = [
     "#!/bin/sh",
+    // These would name folders of whoever runs the tests, which the store's user cannot enter.
+    "unset XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME",
     `export HOME=${directory}/$(id -u); export XDG_RUNTIME_DIR=$HOME/run CONTAINERS_REGISTRIES_CONF=${directory}/registries.conf`,
     `exec ${engine.command[0]} --storage-driver vfs --root $HOME/data --runroot $HOME/run/storage --tmpdir $HOME/run/tmp --network-config-dir $HOME/net --events-backend none "$@"`,
   ];
