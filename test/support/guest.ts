@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -18,8 +18,6 @@ export const guestMissing =
 /** Emulation on a busy machine is slow. Give this to `beforeAll` and to each test. */
 export const GUEST_TIMEOUT_MS = 300_000;
 
-const SWAP_BYTES = 512 * 2 ** 20;
-
 /** CPUs 0-3 are node 0 and 4-7 node 1; each even CPU shares a core with the next. */
 function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, qemuArgs = [] }) {
   const node = (id) => [
@@ -34,8 +32,6 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, qemuA
     ...node(1),
     ["-kernel", guestKernel, "-initrd", initramfs, "-append", commandLine],
     ["-serial", `file:${join(directory, "console")}`],
-    ["-drive", `file=${join(directory, "swap")},if=none,id=swap,format=raw,cache=unsafe`],
-    ["-device", "nvme,drive=swap,serial=swap,addr=0x10"],
     ["-chardev", "stdio,id=control,signal=off", "-device", "virtio-serial"],
     ["-device", "virtserialport,chardev=control"],
     qemuArgs,
@@ -58,8 +54,6 @@ export async function bootGuest(options = {}) {
     throw error;
   });
   writeFileSync(join(directory, "console"), "");
-  writeFileSync(join(directory, "swap"), "");
-  truncateSync(join(directory, "swap"), SWAP_BYTES);
 
   // The guest must not outlive a test run that is killed.
   const qemu = spawn("setpriv", [

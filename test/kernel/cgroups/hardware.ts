@@ -36,8 +36,10 @@ export const hardwareScenarios = {
     process.kill(pid);
     await ended;
     assert.equal((await job.probe("touch", 64)).signal, "SIGKILL");
-    const { peakSwapBytes, limitHits } = job.cgroup.usage();
-    assert(peakSwapBytes >= 4 * MiB && limitHits.swap > 0, JSON.stringify(job.cgroup.usage()));
+    const { peakSwapBytes, oomKills, limitHits } = job.cgroup.usage();
+    // v2 counts only a swap-out that fails, and tries none once the limit is exactly full.
+    const counted = rig.version === "v2" ? limitHits.memory : limitHits.swap;
+    assert(peakSwapBytes >= 4 * MiB && oomKills === 1 && counted > 0, JSON.stringify(job.cgroup.usage()));
   },
 
   async "swap can be given to a running job"(rig) {
@@ -113,8 +115,10 @@ export const hardwareScenarios = {
         const touchedMiB = greedy.length === 0 ? freeMiB() + 4 : 16;
         greedy.push((await (await soft(4 * MiB)).hold("touch", touchedMiB)).pid);
       }
+      // With no soft limit the modest job's pages, being oldest, would go first. v1 only leans towards the greedy.
+      const mostKiB = rig.version === "v2" ? 1024 : greedySwapped();
       assert(
-        greedySwapped() > 4096 && swapped(modest.pid) < 1024,
+        greedySwapped() > 4096 && swapped(modest.pid) < mostKiB,
         `${greedySwapped()} and ${swapped(modest.pid)} KiB swapped`,
       );
     } finally {

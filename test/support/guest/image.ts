@@ -26,7 +26,7 @@ const PROGRAMS = [
   "nice",
   "tail",
 ];
-const MODULES = ["virtio_pci", "virtio_console"];
+const MODULES = ["virtio_pci", "virtio_console", "lzo-rle", "zram"];
 
 export function pathOf(program) {
   const directories = [...process.env.PATH.split(":"), "/usr/sbin", "/sbin"];

@@ -41,9 +41,10 @@ else
   mount -t cgroup2 cgroup2 /sys/fs/cgroup/unified
 fi
 
-until swap=$(ls /sys/bus/pci/devices/0000:00:10.0/nvme/*/ | grep '^nvme.n1$') && [ -b "/dev/$swap" ]; do sleep 0.1; done
-mkswap "/dev/$swap"
-swapon "/dev/$swap"
+# zram writes at once, so no result depends on how fast an emulated disk is.
+echo 512M >/sys/block/zram0/disksize
+mkswap /dev/zram0
+swapon /dev/zram0
 until [ -c /dev/vport*p1 ]; do sleep 0.1; done
 
 # Not exec: this shell must stay to reap orphans.
