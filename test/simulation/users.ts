@@ -96,7 +96,7 @@ export class Users {
 
   /** Undoes what only a person can: submits that were lost, holds, suspensions and drains. */
   tidy() {
-    const { jobs, hosts, removedHosts } = this.checker;
+    const { jobs, hosts } = this.checker;
     for (const [jobId, spec] of this.#submitted)
       if (!jobs.has(jobId)) this.#send("Submit Job", { jobId, spec });
     for (const { jobId, state, members, resuming } of jobs.values()) {
@@ -105,8 +105,8 @@ export class Users {
         this.#send("Resume Job", { jobId });
     }
     for (const host of hosts.keys()) {
-      const { drain } = JSON.parse(this.cloud.table.peek(this.cloud.store.hosts.key(host)).data);
-      if (drain && !removedHosts.has(host)) this.#send("Undrain Host", { host }, "berth.operator");
+      const { drain, removedAt } = JSON.parse(this.cloud.table.peek(this.cloud.store.hosts.key(host)).data);
+      if (drain && removedAt === null) this.#send("Undrain Host", { host }, "berth.operator");
     }
   }
 
