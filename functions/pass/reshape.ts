@@ -46,6 +46,24 @@ async function resize(round: Round, stored: StoredJob, spec: JobSpec): Promise<S
   return draft;
 }
 
+/**
+ * A resume takes new CPUs and leaves memory where it is held. The ledger would give the old place to another job
+ * at once, while the pages are there until the agent has moved them.
+ */
+function withHeldMemory(
+  found: Allocation,
+  { host, allocation }: Member,
+  spec: JobSpec,
+): Allocation | Refusal {
+  const { memory, hugepages } = allocation;
+  const left = [...new Set([...memory, ...hugepages].map(({ node }) => node))].filter(
+    (node) => !found.mems.includes(node),
+  );
+  if (left.length > 0 && spec.constraints.numa === "strict")
+    return { reason: `needs CPUs on NUMA node ${left} of ${host}, which has its memory`, never: false };
+  return { ...found, memory, hugepages, mems: [...found.mems, ...left].sort((a, b) => a - b) };
+}
+
 function resume(round: Round, stored: StoredJob, spec: JobSpec): StoredJob | undefined {
   const { state } = round;
   const now = round.control.now();
@@ -63,7 +81,8 @@ function resume(round: Round, stored: StoredJob, spec: JobSpec): StoredJob | und
       ...(shapes[member.index] ?? job.resources),
       memoryBytes: memoryLimitBytes(member.allocation),
     };
-    const found = reshape(round, job, member, resources, spec);
+    const room = reshape(round, job, member, resources, spec);
+    const found = "reason" in room ? room : withHeldMemory(room, member, spec);
     if ("reason" in found) {
       for (const { host, hold } of before)
         if (!state.holds(host).includes(hold)) state.setHold(host, hold.id, hold, now);
@@ -86,6 +105,8 @@ export async function reshapeJobs(round: Round): Promise<StoredJob[]> {
     const { spec } = await round.control.specOf(stored.value);
     const draft = stored.value.resuming ? resume(round, stored, spec) : await resize(round, stored, spec);
     if (draft) drafts.push(draft);
+    // Nothing else would bring the pool back to a resize that waited behind the resume.
+    if (draft?.value.resize && stored.value.resuming) round.again.add(jobKey(draft.value));
   }
   return drafts;
 }
