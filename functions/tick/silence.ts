@@ -13,9 +13,7 @@ export function isMassSilence(silent: number, hosts: number): boolean {
 /** Since when the control plane has been listening. No host is blamed for silence before that. */
 async function listeningSince({ store, timing }: Control, now: number): Promise<number> {
   const last = (await store.ticks.get(null))?.value;
-  const steadySince = last && now - last.at <= timing.silentAfterMs ? last.steadySince : now;
-  await store.ticks.put(null, { at: now, steadySince });
-  return steadySince;
+  return last && now - last.at <= timing.silentAfterMs ? last.steadySince : now;
 }
 
 export async function markSilentHosts(control: Control, hosts: readonly HostRecord[]): Promise<void> {
@@ -37,6 +35,9 @@ export async function markSilentHosts(control: Control, hosts: readonly HostReco
   // A drained host may have been switched off on purpose.
   const inService = (group: typeof watched) => group.filter(({ host }) => !host.drain).length;
   const mass = isMassSilence(inService(silent), inService(watched));
+  // Hosts come back from an outage one by one, so its length must not count against the last of them.
+  const countFrom = mass ? Math.max(steadySince, now - timing.silentAfterMs) : steadySince;
+  await store.ticks.put(null, { at: now, steadySince: countFrom });
   if (mass)
     control.log.warn(
       { silent: silent.length, hosts: watched.length },

@@ -63,6 +63,15 @@ test("when many hosts fall silent at once, none is lost and none gets a job", as
   expect([hostStates("a"), plane.commands.length]).toEqual([["READY", "SILENT"], 1]);
 });
 
+test("after such an outage, a host that is slower to return than the others is not lost at once", async () => {
+  const { host } = await run({ requeue: true });
+  await plane.pass(20, ["a", "b", "c", "d"]);
+  await plane.pass(3, [host]);
+  expect([hostStates(host), plane.latest("j").ref.attempt]).toEqual([["READY", "SILENT"], 1]);
+  await plane.pass(1, [host]);
+  expect([hostStates(host).at(-1), plane.latest("j").ref.attempt]).toEqual(["LOST", 2]);
+});
+
 test("an outage of the control plane is not blamed on a host", async () => {
   await plane.pass(2);
   plane.time += 3_600_000;
