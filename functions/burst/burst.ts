@@ -7,7 +7,7 @@ import type { PoolState } from "../pass/pool-state.ts";
 import type { BurstSettings, InstanceGroup } from "../store/burst-records.ts";
 import { Conflict } from "../store/items.ts";
 import { decide, type WaitingJob } from "./decide.ts";
-import { absorb, adoptSettings, advance, charged, noticeOf, releasedOf, wantedOf } from "./fleet.ts";
+import { absorb, adoptSettings, advance, needsWatching, noticeOf, releasedOf, wantedOf } from "./fleet.ts";
 import { foreignAmong, matchHosts, moveHosts, releaseRetired, viewHosts } from "./instance-hosts.ts";
 
 function waitingJobs(state: PoolState): WaitingJob[] {
@@ -54,7 +54,7 @@ export async function burst(
   const told = new Set(stored.value.groups.flatMap(releasedOf));
   const hasNews = (group: InstanceGroup) =>
     wantedOf(group) !== group.wanted || releasedOf(group).some((host) => !told.has(host));
-  const telling = fleet.groups.filter((group) => hasNews(group) || (ticked && charged(group) > 0));
+  const telling = fleet.groups.filter((group) => hasNews(group) || (ticked && needsWatching(group)));
   for (const group of telling) advance(group);
   if (!isSame(fleet, stored.value) && !(await control.store.fleets.swap(pool, fleet, stored.rev)))
     throw new Conflict(`another pass has written the fleet of pool ${pool}`);

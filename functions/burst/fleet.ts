@@ -6,6 +6,7 @@ import { sum } from "../../shared/placement/lists.ts";
 import { type BurstSettings, type FleetRecord, InstanceGroup } from "../store/burst-records.ts";
 
 const MOST_DOUBLINGS = 4;
+const LOOKS_AFTER_LOWERING = 2;
 
 /** Gives each type its group. A group whose type is gone stays, with its instances and its sequence. */
 export function adoptSettings(fleet: FleetRecord, { types, setAt }: BurstSettings): void {
@@ -22,6 +23,12 @@ export function adoptSettings(fleet: FleetRecord, { types, setAt }: BurstSetting
 
 export function charged({ ceiling, instances, asks }: InstanceGroup): number {
   return Math.max(ceiling, instances.length + asks.length);
+}
+
+/** A launch that was under way when it was given up can still yield an instance, which only an answer will show. */
+export function needsWatching(group: InstanceGroup): boolean {
+  const { loweredAt, answered } = group;
+  return charged(group) > 0 || (loweredAt > 0 && answered < loweredAt + LOOKS_AFTER_LOWERING);
 }
 
 function leftBy(fleet: FleetRecord, settings: BurstSettings, count: (group: InstanceGroup) => number) {

@@ -107,6 +107,19 @@ describe("falling through", () => {
     expect(await plane.reason("j")).toMatch(/small is passed over until .*was not ready for jobs within 1m/);
   });
 
+  test("a launch that succeeds just as it is given up is found and ended", async () => {
+    const plane = await BurstingPlane.bursting({ types: [SMALL] });
+    plane.soldOut.add("small");
+    await plane.submit("j");
+    await plane.minutes(1);
+    plane.instances.set("straggler", { group: "small", booted: true });
+    await plane.minutes(1);
+    expect([...plane.instances.keys()]).toEqual([]);
+    await plane.minutes(2);
+    await plane.pass(1);
+    expect(plane.unread()).toEqual([]);
+  });
+
   test("what a silent provider was asked for still counts toward the cap", async () => {
     const plane = await BurstingPlane.bursting({ maxInstances: 1, bootTimeout: "2m" });
     await plane.submit("j");
