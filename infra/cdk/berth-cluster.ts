@@ -25,7 +25,7 @@ import { type Arns, callerTag, hostAccess, operatorAccess, schedulerAccess, tena
 import { BurstPool, type BurstPoolProps } from "./burst-pool.ts";
 import { addBusyPools } from "./busy-pools.ts";
 import { createHandler } from "./handlers.ts";
-import { type JobEventFilter, jobEventPattern, withDeadLetters } from "./job-events.ts";
+import { deadLettersIn, type JobEventFilter, jobEventPattern } from "./job-events.ts";
 import { type AlarmSettings, Monitoring } from "./monitoring.ts";
 import { Queues } from "./queues.ts";
 import { wireRoute } from "./routes.ts";
@@ -70,6 +70,7 @@ export class BerthCluster extends Construct {
   readonly connection: Connection;
   readonly arns: Arns;
   private readonly busyPools: string[];
+  private readonly withDeadLetters: (target: IRuleTarget) => IRuleTarget;
   private subscriptions = 0;
 
   constructor(scope: Construct, id: string, props: BerthClusterProps = {}) {
@@ -87,6 +88,7 @@ export class BerthCluster extends Construct {
     this.table = createTable(this);
     this.logBucket = createLogBucket(this, props.outputRetention ?? Duration.days(90));
     this.queues = new Queues(this, "Queues");
+    this.withDeadLetters = deadLettersIn(this.queues.deadLetters.subscribers);
     this.arns = this.collectArns(props.secretPrefixes ?? ["berth/"]);
     this.connection = {
       version: 1,
@@ -108,13 +110,14 @@ export class BerthCluster extends Construct {
     for (const route of ROUTES) {
       wireRoute(this, route, { handler: this.handlers[route.handler], bus: this.bus, queues: this.queues });
     }
-    addBusyPools(this, this.busyPools, this.environment());
+    const busyPools = addBusyPools(this, this.busyPools, this.environment());
     this.monitoring = new Monitoring(this, "Monitoring", {
       ...props.alarms,
       clusterName: name,
       tableName: this.table.tableName,
       queues: this.queues,
       handlers: this.handlers,
+      busyPools,
     });
 
     const host = this.managedPolicy("host", hostAccess(this.arns));
@@ -142,7 +145,7 @@ export class BerthCluster extends Construct {
     return new Rule(this, `JobEvents${++this.subscriptions}`, {
       eventBus: this.bus,
       eventPattern: jobEventPattern(filter),
-      targets: [withDeadLetters(target, this.queues.deadLetters.subscribers)],
+      targets: [this.withDeadLetters(target)],
     });
   }
 

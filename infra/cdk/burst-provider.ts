@@ -58,6 +58,7 @@ export function createProvider(scope: Construct, cluster: BerthCluster, provided
         "Auto Scaling's Describe calls take no resource, and a group's ARN holds an id that only AWS knows.",
     });
   }
+  cluster.monitoring.watchErrors(`ProviderErrors-${pool}`, { [`provider of ${pool}`]: handler });
   // Each tick says it all again, so no event is kept.
   const maxEventAge = Duration.minutes(2);
   handler.configureAsyncInvoke({ retryAttempts: 0, maxEventAge });

@@ -1,10 +1,18 @@
 import { PolicyStatement } from "aws-cdk-lib/aws-iam";
+import type { IFunction } from "aws-cdk-lib/aws-lambda";
+import type { IQueue } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
 import { ROUTES } from "../../events/routing.ts";
 import type { FunctionEnvironment } from "../../functions/environment.ts";
 import { busyQueuePrefix } from "../admin/names.ts";
 import type { BerthCluster } from "./berth-cluster.ts";
 import { createFunction } from "./handlers.ts";
+
+export interface BusyPool {
+  pool: string;
+  queue: IQueue;
+  pass: IFunction;
+}
 
 /**
  * Lambda gives a batch to any idle instance, so pools that are busy at once in one function keep finding that
@@ -14,8 +22,8 @@ export function addBusyPools(
   cluster: BerthCluster,
   pools: readonly string[],
   environment: FunctionEnvironment,
-): void {
-  if (pools.length === 0) return;
+): BusyPool[] {
+  if (pools.length === 0) return [];
   // With the shared pass's role and log, a pool adds only four of the 500 resources that a stack may have.
   const { pass } = cluster.handlers;
   pass.addToRolePolicy(
@@ -30,14 +38,16 @@ export function addBusyPools(
     }),
   );
   const route = ROUTES.filter((each) => each.from === "queue").find(({ queue }) => queue === "facts");
-  for (const pool of pools) {
+  return pools.map((pool) => {
     const id = `Busy-${pool}`;
     const queue = cluster.queues.factsQueue(id, `${busyQueuePrefix(cluster.clusterName)}${pool}.fifo`);
     const own = { environment, role: pass.role, logGroup: pass.logGroup };
-    createFunction(new Construct(cluster, id), "pass", own).addEventSourceMapping("Facts", {
+    const handler = createFunction(new Construct(cluster, id), "pass", own);
+    handler.addEventSourceMapping("Facts", {
       eventSourceArn: queue.queueArn,
       batchSize: route?.batchSize,
       reportBatchItemFailures: true,
     });
-  }
+    return { pool, queue, pass: handler };
+  });
 }

@@ -1,3 +1,4 @@
+import { Lazy } from "aws-cdk-lib";
 import type { EventPattern, IRuleTarget } from "aws-cdk-lib/aws-events";
 import { PolicyStatement, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import type { IQueue } from "aws-cdk-lib/aws-sqs";
@@ -32,20 +33,22 @@ export function jobEventPattern(filter: JobEventFilter): EventPattern {
 }
 
 /** EventBridge drops what it cannot deliver, so a target with no dead-letter queue gets this one. */
-export function withDeadLetters(target: IRuleTarget, queue: IQueue): IRuleTarget {
-  return {
+export function deadLettersIn(queue: IQueue): (target: IRuleTarget) => IRuleTarget {
+  const rules: string[] = [];
+  // One statement names all the rules, since SQS refuses a policy with more than 20.
+  const statement = new PolicyStatement({
+    principals: [new ServicePrincipal("events.amazonaws.com")],
+    actions: ["sqs:SendMessage"],
+    resources: [queue.queueArn],
+    conditions: { ArnEquals: { "aws:SourceArn": Lazy.list({ produce: () => rules }) } },
+  });
+  return (target) => ({
     bind(rule, id) {
       const config = target.bind(rule, id);
       if (config.deadLetterConfig) return config;
-      queue.addToResourcePolicy(
-        new PolicyStatement({
-          principals: [new ServicePrincipal("events.amazonaws.com")],
-          actions: ["sqs:SendMessage"],
-          resources: [queue.queueArn],
-          conditions: { ArnEquals: { "aws:SourceArn": rule.ruleRef.ruleArn } },
-        }),
-      );
+      if (rules.length === 0) queue.addToResourcePolicy(statement);
+      rules.push(rule.ruleRef.ruleArn);
       return { ...config, deadLetterConfig: { arn: queue.queueArn } };
     },
-  };
+  });
 }

@@ -17,6 +17,8 @@ import type { ITopic } from "aws-cdk-lib/aws-sns";
 import { Construct } from "constructs";
 import type { HandlerName } from "../../events/routing.ts";
 import { METRIC_NAMESPACE, type MetricName } from "../../functions/metrics.ts";
+import { batches } from "../../shared/batches.ts";
+import type { BusyPool } from "./busy-pools.ts";
 import type { Queues } from "./queues.ts";
 
 export interface AlarmSettings {
@@ -34,9 +36,12 @@ interface MonitoringProps extends AlarmSettings {
   tableName: string;
   queues: Queues;
   handlers: Record<HandlerName, IFunction>;
+  busyPools: BusyPool[];
 }
 
 const period = Duration.minutes(5);
+/** CloudWatch's limit. */
+const MOST_METRICS_IN_ALARM = 10;
 
 function mapValues<T, U>(record: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
@@ -54,6 +59,7 @@ function total(label: string, usingMetrics: Record<string, IMetric>): MathExpres
 export class Monitoring extends Construct {
   readonly alarms: Alarm[] = [];
   readonly dashboard: Dashboard;
+  private readonly errors = new GraphWidget({ title: "Function errors", width: 8 });
 
   constructor(
     scope: Construct,
@@ -61,15 +67,15 @@ export class Monitoring extends Construct {
     private readonly props: MonitoringProps,
   ) {
     super(scope, id);
-    const { queues, handlers } = props;
+    const { queues, handlers, busyPools } = props;
     const oldest = this.metric("OldestPendingSeconds");
     const pending = this.metric("PendingJobs");
     const lost = this.metric("LostHosts");
     const deadLetters = mapValues(queues.deadLetters, (queue, label) =>
       queue.metricApproximateNumberOfMessagesVisible({ period, label }),
     );
-    const errors = mapValues(handlers, (handler, label) => handler.metricErrors({ period, label }));
-    const lag = mapValues({ facts: queues.facts, reports: queues.reports }, (queue, label) =>
+    const busyQueues = Object.fromEntries(busyPools.map(({ pool, queue }) => [`facts of ${pool}`, queue]));
+    const lag = mapValues({ facts: queues.facts, reports: queues.reports, ...busyQueues }, (queue, label) =>
       queue.metricApproximateAgeOfOldestMessage({ period, label }),
     );
 
@@ -81,9 +87,11 @@ export class Monitoring extends Construct {
     });
     this.alarm("LostHosts", lost, "A host is lost. `berth hosts` names it.");
     this.alarm("DeadLetters", total("Dead letters", deadLetters), "See `berth redrive --dry-run`.");
-    this.alarm("Errors", total("Errors", errors), "A function keeps failing. Its log says why.", {
-      evaluationPeriods: 3,
-    });
+    this.watchErrors("Errors", handlers);
+    for (const [index, some] of batches(busyPools, { count: MOST_METRICS_IN_ALARM }).entries()) {
+      const passes = Object.fromEntries(some.map(({ pool, pass }) => [`pass of ${pool}`, pass]));
+      this.watchErrors(`BusyPoolErrors${index + 1}`, passes);
+    }
     this.alarm("TickStopped", handlers.tick.metricInvocations({ period }), "Nothing repairs lost messages.", {
       threshold: 1,
       comparisonOperator: ComparisonOperator.LESS_THAN_THRESHOLD,
@@ -110,11 +118,20 @@ export class Monitoring extends Construct {
         ],
         [
           graph("Dead letters", Object.values(deadLetters)),
-          graph("Function errors", Object.values(errors)),
+          this.errors,
           graph("Oldest unread message (seconds)", Object.values(lag)),
         ],
       ],
     });
+  }
+
+  /** Graphs the errors of up to ten functions under their labels, and gives them one alarm. */
+  watchErrors(id: string, functions: Record<string, IFunction>): void {
+    const errors = Object.entries(functions).map(([label, each]) => each.metricErrors({ period, label }));
+    for (const metric of errors) this.errors.addLeftMetric(metric);
+    // A pool's name is not always a valid id in an expression.
+    const sum = total("Errors", Object.fromEntries(errors.map((metric, index) => [`m${index}`, metric])));
+    this.alarm(id, sum, "A function keeps failing. Its log says why.", { evaluationPeriods: 3 });
   }
 
   private metric(metricName: MetricName, statistic = "Maximum"): Metric {

@@ -27,7 +27,7 @@ let main;
 let shared;
 
 beforeAll(() => {
-  for (const name of ["Main", "People", "Shared"]) stacks[name] = new Stack(app, name);
+  for (const name of ["Main", "People", "Shared", "Wide"]) stacks[name] = new Stack(app, name);
   const cluster = new BerthCluster(stacks.Main, "Cluster");
   const physics = newRole(stacks.Main, "Physics");
   cluster.grantSubmit(physics, "physics");
@@ -43,6 +43,11 @@ beforeAll(() => {
     busyPools: ["gpu", "cpu", "gpu"],
     alarms: { topic: Topic.fromTopicArn(stacks.Shared, "Pager", arn("sns", "pager")) },
   });
+  const wide = new BerthCluster(stacks.Wide, "Cluster", {
+    busyPools: Array.from({ length: 11 }, (_, index) => `${index}-GPU`),
+  });
+  const outbox = new SqsQueue(Queue.fromQueueArn(stacks.Wide, "Inbox", arn("sqs", "inbox")));
+  for (let tenant = 0; tenant < 25; tenant++) wide.onJobEvent({ tenants: [`t${tenant}`] }, outbox);
   app.synth();
   main = resolveTemplate(templateOf("Main"));
   shared = resolveTemplate(templateOf("Shared"));
@@ -137,12 +142,32 @@ describe("what the construct makes", () => {
     expect(() => new BerthCluster(new Stack(), "Cluster", long)).toThrow(/busyPools.*at most 48/);
   });
 
+  test("alarms and the dashboard cover every busy pool, with at most 10 metrics in an alarm", () => {
+    const wide = resolveTemplate(templateOf("Wide"));
+    const functions = wide.all("Lambda::Function").map(({ ref }) => ref);
+    const watched = wide
+      .all("CloudWatch::Alarm")
+      .filter(({ id }) => id.includes("Errors"))
+      .map(({ props }) => props.Metrics.flatMap((each) => each.MetricStat?.Metric.Dimensions[0].Value ?? []));
+    expect(watched.map(({ length }) => length)).toEqual([4, 10, 1]);
+    expect(watched.flat().sort()).toEqual(functions.sort());
+    const { widgets } = JSON.parse(wide.one("CloudWatch::Dashboard").props.DashboardBody);
+    const graphed = (title) =>
+      widgets.find(({ properties }) => properties.title?.startsWith(title)).properties.metrics;
+    expect(
+      graphed("Function errors")
+        .map((metric) => metric[3])
+        .sort(),
+    ).toEqual(functions);
+    expect(graphed("Oldest unread")).toHaveLength(2 + 11);
+  });
+
   test("an existing bus is used and archived, and alarms reach the topic", () => {
     expect(shared.all("Events::EventBus")).toEqual([]);
     expect(shared.one("Events::Archive").props.SourceArn).toBe(arn("events", "event-bus/company"));
     expect(shared.deployment().connection.bus).toBe("company");
     const actions = shared.all("CloudWatch::Alarm").map(({ props }) => props.AlarmActions);
-    expect(actions).toEqual(Array(6).fill([arn("sns", "pager")]));
+    expect(actions).toEqual(Array(7).fill([arn("sns", "pager")]));
   });
 
   test("a managed policy fits IAM's 6,144 characters, with room for longer names", () => {
@@ -184,6 +209,17 @@ describe("grants and subscriptions", () => {
     });
     expect(rule.props.Targets[0].DeadLetterConfig.Arn).toBe(main.one("SQS::Queue", "DeadNotices").arn);
     expect(JSON.stringify(main.one("SQS::QueuePolicy", "DeadNotices").props)).toContain(rule.arn);
+  });
+
+  test("many subscriptions share one statement, since a queue's policy holds 20", () => {
+    const wide = resolveTemplate(templateOf("Wide"));
+    const rules = wide.all("Events::Rule").filter(({ id }) => id.includes("JobEvents"));
+    const allowed = wide
+      .one("SQS::QueuePolicy", "DeadNotices")
+      .props.PolicyDocument.Statement.filter(({ Effect }) => Effect === "Allow")
+      .map(({ Condition }) => Condition.ArnEquals["aws:SourceArn"]);
+    expect(rules).toHaveLength(25);
+    expect(allowed).toEqual([rules.map((rule) => rule.arn)]);
   });
 
   test("a filter names only fields that job events have", () => {
