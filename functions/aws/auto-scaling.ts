@@ -35,14 +35,20 @@ export class AutoScalingGroups {
     if (!before) return { instances: [], unavailable: `there is no Auto Scaling group ${name}` };
     await this.guard(name, before);
     const ending = living(before).filter(({ id }) => release.includes(id));
-    const end = (InstanceId: string) =>
-      new TerminateInstanceInAutoScalingGroupCommand({ InstanceId, ShouldDecrementDesiredCapacity: true });
-    await mapLimited(ending, ({ id }) => this.client.send(end(id)), 2);
-
     const { MaxSize = 0, DesiredCapacity = 0 } = before;
-    // Below the number that stay, the group would choose one to end.
-    const desired = Math.max(Math.min(wanted, MaxSize), living(before).length - ending.length);
-    const resize = desired !== DesiredCapacity - ending.length;
+    const staying = living(before).length - ending.length;
+    // Protected instances can outnumber the desired capacity, and AWS refuses an ending that would take it below 0.
+    const lowering = ending.slice(0, Math.max(0, DesiredCapacity - staying));
+    const end = (instance: (typeof ending)[number]) =>
+      new TerminateInstanceInAutoScalingGroupCommand({
+        InstanceId: instance.id,
+        ShouldDecrementDesiredCapacity: lowering.includes(instance),
+      });
+    await mapLimited(ending, (instance) => this.client.send(end(instance)), 2);
+
+    // Below the number that stay, the group would look for one to end. Above its most, AWS refuses the call.
+    const desired = Math.min(Math.max(wanted, staying), MaxSize);
+    const resize = desired !== DesiredCapacity - lowering.length;
     if (resize)
       await this.client.send(
         new SetDesiredCapacityCommand({ AutoScalingGroupName: name, DesiredCapacity: desired }),

@@ -50,6 +50,16 @@ describe("addBurstPool", () => {
     });
   });
 
+  test("an alarm and the dashboard show a provider that fails, since its instances would never end", () => {
+    const { ref } = stack.template.one("Lambda::Function", "provider");
+    const { Metrics } = stack.template.one("CloudWatch::Alarm", "ProviderErrors").props;
+    expect(Metrics[1].MetricStat.Metric).toMatchObject({
+      MetricName: "Errors",
+      Dimensions: [{ Value: ref }],
+    });
+    expect(stack.template.one("CloudWatch::Dashboard").props.DashboardBody).toContain(ref);
+  });
+
   test("the user data writes files that the agent accepts, and only a spot instance watches", () => {
     const [spot, onDemand] = stack.boots();
     expect(spot.market).toBe("spot");
@@ -69,6 +79,47 @@ describe("addBurstPool", () => {
       instanceMay("sqs:ReceiveMessage", arn("sqs", "berth_host_i-0123456789abcdef0")),
       instanceMay("dynamodb:GetItem", stack.template.one("DynamoDB::Table").arn),
     ]).toEqual([false, false, false, false]);
+  });
+});
+
+describe("a group with more instances than its desired capacity", () => {
+  /** Refuses, as Auto Scaling does and moto does not, a desired capacity outside the group's sizes. */
+  function strictGroup(ids, sizes) {
+    const instance = (InstanceId) => ({
+      InstanceId,
+      LifecycleState: "InService",
+      ProtectedFromScaleIn: true,
+    });
+    const group = { Instances: ids.map(instance), MinSize: 0, ...sizes };
+    const resize = (size) => {
+      if (size < group.MinSize || size > group.MaxSize) throw new Error(`ValidationError: ${size}`);
+      group.DesiredCapacity = size;
+    };
+    const send = async ({ input }) => {
+      if ("DesiredCapacity" in input) resize(input.DesiredCapacity);
+      if (input.ShouldDecrementDesiredCapacity) resize(group.DesiredCapacity - 1);
+      group.Instances = group.Instances.filter(({ InstanceId }) => InstanceId !== input.InstanceId);
+      return { AutoScalingGroups: [{ ...group }] };
+    };
+    const provide = async (instances, release) => {
+      const wanted = { group: NAME, instances, release, askedAt: null };
+      return [(await new AutoScalingGroups({ send }).provide(wanted)).instances, group.DesiredCapacity];
+    };
+    return { group, provide };
+  }
+
+  test("ends one that was launched as the capacity fell to 0", async () => {
+    const { group, provide } = strictGroup(["a"], { MaxSize: 3, DesiredCapacity: 0 });
+    expect(await provide(0, ["a"])).toEqual([[], 0]);
+    expect(group.Instances).toEqual([]);
+  });
+
+  test("is still served after a deployment has lowered its most", async () => {
+    const { group, provide } = strictGroup(["a", "b", "c", "d"], { MaxSize: 1, DesiredCapacity: 1 });
+    expect(await provide(4, [])).toEqual([["a", "b", "c", "d"], 1]);
+    expect(await provide(3, ["a"])).toEqual([["b", "c", "d"], 1]);
+    expect(await provide(0, ["b", "c", "d"])).toEqual([[], 0]);
+    expect(group.Instances).toEqual([]);
   });
 });
 
