@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import {
   AddRoleToInstanceProfileCommand,
   AttachRolePolicyCommand,
@@ -89,8 +90,12 @@ export async function createHostRole(
   });
   const { Role } = await iam.send(create).catch(async (error: unknown) => {
     if (!isError(error, "EntityAlreadyExistsException")) throw error;
-    await iam.send(new UpdateAssumeRolePolicyCommand({ RoleName, PolicyDocument: trust }));
-    return iam.send(new GetRoleCommand({ RoleName }));
+    const found = await iam.send(new GetRoleCommand({ RoleName }));
+    const current: unknown = JSON.parse(decodeURIComponent(found.Role?.AssumeRolePolicyDocument ?? "null"));
+    // An operator may update it only under a boundary condition, which IAM may not evaluate for that call.
+    if (!isDeepStrictEqual(current, JSON.parse(trust)))
+      await iam.send(new UpdateAssumeRolePolicyCommand({ RoleName, PolicyDocument: trust }));
+    return found;
   });
   if (!Role?.RoleId || !Role.Arn) throw new Error(`IAM did not describe role ${RoleName}`);
   await iam.send(new AttachRolePolicyCommand({ RoleName, PolicyArn }));
