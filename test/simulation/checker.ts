@@ -23,7 +23,7 @@ export class Checker {
   /** Jobs whose own tenant has asked to cancel them, and signals asked for. */
   cancelled = new Set();
   signalsAsked = new Map();
-  removedHosts = new Set();
+  #removedHosts = new Set();
   #ledgers = new Map();
   #runs = new Map();
   #stopped = new Set();
@@ -49,6 +49,8 @@ export class Checker {
         this.#ledgers.get(host).map(({ id, allocation }) => `${id}:${allocation.cpus}`),
       );
       this.#checkHost(host);
+    } else if (pk.startsWith("hosts#")) {
+      if (JSON.parse(data).removedAt !== null) this.#removedHosts.add(sk);
     } else if (sk === "job" && pk.startsWith("tenant#lab#")) {
       const job = JSON.parse(data);
       this.trace(writer, `job ${job.jobId}@${rev} ${job.state}`, () => ({
@@ -81,28 +83,56 @@ export class Checker {
     this.#must(!missing, `promise 1: ${missing?.key} is live but not on the ledger of ${name}`);
   }
 
+  /** A reboot or a lost journal excuses only the members that had not started after it. */
+  #metAccident(key, host) {
+    return host.accidents > (this.#runs.get(key)?.accidents ?? 0);
+  }
+
+  #memberOf({ jobId, attempt, member: index }) {
+    return allMembers(this.jobs.get(jobId)).find((each) => each.attempt === attempt && each.index === index);
+  }
+
+  /** Promise 2: the state and exit status that users see are those of the processes. */
+  #checkOutcome(job) {
+    const { jobId, state, exitCode, members } = job;
+    const runs = members.map((member) => this.#runs.get(memberKey(refOf(job, member))));
+    const codes = runs.filter((_, index) => !members[index].idle).map((run) => run?.code);
+    const isTrue = {
+      COMPLETED: exitCode === 0 && codes.every((code) => code === 0),
+      FAILED: runs.some((run) => run?.code !== 0),
+      OUT_OF_MEMORY: runs.some((run) => run?.oomKills > 0),
+      TIMEOUT: runs.some((run) => run?.timed),
+      NODE_FAIL: exitCode === null,
+      CANCELLED: true,
+    };
+    const isKnown = members.length === 1 && state !== "NODE_FAIL" && members[0].result?.exitCode != null;
+    const isOwn = exitCode === null ? !isKnown : runs.some((run) => run?.code === exitCode);
+    this.#must(
+      isTrue[state] && isOwn,
+      `promise 2: ${jobId} is ${state} (${exitCode}) but exited with ${codes}`,
+    );
+  }
+
   #checkJob(job, before) {
     const { jobId, state, exitCode } = job;
     for (const member of allMembers(job).filter(
-      ({ result, host }) => result && !this.removedHosts.has(host),
+      ({ result, host }) => result && !this.#removedHosts.has(host),
     )) {
       const key = memberKey(refOf(job, member));
       const host = this.hosts.get(member.host);
       const { cause, exitCode } = member.result;
+      const excused = this.#metAccident(key, host);
       this.#must(
         !host.kernel.cgroups.get(key)?.running,
         `promise 1: ${key} was given up while its cgroup has processes`,
       );
-      if (cause === "lost")
-        this.#must(host.accidents > 0, `promise 3: ${key} was lost with no reboot or lost journal`);
-      else if (host.accidents === 0 || exitCode !== null) {
+      if (cause === "lost") this.#must(excused, `promise 3: ${key} was lost with no reboot or lost journal`);
+      else if (!excused || exitCode !== null) {
         const truth = this.#runs.get(key)?.code ?? null;
         this.#must(exitCode === truth, `promise 2: ${key} ended with ${truth}, not ${exitCode}`);
       }
       const hides =
-        member.startedAt !== null &&
-        host.accidents === 0 &&
-        member.unenforced.length < host.unenforced.length;
+        member.startedAt !== null && !excused && member.unenforced.length < host.unenforced.length;
       this.#must(!hides, `promise 5: ${key} does not say what was unenforced`);
     }
     if (before && isFinal(before.state)) {
@@ -111,17 +141,7 @@ export class Checker {
         `promise 2: ${jobId} was ${before.state} and is now ${state}`,
       );
     } else if (isFinal(state) && !job.tasks) {
-      const codes = job.members
-        .filter(({ idle }) => !idle)
-        .map((member) => this.#runs.get(memberKey(refOf(job, member)))?.code);
-      this.#must(
-        state !== "COMPLETED" || codes.every((code) => code === 0),
-        `promise 2: ${jobId} is COMPLETED but exited with ${codes}`,
-      );
-      this.#must(
-        state !== "NODE_FAIL" || exitCode === null,
-        `promise 2: ${jobId} is NODE_FAIL with an exit status`,
-      );
+      this.#checkOutcome(job);
       const asked =
         this.cancelled.has(jobId) ||
         this.cancelled.has(jobId.split("_")[0]) ||
@@ -152,17 +172,20 @@ export class Checker {
     this.trace(kernel.host.name, `starts ${key}`);
     this.#must(!this.#runs.has(key), `promise 2: ${key} started twice`);
     this.#must(!this.#stopped.has(key), `promise 4: ${key} started after its stop`);
+    const isHeld = this.#memberOf(ref)?.result === null || this.#removedHosts.has(kernel.host.name);
+    this.#must(isHeld, `promise 1: ${key} started after it was given up`);
     const earlier = [...this.#runs.values()].some(
       (run) => !run.idle && run.ref.jobId === ref.jobId && run.ref.attempt !== ref.attempt,
     );
     this.#must(idle || spec.requeue || !earlier, `promise 2: ${ref.jobId} ran again without requeue`);
-    this.#runs.set(key, { ref, idle, timed: spec.timeLimitMs !== null, signals: 0 });
+    const { accidents } = kernel.host;
+    this.#runs.set(key, { ref, idle, timed: spec.timeLimitMs !== null, signals: 0, accidents });
     this.shared(kernel);
   }
 
-  exited(key, code) {
+  exited(key, code, oomKills) {
     this.trace("kernel", `${key} exits ${code}`);
-    this.#runs.get(key).code = code;
+    Object.assign(this.#runs.get(key), { code, oomKills });
   }
 
   signalled(key) {
@@ -173,11 +196,11 @@ export class Checker {
   /** Promise 3: an agent stops a job only when told to, at its time limit, or when it has lost its own record. */
   stopping(key, host) {
     const { ref, timed } = this.#runs.get(key);
-    const member = allMembers(this.jobs.get(ref.jobId)).find(
-      ({ attempt, index }) => attempt === ref.attempt && index === ref.member,
-    );
     const isDue =
-      timed || host.accidents > 0 || this.removedHosts.has(host.name) || member?.desired === "stop";
+      timed ||
+      this.#metAccident(key, host) ||
+      this.#removedHosts.has(host.name) ||
+      this.#memberOf(ref)?.desired === "stop";
     this.#must(isDue, `promise 3: ${key} was stopped for no cause`);
   }
 
@@ -201,7 +224,7 @@ export class Checker {
     }
     for (const [name, { kernel }] of this.hosts) {
       if (this.#ledgers.get(name)?.length > 0) return `the ledger of ${name} is not empty`;
-      if (kernel.cgroups.size > 0 && !this.removedHosts.has(name))
+      if (kernel.cgroups.size > 0 && !this.#removedHosts.has(name))
         return `${name} still has cgroups: ${[...kernel.cgroups.keys()]}`;
     }
     return null;

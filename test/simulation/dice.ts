@@ -18,7 +18,7 @@ export const FAULTS = {
   partition: 0.03,
   clockSkew: 0.03,
   failedStart: 0.15,
-  unkillable: 0.1,
+  unkillable: 0.6,
 };
 
 /** All of a run's chance. Each seed has its own subset of faults, since all at once would hide the subtle ones. */

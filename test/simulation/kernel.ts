@@ -39,7 +39,7 @@ export class Kernel {
     cgroup.running = false;
     const record = this.records.get(key);
     if (record) record.exit = { code, at: this.host.now(), detail: null };
-    this.checker.exited(key, code);
+    this.checker.exited(key, code, cgroup.oomKills);
     this.onExit(key);
   }
 
@@ -96,7 +96,13 @@ export class Kernel {
       list: () => [...cgroups.keys()],
       start: stepped(async (command, stopped) => {
         const key = memberKey(command.ref);
-        cgroups.set(key, { allocation: command.allocation, running: false, frozen: false, oomKills: 0 });
+        cgroups.set(key, {
+          allocation: command.allocation,
+          running: false,
+          frozen: false,
+          oomKills: 0,
+          killsToSurvive: 0,
+        });
         await step(dice.chance(0.1) ? 2000 : 10);
         if (stopped.aborted) return { failure: "user", reason: "stopped before it started" };
         if (dice.fault("failedStart")) {
@@ -123,13 +129,15 @@ export class Kernel {
       terminate: stepped((key) => {
         const cgroup = cgroups.get(key);
         if (cgroup?.running) checker.stopping(key, this.host);
-        if (!cgroup?.program?.stubborn && !cgroup?.frozen) this.#exit(key, 143);
+        // Drawn here and not at the KILL, which few jobs reach while faults last.
+        if (cgroup?.running && dice.fault("unkillable")) cgroup.killsToSurvive = dice.between(1, 3);
+        if (!cgroup?.program?.stubborn && !cgroup?.frozen && !cgroup?.killsToSurvive) this.#exit(key, 143);
       }),
       spawn: stepped(() => {}),
       kill: stepped((key) => {
         if (!cgroups.get(key)?.running) return null;
         checker.stopping(key, this.host);
-        if (dice.fault("unkillable")) return "pid 99 is in uninterruptible sleep";
+        if (cgroups.get(key).killsToSurvive-- > 0) return "pid 99 is in uninterruptible sleep";
         this.#exit(key, 137);
         return null;
       }),

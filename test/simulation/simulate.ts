@@ -57,6 +57,7 @@ async function calmDown({ clock, dice, checker, cloud, users }) {
     await clock.run(2000, () => checker.failure);
   }
   if (checker.unfinished()) checker.fail(`work did not end: ${checker.unfinished()}`);
+  if (!users.allAccepted) checker.fail("a job was never accepted, however often it was submitted");
 
   const rowsLeft = () => cloud.table.rows().filter(({ pk }) => /^(due|pending)#/.test(pk));
   for (let ticks = 0; ticks < 12 && !checker.failure && rowsLeft().length > 0; ticks++) {

@@ -1,3 +1,5 @@
+import { Report } from "../../events/reports.ts";
+import { refOf } from "../../functions/jobs/owed.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { GiB } from "../../shared/units.ts";
 
@@ -86,12 +88,35 @@ export class Users {
       operate("Drain Host", { deadline: dice.pick([null, this.clock.now() + 3000]) }),
       operate("Undrain Host"),
       () => {
-        if (!dice.chance(0.3)) return;
-        checker.removedHosts.add("a");
-        operate("Remove Host", { host: "a" })();
+        if (dice.chance(0.3)) operate("Remove Host", { host: "a" })();
       },
+      () => this.#misreport(jobId, host),
     ];
     dice.pick(acts)();
+  }
+
+  /** A host says that another's member has ended, in its own name or in that host's. */
+  #misreport(jobId, sender) {
+    const job = this.checker.jobs.get(jobId);
+    const member = job?.members.find(({ host }) => host !== sender);
+    if (!member) return;
+    const now = this.clock.now();
+    const report = Report.parse({
+      version: 1,
+      type: "member",
+      host: this.dice.pick([sender, member.host]),
+      ref: refOf(job, member),
+      ack: member.seq,
+      phase: "ended",
+      refusal: null,
+      startedAt: now,
+      observedAt: now,
+      unenforced: [],
+      usage: {},
+      result: { cause: "exited", failure: null, exitCode: 99, reason: null, endedAt: now, output: null },
+    });
+    this.trace(sender, `reports an end of ${jobId} as ${report.host}`);
+    this.cloud.queue("reports").put({ body: JSON.stringify([report]) }, `role:${sender}`);
   }
 
   /** Undoes what only a person can: submits that were lost, holds, suspensions and drains. */
