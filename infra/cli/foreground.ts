@@ -7,11 +7,13 @@ import type { Job } from "../job-input/build-job.ts";
 import { noteOutage } from "./connect.ts";
 import { exitStatusOf } from "./exit-status.ts";
 import { note, writeBytes } from "./terminal.ts";
-import { causeOf, describeOutcome } from "./views/status.ts";
+import { closingLine } from "./views/status.ts";
 
 /** A wait shorter than this is not worth a line. */
 const NOTICEABLE_MS = 400;
 const SIGNAL_BASE = 128;
+/** Enough of a stream's end to hold the line that a host adds for a job that hit a limit. */
+const TAIL_BYTES = 1024;
 
 /** Catches what would end this process, so that the job can be cancelled first. */
 export class Interrupts {
@@ -86,6 +88,7 @@ export async function runInForeground(
         stop.abort(new Error(`could not cancel job ${id}, which may still run: ${messageOf(error)}`));
       });
   });
+  const tails = { stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
   const copyOutput = async () => {
     for await (const { stream, data } of client.logs(id, {
       follow: true,
@@ -93,6 +96,7 @@ export async function runInForeground(
       signal: stop.signal,
     })) {
       if (interrupts.quiet) return;
+      tails[stream] = Buffer.concat([tails[stream], data.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
       await writeBytes(stream, data);
     }
   };
@@ -101,10 +105,8 @@ export async function runInForeground(
       client.wait(id, { onStatus: narrator(), onOutage: noteOutage, signal: stop.signal }),
       copyOutput(),
     ]);
-    // A plain failure speaks through its exit status, as a command's does.
-    const plain =
-      status.state === "COMPLETED" ? !status.usage.oomKills : status.state === "FAILED" && !causeOf(status);
-    if (!plain && !interrupts.quiet) note(describeOutcome(status));
+    const line = closingLine(status, `${tails.stdout}\n${tails.stderr}`);
+    if (line && !interrupts.quiet) note(line);
     return interrupts.status ?? exitStatusOf(status);
   } finally {
     stop.abort();

@@ -79,6 +79,14 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     ).toBe("\xff no newline");
   });
 
+  test.each([[[]], [["--output", "late.out"]]])("run %j gives a time limit's cause once", async (flags) => {
+    const { all } = await cluster.spawn(["run", ...flags, "--time", "300ms", "--", "sleep", "60"], {
+      all: true,
+    });
+    expect(all.match(/hit its time limit of 300ms/g)).toHaveLength(1);
+    expect(all).toMatch(/^berth: job \w+ TIMEOUT, exit 143$/m);
+  });
+
   test("run says why it waits, and Ctrl-C cancels", async () => {
     const run = cluster.spawn(["run", "--id", "huge", "--cpus", "5000", "--", "true"]);
     await printed(run.stderr)(/huge is PENDING: .*5000 CPUs/);

@@ -39,6 +39,17 @@ export function describeOutcome(status: JobStatus): string {
   return `job ${status.id} ${describeState(status)}${cause ? `: ${cause}` : ""}`;
 }
 
+/** What `run` adds to a job's output, whose end is `shown`. The host may have written the cause there already. */
+export function closingLine(status: JobStatus, shown: string): string | null {
+  const { id, state, usage } = status;
+  const cause = causeOf(status);
+  // A plain failure speaks through its exit status, as a command's does.
+  if (state === "COMPLETED" ? !usage.oomKills : state === "FAILED" && !cause) return null;
+  const told = shown.split(`berth: job ${id} `).slice(1).at(-1)?.split("\n")[0];
+  const untold = told && cause?.endsWith(told) ? cause.slice(0, -told.length).replace(/[;:] $/, "") : cause;
+  return describeOutcome({ ...status, reason: untold });
+}
+
 function describeMember({ host, cpus, mems, gpus }: MemberPlacement): string {
   return [
     `${host}: ${cpus.length > 0 ? `CPUs ${formatIdList(cpus)}` : "shared CPUs"}`,

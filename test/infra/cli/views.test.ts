@@ -2,6 +2,7 @@ import { parseDeadline } from "../../../infra/cli/commands/drain.ts";
 import { judgeHosts } from "../../../infra/cli/doctor/services.ts";
 import { exitStatusOf } from "../../../infra/cli/exit-status.ts";
 import { drawHost, listHostLines } from "../../../infra/cli/views/hosts.ts";
+import { closingLine } from "../../../infra/cli/views/status.ts";
 import { GiB } from "../../../shared/units.ts";
 import { offer, slice } from "../../support/pool.ts";
 
@@ -94,4 +95,15 @@ test("a deadline is a duration or a time to come", () => {
     0, 7_200_000, 86_400_000,
   ]);
   expect(() => parseDeadline("2029-01-01", now)).toThrow(/has passed/);
+});
+
+test("run's last line leaves out only what the job's output has said", () => {
+  const hit = "hit its time limit of 1s (ran 1s)";
+  const line = (reason, shown) =>
+    closingLine({ id: "j", state: "TIMEOUT", exitCode: 143, reason, usage: {} }, shown);
+  expect(line(hit, `no newlineberth: job j ${hit}\n`)).toBe("job j TIMEOUT, exit 143");
+  expect(line(`step 2 failed; ${hit}`, `berth: job j ${hit}\n`)).toBe(
+    "job j TIMEOUT, exit 143: step 2 failed",
+  );
+  expect(line(hit, "output that was cut at the cap")).toBe(`job j TIMEOUT, exit 143: ${hit}`);
 });
