@@ -4,6 +4,7 @@ import type { BerthClient } from "../client/client.ts";
 import type { ControlResult } from "../client/control.ts";
 import { RequestRejected } from "../client/errors.ts";
 import { withClient } from "./connect.ts";
+import { expandIds } from "./job-ids.ts";
 import { note, printJson } from "./terminal.ts";
 
 /** Does `work` for each job. A refusal is told and sets the exit status, and the other jobs go on. */
@@ -28,7 +29,7 @@ export function controlJobs(
   request: (client: BerthClient, id: string) => Promise<ControlResult>,
 ): Promise<void> {
   return withClient(async (client) => {
-    const results = await forEachJob(ids, async (id) => {
+    const results = await forEachJob(await expandIds(client, ids), async (id) => {
       await client.status(id);
       const result = await request(client, id);
       if (result.outcome === "pending") {

@@ -207,6 +207,15 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     expect(await cluster.json("queue", "--finished", "--name", "x-?")).toHaveLength(2);
   });
 
+  test("cancel takes some tasks of an array, and starts none of them", async () => {
+    const id = await cluster.berth("submit", "--array", "1-41%1", "--cpus", "0", "--", "sleep", "60");
+    await reaches(`${id}_1`, "RUNNING");
+    const cancelled = await cluster.json("cancel", "--wait", `${id}_[1-40]`);
+    expect(cancelled.map(({ state }) => state)).toEqual(Array(40).fill("CANCELLED"));
+    expect(cancelled.filter(({ attempt }) => attempt > 0).map((task) => task.id)).toEqual([`${id}_1`]);
+    await reaches(`${id}_41`, "RUNNING");
+  });
+
   test("run gives an array's output in order of index", async () => {
     const script = "echo $BERTH_ARRAY_INDEX";
     expect(await cluster.berth("run", "--array", "2-8:3%2", "--cpus", "0", "--shell", "--", script)).toBe(

@@ -3,6 +3,7 @@ import { formatDuration } from "../../../shared/units.ts";
 import { parseTimeLimit, within } from "../../job-input/values.ts";
 import { noteOutage, withClient } from "../connect.ts";
 import { exitStatusOf } from "../exit-status.ts";
+import { expandIds } from "../job-ids.ts";
 import { note, printJson, printLines } from "../terminal.ts";
 import { describeOutcome } from "../views/status.ts";
 
@@ -34,7 +35,10 @@ export function define(command: Command): void {
       const signal = timeoutMs === null ? undefined : abortAfter(timeoutMs);
       return withClient(async (client) => {
         try {
-          const statuses = await client.waitAll(ids, { signal, onOutage: noteOutage });
+          const statuses = await client.waitAll(await expandIds(client, ids), {
+            signal,
+            onOutage: noteOutage,
+          });
           if (flags.json) printJson(statuses);
           else printLines(statuses.map(describeOutcome));
           process.exitCode = statuses.map(exitStatusOf).find((status) => status !== 0) ?? 0;

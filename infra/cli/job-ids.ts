@@ -1,0 +1,41 @@
+import { InputError } from "../../shared/input-error.ts";
+import { arraySize, hasIndex, indexAt, taskId } from "../../shared/job-array.ts";
+import { quoted } from "../../shared/text.ts";
+import type { BerthClient } from "../client/client.ts";
+import { parseArray } from "../job-input/array.ts";
+import { within } from "../job-input/values.ts";
+
+/** Each task takes a request and an item of its own. */
+const MOST_TASKS = 10_000;
+
+type Jobs = Pick<BerthClient, "spec" | "status">;
+
+/** As in Slurm, indexes that the array does not have are passed over. */
+async function tasksNamed(client: Jobs, arrayId: string, indexes: string): Promise<string[]> {
+  const written = quoted(`${arrayId}_[${indexes}]`);
+  const wanted = within(`job ${arrayId}`, () => parseArray(indexes));
+  const { tasks } = await client.status(arrayId);
+  const array = tasks && (await client.spec(arrayId))?.array;
+  if (!array) throw new InputError(`job ${arrayId} is not an array; give its id alone`);
+  const ids: string[] = [];
+  for (let position = 0, size = arraySize(wanted); position < size; position++) {
+    const index = indexAt(wanted, position);
+    if (hasIndex(array, index) && ids.push(taskId(arrayId, index)) > MOST_TASKS) {
+      throw new InputError(
+        `${written} names more than the limit of ${MOST_TASKS} tasks; name fewer, or the whole array`,
+      );
+    }
+  }
+  if (ids.length === 0) throw new InputError(`${written} names no task that the array has`);
+  return ids;
+}
+
+/** The ids that the words name: `a`, `a,b`, or some tasks of an array as `a_[3-4,7]`. */
+export async function expandIds(client: Jobs, words: readonly string[]): Promise<string[]> {
+  const ids: string[] = [];
+  for (const item of words.flatMap((word) => word.match(/(?:\[[^[\]]*\]|[^,])+/g) ?? [word])) {
+    const [, arrayId, indexes = ""] = /^([^_]+)_\[(.*)\]$/.exec(item) ?? [];
+    ids.push(...(arrayId === undefined ? [item] : await tasksNamed(client, arrayId, indexes)));
+  }
+  return ids;
+}
