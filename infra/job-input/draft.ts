@@ -28,6 +28,8 @@ export interface JobDraft extends Partial<Plain>, ResourceDraft, Partial<Constra
   steps?: (string | string[])[];
   commandLine?: string;
   shell?: boolean;
+  /** The command line came from `--wrap`. */
+  wrap?: boolean;
   export?: Export;
   select?: ChunkDraft[];
   /** Slurm's way to count CPUs. */
@@ -65,7 +67,7 @@ const MEMORY: Field[] = ["memoryBytes", "memoryPerCpuBytes", "totalMemoryBytes"]
 const RIVALS: Field[][] = [
   MEMORY,
   ["gpus", "totalGpus", "gpusPerTask"],
-  ["command", "commandLine", "steps", "script"],
+  ["command", "commandLine", "wrap", "steps", "script"],
   ["nodes", "select"],
   ["cpus", "cpusPerTask"],
 ];

@@ -5,7 +5,7 @@ import { InputError } from "../../shared/input-error.ts";
 import { printable } from "../../shared/text.ts";
 import { formatSize } from "../../shared/units.ts";
 import { buildJob, type Job } from "./build-job.ts";
-import { type JobDraft, override } from "./draft.ts";
+import { type Export, type JobDraft, override } from "./draft.ts";
 import type { Submitter } from "./submitter.ts";
 
 export interface JobSources {
@@ -53,6 +53,15 @@ function namesScript(word: string): boolean {
   }
 }
 
+/** As sbatch does, `--wrap` makes a script, so that `$SLURM_ARRAY_TASK_ID` and the like are set. MPI takes no script. */
+async function wrapped(draft: JobDraft, submitter: Submitter, exportBase: Export["base"]): Promise<JobDraft> {
+  const { wrap, commandLine, ...rest } = draft;
+  if (!wrap || draft.mpi || draft.script) return draft;
+  const { slurmDefaults } = await import("./script-defaults.ts");
+  const script = { text: `#!/bin/sh\n${commandLine}\n`, args: [] };
+  return slurmDefaults({ name: "wrap", ...rest, script }, submitter, exportBase === "none" ? "none" : "all");
+}
+
 /** Flags override a script's directives, which override a job file. */
 export async function readJob(
   { flags, file, before, after, ignoreUnsupported }: JobSources,
@@ -72,7 +81,8 @@ export async function readJob(
   const words = [...before, ...after];
   const [first] = before;
   if (first === undefined || !namesScript(first)) {
-    return buildJob(override(draft, words.length > 0 ? { ...flags, command: words } : flags), surroundings);
+    draft = override(draft, words.length > 0 ? { ...flags, command: words } : flags);
+    return buildJob(await wrapped(draft, submitter, surroundings.exportBase), surroundings);
   }
   if (/\.(json|ya?ml)$/i.test(first)) {
     throw new InputError(`${printable(first)} looks like a job file; give it with --file`);

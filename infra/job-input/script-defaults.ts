@@ -1,9 +1,13 @@
 import { resolve } from "node:path";
-import type { JobDraft } from "./draft.ts";
+import type { Export, JobDraft } from "./draft.ts";
 import type { Script } from "./script.ts";
 import type { Submitter } from "./submitter.ts";
 
-function slurmDefaults(draft: JobDraft, { directory, host }: Submitter): JobDraft {
+export function slurmDefaults(
+  draft: JobDraft,
+  { directory, host }: Submitter,
+  base: Export["base"] = "all",
+): JobDraft {
   const tasks = draft.tasks ?? (draft.tasksPerNode && draft.tasksPerNode * (draft.nodes ?? 1));
   const variables = Object.entries({
     SLURM_SUBMIT_DIR: directory,
@@ -15,7 +19,7 @@ function slurmDefaults(draft: JobDraft, { directory, host }: Submitter): JobDraf
   return {
     ...draft,
     output: draft.output ?? (draft.array ? "slurm-%A_%a.out" : "slurm-%j.out"),
-    export: { base: draft.export?.base ?? "all", names: draft.export?.names ?? [] },
+    export: { base: draft.export?.base ?? base, names: draft.export?.names ?? [] },
     env: { ...Object.fromEntries(variables), ...draft.env },
   };
 }

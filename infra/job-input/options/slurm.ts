@@ -73,7 +73,7 @@ export const SLURM_OPTIONS: JobOption[] = [
     value: "N",
     read: (text) => ({ cpuUnit: parsePositive(text) === 1 ? "core" : "thread" }),
   },
-  { names: ["wrap"], value: "LINE", read: (commandLine) => ({ commandLine, shell: true }) },
+  { names: ["wrap"], value: "LINE", read: (commandLine) => ({ commandLine, shell: true, wrap: true }) },
   // The id alone is what `submit` always prints.
   { names: ["parsable"], read: () => ({}) },
 ];

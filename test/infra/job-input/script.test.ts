@@ -133,3 +133,17 @@ test.each([
   [pbs("-l select=1:ncpus=x"), /line 2: -l: select: "ncpus": "x" is not a whole number/],
   [" \n", /is empty/],
 ])("refuses %j", (text, why) => expect(read("", { script: text })).rejects.toThrow(why));
+
+test("--wrap makes a script with sbatch's defaults, which the host gives Slurm's variables", async () => {
+  const { spec } = await read("--array=1-2 --ntasks=2 '--wrap=echo $SLURM_ARRAY_TASK_ID'", { command: [] });
+  expect(spec).toMatchObject({
+    name: "wrap",
+    script: { text: "#!/bin/sh\necho $SLURM_ARRAY_TASK_ID\n" },
+    output: "slurm-%A_%a.out",
+    env: { DATA: "/data", SLURM_NTASKS: "2" },
+  });
+  expect((await read("", { file: "wrap: date" })).spec.env.DATA).toBeUndefined();
+  expect((await read("", { file: "wrap: date", command: ["id"] })).spec.script).toBeFalsy();
+  expect((await read("--mpi --wrap=date", { command: [] })).spec.command).toEqual(["/bin/sh", "-c", "date"]);
+  await expect(read("--wrap=date")).rejects.toThrow(/only one of/);
+});
