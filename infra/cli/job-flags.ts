@@ -6,6 +6,7 @@ import { OPTION_GROUPS } from "../job-input/options/all.ts";
 import { readJob } from "../job-input/read-job.ts";
 import { currentSubmitter } from "../job-input/submitter.ts";
 import { within } from "../job-input/values.ts";
+import { defineMissingSlurmFlags } from "./slurm-flags.ts";
 import { note, printExactJson, printLines } from "./terminal.ts";
 
 export interface JobFlags {
@@ -66,6 +67,7 @@ export function defineJobFlags(command: Command): () => Promise<Job> {
       }
     }
   }
+  defineMissingSlurmFlags(command);
   return async () => {
     const { file, ignoreUnsupported = false } = command.opts<JobFlags>();
     const { before, after, interrupted } = splitOperands(command.args, process.argv.slice(2));

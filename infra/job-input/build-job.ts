@@ -75,6 +75,14 @@ function directoryOf({ chdir, image }: JobDraft, directory: string): string | un
   return resolve(directory, chdir ?? ".");
 }
 
+const TASKS_NOT_STARTED =
+  "--ntasks only sets CPUs aside, and the command starts once on each host; for a process per task, use --mpi or --array";
+
+/** Whether srun would have started more copies of the command than Berth does. */
+function losesTasks({ script, mpi, select, tasks = 1, tasksPerNode, nodes = 1 }: JobDraft): boolean {
+  return !script && !mpi && !select && (tasksPerNode ?? tasks / nodes) > 1;
+}
+
 /** The normalised job: every default filled in, and every rule checked that needs no cluster. */
 export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surroundings): Job {
   const program = programOf(draft);
@@ -101,7 +109,10 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surro
     container: containerOf(draft, submitter.directory),
   };
   const result = examine(JobSpec, JSON.parse(JSON.stringify(input)));
-  if (result.ok) return { id: id.data, spec: result.data };
+  if (result.ok) {
+    if (losesTasks(draft)) warn(TASKS_NOT_STARTED);
+    return { id: id.data, spec: result.data };
+  }
   const faults = result.faults
     .slice(0, 10)
     .map(({ path, message }) => [formatPath(path), message].filter(Boolean).join(": "));

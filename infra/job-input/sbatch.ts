@@ -2,6 +2,7 @@ import { InputError } from "../../shared/input-error.ts";
 import { editDistance, nearest, quoted } from "../../shared/text.ts";
 import type { JobDraft } from "./draft.ts";
 import { JOB_OPTIONS, OPTIONS_BY_NAME } from "./options/all.ts";
+import { HARMLESS_FLAGS } from "./options/slurm.ts";
 import { within } from "./values.ts";
 
 export interface DirectiveReader {
@@ -12,35 +13,6 @@ export interface DirectiveReader {
   /** One that would change when, where or how it runs. */
   unsupported(name: string, hint?: string): void;
 }
-
-const NO_MAIL = "Berth sends no mail; subscribe to its job events";
-const NO_ACCOUNTS = "usage is counted by tenant";
-const NO_EFFECT = "it has no counterpart";
-
-const HARMLESS = new Map([
-  ["--mail-type", NO_MAIL],
-  ["--mail-user", NO_MAIL],
-  ["--account", NO_ACCOUNTS],
-  ["-A", NO_ACCOUNTS],
-  ["--wckey", NO_ACCOUNTS],
-  ["--qos", "use --priority and --pool"],
-  ["-q", "use --priority and --pool"],
-  ...[
-    "--comment",
-    "--verbose",
-    "-v",
-    "--quiet",
-    "-Q",
-    "--profile",
-    "--acctg-freq",
-    "--oversubscribe",
-    "-s",
-    "--time-min",
-    "--get-user-env",
-    "--kill-on-invalid-dep",
-    "--wait-all-nodes",
-  ].map((name) => [name, NO_EFFECT] as const),
-]);
 
 /** `--time=5`, `--time`, `-t5` or `-t`, as its flag and the value attached to it. */
 function splitFlag(word: string): [flag: string, attached: string | undefined] {
@@ -75,7 +47,7 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
       : JOB_OPTIONS.find(({ short }) => `-${short}` === flag);
     if (!option) {
       if (attached === undefined && !words[0]?.startsWith("-")) words.shift();
-      const why = HARMLESS.get(flag);
+      const why = HARMLESS_FLAGS.get(flag);
       if (why) reader.ignored(flag, why);
       else reader.unsupported(flag, likelyTypo(flag));
       continue;

@@ -15,7 +15,7 @@ export function define(command: Command): void {
   const readJob = defineJobFlags(command);
   command
     .description(
-      "Submit a job, stream its output, and exit with its status. Ctrl-C cancels it. With no cluster, a local one is started for the job.",
+      "Submit a job, stream its output, and exit with its status. Ctrl-C cancels it. Its stdin is empty. With no cluster, a local one is started for the job.",
     )
     .option("--json", "with --dry-run, print the normalised job")
     .addHelpText("after", "\nExample:\n  berth run --cpus 2 --mem 4G --time 10m -- make -j2")

@@ -29,6 +29,36 @@ function parseConstraint(text: string): JobDraft {
   throw new InputError(`${quoted(text)} is not supported; join features with &, and all must hold`);
 }
 
+const NO_MAIL = "Berth sends no mail; subscribe to its job events";
+const NO_ACCOUNTS = "usage is counted by tenant";
+const NO_EFFECT = "it has no counterpart";
+
+/** Slurm's flags that a job runs the same without, and why Berth has none. */
+export const HARMLESS_FLAGS = new Map([
+  ["--mail-type", NO_MAIL],
+  ["--mail-user", NO_MAIL],
+  ["--account", NO_ACCOUNTS],
+  ["-A", NO_ACCOUNTS],
+  ["--wckey", NO_ACCOUNTS],
+  ["--qos", "use --priority and --pool"],
+  ["-q", "use --priority and --pool"],
+  ...[
+    "--comment",
+    "--verbose",
+    "-v",
+    "--quiet",
+    "-Q",
+    "--profile",
+    "--acctg-freq",
+    "--oversubscribe",
+    "-s",
+    "--time-min",
+    "--get-user-env",
+    "--kill-on-invalid-dep",
+    "--wait-all-nodes",
+  ].map((name) => [name, NO_EFFECT] as const),
+]);
+
 /** Slurm's flags that are more than another spelling of one of Berth's. */
 export const SLURM_OPTIONS: JobOption[] = [
   {

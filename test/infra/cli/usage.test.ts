@@ -28,6 +28,8 @@ test.each([
   [["run", "python", "x.py", "--name", "a"], /then --, then the command/],
   [["submit", "missing.sh"], /cannot read missing.sh: there is no such file/],
   [["submit", "--\x1b[2J"], /unknown option '--\\x1b\[2J'/],
+  [["run", "--pty", "bash"], /--pty is not supported; there are no interactive jobs/],
+  [["submit", "--test-only", "--", "x"], /use --dry-run/],
   [["status", "abc"], /no cluster.*berth local up/],
   [["cancel"], /either job ids, or filters/],
 ])("%j exits 2 with a message and no stack", async (args, message) => {
@@ -53,6 +55,13 @@ test("a dry run keeps arguments as typed, and reads back from stdin", async () =
   ]);
   expect(job).toMatchObject({ id: "mine", name: "n", requeue: false, priority: 3, command });
   expect(await dryRun(["--file", "-"], { input: JSON.stringify(job) })).toEqual(job);
+});
+
+test("Slurm's flags for accounts and mail get a warning, and change nothing", async () => {
+  const flags = ["-A", "lab", "--mail-type=END"];
+  const { stdout, stderr } = await berth(["submit", "--dry-run", "--json", ...flags, "--", "x"]);
+  expect(stderr).toMatch(/--account is not supported and is ignored.*\n.*--mail-type is not supported/);
+  expect(JSON.parse(stdout)).toEqual(await dryRun(["--", "x"]));
 });
 
 test("flags may follow a script, whose own go after --", async () => {

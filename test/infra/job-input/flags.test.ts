@@ -175,3 +175,12 @@ describe("the environment", () => {
     expect(warnings).toEqual([expect.stringContaining("NOPE is not set")]);
   });
 });
+
+test.each([
+  ["--ntasks=4", 1],
+  ["--nodes=2 --ntasks-per-node=2", 1],
+  ["--nodes=2 --ntasks=2", 0],
+  ["--ntasks=4 --mpi", 0],
+])("%s warns %i times that tasks are not started as srun would", async (flags, count) => {
+  expect((await read(flags)).warnings).toEqual(Array(count).fill(expect.stringMatching(/once on each host/)));
+});
