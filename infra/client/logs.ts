@@ -1,5 +1,6 @@
 import { logPrefix, type Stream } from "../../events/connection.ts";
 import type { JobRecord, Member } from "../../functions/store/job-record.ts";
+import { shardsOf } from "../../functions/store/layout.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { arraySize, indexAt, taskId } from "../../shared/job-array.ts";
@@ -16,6 +17,8 @@ export interface LogOptions extends PollOptions {
   stream?: Stream;
   /** Only this member of a gang, counted from 0. */
   member?: number;
+  /** An earlier attempt of a job that ran again, counted from 1. By default, the latest. */
+  attempt?: number;
   /** Told of output that is not in the bucket, and of a new attempt. */
   onNotice?(message: string): void;
 }
@@ -60,6 +63,23 @@ function shortfall(source: Source): string | null {
   return cut ? `the output passed the cap on what ${member.host} ships, and is cut short here` : null;
 }
 
+/** What the cursor's last look found. */
+async function* chunksOf(
+  cursor: LogCursor,
+  origin: Omit<LogChunk, "data">,
+  skipGaps: boolean,
+  poller: Poller,
+  { onNotice }: LogOptions,
+): AsyncGenerator<LogChunk> {
+  const next = () => poller.call(() => cursor.next(skipGaps));
+  for (let pieces = await next(); pieces.length > 0; pieces = await next()) {
+    for (const { missing, data } of pieces) {
+      if (missing > 0) onNotice?.(`${plural(missing, "byte")} of ${origin.stream} are not in the log bucket`);
+      if (data.length > 0) yield { ...origin, data };
+    }
+  }
+}
+
 class JobOutput {
   private readonly sources = new Map<string, Source>();
   private attempt = 0;
@@ -83,7 +103,8 @@ class JobOutput {
         job.members.length > 0
           ? `this is attempt ${job.attempt} of job ${job.jobId}`
           : `job ${job.jobId} has no attempt in place`;
-      options.onNotice?.(`${shown}; any output of an earlier one is in its host's files, and is not shown`);
+      if (options.attempt === undefined)
+        options.onNotice?.(`${shown}; an earlier one's output, which --attempt selects, is not shown`);
     }
     this.attempt = job.attempt;
     for (const member of job.members) {
@@ -120,15 +141,39 @@ class JobOutput {
     if (open.length === 0) return;
     await this.poller.call(() => mapLimited(open, ({ cursor }) => cursor.look()));
     for (const { member, stream, cursor } of open) {
-      const next = () => this.poller.call(() => cursor.next(member.result !== null));
-      for (let pieces = await next(); pieces.length > 0; pieces = await next()) {
-        for (const { missing, data } of pieces) {
-          if (missing > 0) {
-            this.options.onNotice?.(`${plural(missing, "byte")} of ${stream} are not in the log bucket`);
-          }
-          if (data.length > 0) yield { jobId, attempt: member.attempt, member: member.index, stream, data };
-        }
-      }
+      const origin = { jobId, attempt: member.attempt, member: member.index, stream };
+      yield* chunksOf(cursor, origin, member.result !== null, this.poller, this.options);
+    }
+  }
+}
+
+/** A job's item forgets where its earlier attempts ran, so the bucket is asked under each host's name. */
+async function* earlierOutput(
+  link: Link,
+  poller: Poller,
+  { tenant, jobId, memberCount }: JobRecord,
+  attempt: number,
+  options: LogOptions,
+): AsyncGenerator<LogChunk> {
+  const hosts = await poller.call(() => link.store.hosts.within(shardsOf("hosts")));
+  const listings = await mapLimited(hosts, async ({ value: { host } }) => {
+    const folder = `${tenant}/host=${host}/${jobId}/${attempt}.`;
+    const objects = await poller.call(() => link.bucket.list(folder));
+    return objects.map(({ key }) => [Number.parseInt(key.slice(folder.length), 10), host] as const);
+  });
+  const hostOf = new Map(listings.flat());
+  if (hostOf.size === 0) {
+    options.onNotice?.(
+      `no output of attempt ${attempt} of job ${jobId} was found: it shipped none, or its host's record is gone`,
+    );
+  }
+  for (let member = 0; member < memberCount; member++) {
+    const host = hostOf.get(member);
+    if (host === undefined || (options.member ?? member) !== member) continue;
+    for (const stream of options.stream ? [options.stream] : STREAMS) {
+      const cursor = new LogCursor(link.bucket, logPrefix(host, { tenant, jobId, attempt, member }, stream));
+      await poller.call(() => cursor.look());
+      yield* chunksOf(cursor, { jobId, attempt, member, stream }, true, poller, options);
     }
   }
 }
@@ -166,6 +211,18 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
     throw new InputError(`job ${jobId} has ${plural(job.memberCount, "member")}, counted from 0`);
   }
   const array = job?.tasks?.array;
+  const { attempt } = options;
+  if (attempt !== undefined) {
+    if (array)
+      throw new InputError(
+        `job ${jobId} is an array; for an attempt, name a task, as in ${taskId(jobId, indexAt(array, 0))}`,
+      );
+    const latest = (job ?? (await poller.call(() => statusOf(link, jobId)))).attempt;
+    if (!Number.isInteger(attempt) || attempt < 1 || attempt > latest)
+      throw new InputError(`job ${jobId} has had ${plural(latest, "attempt")}, counted from 1`);
+    if (job && (attempt < latest || job.members.length === 0))
+      return yield* earlierOutput(link, poller, job, attempt, options);
+  }
   if (!array) return yield* outputOf(jobId, job);
   for (let position = 0; position < arraySize(array); position++) {
     const untaken = () => position >= (job?.tasks?.taken ?? 0);

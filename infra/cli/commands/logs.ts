@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { parseInteger, within } from "../../job-input/values.ts";
+import { parseInteger, parsePositive, within } from "../../job-input/values.ts";
 import { noteOutage, withClient } from "../connect.ts";
 import { note, writeBytes } from "../terminal.ts";
 
@@ -8,6 +8,7 @@ interface Flags {
   stdout?: boolean;
   stderr?: boolean;
   member?: number;
+  attempt?: number;
   json?: boolean;
 }
 
@@ -23,14 +24,18 @@ export function define(command: Command): void {
     .option("--member <N>", "only this member of a gang, from 0", (text) =>
       within("--member", () => parseInteger(text)),
     )
+    .option("--attempt <N>", "an earlier attempt of a job that ran again, from 1", (text) =>
+      within("--attempt", () => parsePositive(text)),
+    )
     .option("--json", "print a line of JSON for each piece: {jobId, attempt, member, stream, base64}")
-    .action((id: string, { follow, stdout, stderr, member, json }: Flags) =>
+    .action((id: string, { follow, stdout, stderr, member, attempt, json }: Flags) =>
       withClient(async (client) => {
         const only = stdout ? "stdout" : stderr ? "stderr" : undefined;
         const chunks = client.logs(id, {
           follow,
           stream: only,
           member,
+          attempt,
           onNotice: note,
           onOutage: noteOutage,
         });
