@@ -82,10 +82,9 @@ export const COMMANDS: CommandTable = {
     summary: "replay messages that failed too often",
     load: () => import("./commands/redrive.ts"),
   },
-  // Simulation
   simulate: {
     group: "Cluster",
-    summary: "Compare placement policies on a trace of jobs",
+    summary: "compare placement policies on a trace of jobs",
     load: () => import("./commands/simulate.ts"),
   },
 };

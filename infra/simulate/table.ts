@@ -1,11 +1,12 @@
 import { CsvError, parse } from "csv-parse/sync";
 import { InputError } from "../../shared/input-error.ts";
-import { printable, quoted } from "../../shared/text.ts";
+import { editDistance, printable, quoted } from "../../shared/text.ts";
 
 const DELIMITERS = [",", ";", "\t"];
 /** A title or notes may come before the header, within this many lines. */
 const MOST_LINES_ABOVE_HEADER = 50;
 const LONGEST_ROW = 64 * 1024;
+const TOTAL = /^((grand )?totals?|sum):?$/i;
 
 /** Each column's name, then the other names it may go by. */
 export type Columns = Record<string, { required: boolean; aliases?: string[] }>;
@@ -71,6 +72,25 @@ function placesOf(headings: readonly string[], columns: Columns): Map<string, nu
   return new Map(places.filter(([, place]) => place >= 0));
 }
 
+/** Other columns are ignored, so a misspelt optional one would silently give every row the default. */
+function refuseMisspelt(
+  headings: readonly string[],
+  places: ReadonlyMap<string, number>,
+  columns: Columns,
+  place: string,
+): void {
+  const used = new Set(places.values());
+  for (const column of Object.keys(columns).filter((name) => !places.has(name))) {
+    const near = headings.findIndex(
+      (heading, at) => !used.has(at) && editDistance(plain(heading).slice(0, 100), plain(column)) === 1,
+    );
+    if (near < 0) continue;
+    throw new InputError(
+      `${place}, column ${near + 1}: ${quoted(headings[near] ?? "")} is not a known column; rename it ${column}, or remove it`,
+    );
+  }
+}
+
 function findHeader(lines: readonly string[], columns: Columns) {
   const tries = lines.flatMap((line, at) =>
     DELIMITERS.map((delimiter) => ({
@@ -132,10 +152,14 @@ export function readTable(text: string, file: string, columns: Columns): Row[] {
         `${source}, line ${at + 1}, column ${last + 1}: a second ${column} column; remove one`,
       );
   }
+  refuseMisspelt(headings, exact, columns, `${source}, line ${at + 1}`);
   const rows = rest.filter(
-    ({ cells }) => cells.some(Boolean) && !cells[0]?.startsWith("#") && `${cells}` !== `${headings}`,
+    ({ cells }) => cells.some(Boolean) && !/^(#|```)/.test(cells[0] ?? "") && `${cells}` !== `${headings}`,
   );
   if (rows.length === 0) throw new InputError(`${source} has a header and no rows`);
+  const last = rows.at(-1);
+  if (last && rows.length > 1 && last.cells.some((cell) => TOTAL.test(cell)))
+    throw new InputError(`${source}, line ${last.line}: looks like a row of totals; remove it, or rename it`);
   return rows.map(({ line, cells }) => {
     const extra = cells.findIndex((cell, place) => place >= headings.length && cell !== "");
     if (extra >= 0)

@@ -44,7 +44,7 @@ export function readNodes(text: string, file: string): TraceNode[] {
     cpu_milli: { required: true },
     memory_mib: { required: true },
     gpu: { required: true, aliases: ["gpus"] },
-    model: { required: false },
+    model: { required: false, aliases: ["gpu_model"] },
   }).map((row) => {
     const node = { ...common(row, "sn"), gpus: row.whole("gpu", MOST_GPUS), model: row.text("model") };
     const first = lines.get(node.name);
