@@ -19,8 +19,9 @@ export interface JobFlags {
 const SLURM_HELP = `
 Slurm's spellings work too: --job-name, --partition, --nodelist, --exclusive,
 --cpus-per-task, --ntasks, --ntasks-per-node, --mem-per-cpu, --gres,
---gpus-per-node, --gpus-per-task, --constraint, --dependency, --nice, --hint,
---no-requeue and --wrap. Sizes and durations always need a unit.`;
+--gpus-per-node, --gpus-per-task, --cpus-per-gpu, --mem-per-gpu, --constraint,
+--dependency, --nice, --hint, --no-requeue and --wrap. Sizes and durations always
+need a unit.`;
 
 /** Before `--`, flags are Berth's wherever they stand. */
 function splitOperands(operands: string[], argv: readonly string[]) {

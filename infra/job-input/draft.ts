@@ -37,6 +37,8 @@ export interface JobDraft extends Partial<Plain>, ResourceDraft, Partial<Constra
   tasksPerNode?: number;
   cpusPerTask?: number;
   gpusPerTask?: number;
+  cpusPerGpu?: number;
+  memoryPerGpuBytes?: number;
   /** For the whole job, to be divided among its members. */
   totalGpus?: number;
   totalMemoryBytes?: number;
@@ -61,7 +63,7 @@ const LISTS = [
 ] as const;
 const MAPS = ["env", "secrets", "labels", "rlimits"] as const;
 
-const MEMORY: Field[] = ["memoryBytes", "memoryPerCpuBytes", "totalMemoryBytes"];
+const MEMORY: Field[] = ["memoryBytes", "memoryPerCpuBytes", "memoryPerGpuBytes", "totalMemoryBytes"];
 
 /** Fields that say the same thing in different ways: naming one replaces the others. */
 const RIVALS: Field[][] = [
@@ -69,7 +71,7 @@ const RIVALS: Field[][] = [
   ["gpus", "totalGpus", "gpusPerTask"],
   ["command", "commandLine", "wrap", "steps", "script"],
   ["nodes", "select"],
-  ["cpus", "cpusPerTask"],
+  ["cpus", "cpusPerTask", "cpusPerGpu"],
 ];
 
 function joinedMaps(first: JobDraft, second: JobDraft): JobDraft {

@@ -32,6 +32,21 @@ function refuseRivals(draft: JobDraft): void {
   }
 }
 
+/** Slurm's `--cpus-per-gpu` and `--mem-per-gpu`, for a member with that many devices. */
+function forGpus(draft: JobDraft, devices: number | undefined): ResourceDraft {
+  const { cpusPerGpu, memoryPerGpuBytes } = draft;
+  if (cpusPerGpu === undefined && memoryPerGpuBytes === undefined) return {};
+  if (!devices) throw new InputError("--cpus-per-gpu and --mem-per-gpu need GPUs; add --gpus or --gres");
+  if (cpusPerGpu && (draft.cpus ?? draft.cpusPerTask) !== undefined)
+    throw new InputError("give only one of --cpus, --cpus-per-task and --cpus-per-gpu");
+  if (memoryPerGpuBytes && (draft.memoryBytes ?? draft.memoryPerCpuBytes) !== undefined)
+    throw new InputError("give only one of --mem, --mem-per-cpu and --mem-per-gpu");
+  return {
+    ...(cpusPerGpu && { cpus: Math.ceil(cpusPerGpu * devices) }),
+    ...(memoryPerGpuBytes && { memoryBytes: Math.ceil(memoryPerGpuBytes * devices) }),
+  };
+}
+
 /** Turns the ways to count CPUs, memory and GPUs into what each member needs. Uneven shares round up. */
 export function membersOf(draft: JobDraft, warn: (message: string) => void): Members {
   refuseRivals(draft);
@@ -55,6 +70,7 @@ export function membersOf(draft: JobDraft, warn: (message: string) => void): Mem
       (gpusPerTask && gpusPerTask * (perMember || 1)) ??
       (totalGpus && members > 1 ? Math.ceil(totalGpus / members) : totalGpus),
   };
+  Object.assign(each, forGpus(draft, draft.mig?.count ?? each.gpus));
   if (!draft.select) return { nodes, resources: resourcesOf(each) };
   return {
     select: draft.select.map(({ count, resources }) => ({

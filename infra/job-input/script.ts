@@ -74,8 +74,13 @@ export function readScript(bytes: Uint8Array, source: string, options: ScriptOpt
     const shown = (name: string) => `#${dialect} ${printable(shorten(name, 80))}`;
     const reader: DirectiveReader = {
       add(draft) {
-        // Slurm and PBS let a later line replace an earlier one's queue.
-        drafts[dialect] = { ...extend(drafts[dialect], draft), ...(draft.pools && { pools: draft.pools }) };
+        // Slurm and PBS let a later line replace an earlier one's queue, and its kind of GPU.
+        const { pools, gpuModels, gpus, totalGpus, gpusPerTask } = draft;
+        drafts[dialect] = {
+          ...extend(drafts[dialect], draft),
+          ...(pools && { pools }),
+          ...(gpuModels && (gpus ?? totalGpus ?? gpusPerTask) !== undefined && { gpuModels }),
+        };
       },
       warn: (message) => warn(line, message),
       ignored: (name, why) => warn(line, `${shown(name)} is not supported and is ignored: ${why}`),

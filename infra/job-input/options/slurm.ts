@@ -24,6 +24,13 @@ function parseGres(item: string): JobDraft {
   return parseGpus((/^[\d.]+$/.test(rest.at(-1) ?? "") ? rest : [...rest, "1"]).join(":"), "gpus");
 }
 
+function parseGresList(text: string): JobDraft {
+  const drafts = parseList(text).map(parseGres);
+  if (drafts.filter(({ gpus, mig }) => gpus || mig).length > 1)
+    throw new InputError(`${quoted(text)} asks for several kinds of GPU; name one`);
+  return drafts.reduce(extend);
+}
+
 function parseConstraint(text: string): JobDraft {
   if (!/[|*[\]()]/.test(text)) return { labels: parseLabels(parseList(text.replaceAll("&", ","))) };
   throw new InputError(`${quoted(text)} is not supported; join features with &, and all must hold`);
@@ -78,7 +85,13 @@ export const SLURM_OPTIONS: JobOption[] = [
     value: "SIZE",
     read: (text, reading) => ({ memoryPerCpuBytes: parseMemory(withSlurmUnit(text, "M", reading)) }),
   },
-  { names: ["gres"], value: "LIST", read: (text) => parseList(text).map(parseGres).reduce(extend) },
+  { names: ["cpus-per-gpu"], value: "N", read: (text) => ({ cpusPerGpu: parsePositive(text) }) },
+  {
+    names: ["mem-per-gpu"],
+    value: "SIZE",
+    read: (text, reading) => ({ memoryPerGpuBytes: parseMemory(withSlurmUnit(text, "M", reading)) }),
+  },
+  { names: ["gres"], value: "LIST", read: parseGresList },
   { names: ["gpus-per-node"], value: "N", read: (text) => parseGpus(text, "gpus") },
   { names: ["gpus-per-task"], value: "N", read: (text) => parseGpus(text, "gpusPerTask") },
   { names: ["constraint"], short: "C", value: "FEATURES", read: parseConstraint },

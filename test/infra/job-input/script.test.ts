@@ -147,3 +147,25 @@ test("--wrap makes a script with sbatch's defaults, which the host gives Slurm's
   expect((await read("--mpi --wrap=date", { command: [] })).spec.command).toEqual(["/bin/sh", "-c", "date"]);
   await expect(read("--wrap=date")).rejects.toThrow(/only one of/);
 });
+
+const withLines = (...lines) => read("--export=NONE", { script: `#!/bin/sh\n${lines.join("\n")}\ntrue\n` });
+
+test("CPUs and memory may be counted by GPU, and a later --gres replaces an earlier one", async () => {
+  const perGpu = "#SBATCH --cpus-per-gpu=4 --mem-per-gpu=1024";
+  expect((await withLines("#SBATCH -N2 --gpus=6", perGpu)).spec.resources).toMatchObject({
+    gpus: 3,
+    cpus: 12,
+    memoryBytes: 3 * 2 ** 30,
+  });
+  const { spec } = await withLines("#SBATCH --gres=gpu:a100:1", "#SBATCH --gres=gpu:v100:2", perGpu);
+  expect(spec.resources).toMatchObject({ gpus: 2, gpuModels: ["v100"], cpus: 8 });
+});
+
+test.each([
+  ["--gres=gpu:a100:1,gpu:v100:2", /several kinds of GPU/],
+  ["--mem-per-gpu=1G", /need GPUs/],
+  ["-G1 --mem-per-gpu=1G --mem=1G", /only one of --mem/],
+  ["-G1 --cpus-per-gpu=1 -c2", /only one of --cpus/],
+])("#SBATCH %s is refused", async (words, message) => {
+  await expect(withLines(`#SBATCH ${words}`)).rejects.toThrow(message);
+});
