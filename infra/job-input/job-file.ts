@@ -63,7 +63,12 @@ class JobFile {
     for (const [key, item] of Object.entries(value)) {
       const here = [...path, key];
       if (!known.includes(camelCase(key))) throw this.fault(here, unknownKey(key, known));
-      if (item === null) continue;
+      if (item === null) {
+        // The normalised job has nulls of its own. Any other is likely a template's unset variable.
+        if (!EXACT.get(camelCase(key))?.safeParse(null).success)
+          this.warn(`${this.place(here)}: has no value, and is ignored`);
+        continue;
+      }
       const more = this.entry(camelCase(key), item, here);
       const twice = Object.keys(more).find(
         (field) => field in draft && typeof Reflect.get(more, field) !== "object",
@@ -86,6 +91,8 @@ class JobFile {
     if (key === "select" && Array.isArray(value)) {
       return { select: this.list(value, path, (chunk, here) => this.chunk(chunk, here)) };
     }
+    if (key === "array" && Array.isArray(value))
+      return this.entry(key, this.list(value, path, (item, here) => this.text(item, here)).join(","), path);
     if (key === "mpi" && isMapping(value)) {
       const { ranks, programs, options } = this.exact(Mpi, value, path);
       return { mpi: true, ranks: ranks ?? undefined, programs, mpiOptions: options };
@@ -117,8 +124,12 @@ class JobFile {
     });
   }
 
+  private place(path: Path): string {
+    return `${placeIn(this.document.source, lineOf(this.document, path))}: ${formatPath(path)}`;
+  }
+
   private read(option: JobOption, text: string, path: Path): JobDraft {
-    const place = `${placeIn(this.document.source, lineOf(this.document, path))}: ${formatPath(path)}`;
+    const place = this.place(path);
     const warn = (message: string) => this.warn(`${place}: ${message}`);
     return within(place, () => option.read(text, { inDirective: false, warn }));
   }

@@ -7,6 +7,7 @@ import { parseExport } from "./environment.ts";
 import { readResourceList } from "./pbs-resources.ts";
 import type { DirectiveReader } from "./sbatch.ts";
 import { parseChoice, parsePositive, parseSigned, parseYesNo, within } from "./values.ts";
+import { strayWordAdvice } from "./words.ts";
 
 /** What PBS says that is settled only once every line has been read. */
 export interface PbsExtras {
@@ -80,7 +81,7 @@ function readFlag(flag: string, value: string, reader: DirectiveReader, extras: 
 export function readQsubLine(words: string[], reader: DirectiveReader, extras: PbsExtras): void {
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     if (!/^-[A-Za-z]/.test(word)) {
-      throw new InputError(`${quoted(word)} is not a flag of qsub; put quotes around a value with spaces`);
+      throw new InputError(`${quoted(word)} is not a flag of qsub; ${strayWordAdvice(word)}`);
     }
     const flag = word.slice(0, 2);
     const rest = word.slice(2);

@@ -4,6 +4,7 @@ import type { JobDraft } from "./draft.ts";
 import { JOB_OPTIONS, OPTIONS_BY_NAME } from "./options/all.ts";
 import { HARMLESS_FLAGS } from "./options/slurm.ts";
 import { within } from "./values.ts";
+import { strayWordAdvice } from "./words.ts";
 
 export interface DirectiveReader {
   add(draft: JobDraft): void;
@@ -21,12 +22,23 @@ function splitFlag(word: string): [flag: string, attached: string | undefined] {
   return at < 0 ? [word, undefined] : [word.slice(0, at), word.slice(at + 1)];
 }
 
+const INSTEAD = new Map([
+  ["--signal", "a job gets TERM at its time limit, and --grace says how long before KILL"],
+  ["--open-mode", "a job's first attempt empties its files, and later ones append"],
+  ["--ntasks-per-core", "use --hint=nomultithread for whole cores"],
+  ["--workdir", "use --chdir"],
+]);
+
 const MOST_TYPOS = 2;
 
 /** Most of Slurm's other flags are not near any of Berth's, and a guess would mislead. */
 function likelyTypo(flag: string): string | undefined {
   const name = flag.replace(/^--/, "");
-  const near = nearest(name, [...OPTIONS_BY_NAME.keys()]) ?? "";
+  const known = [...OPTIONS_BY_NAME.keys()];
+  // Slurm takes any flag's unique start, such as --part.
+  const [whole, other] = known.filter((each) => each.startsWith(name));
+  if (whole && !other) return `did you mean --${whole}?`;
+  const near = nearest(name, known) ?? "";
   return name.length > MOST_TYPOS && editDistance(name.slice(0, 100), near) <= MOST_TYPOS
     ? `did you mean --${near}?`
     : undefined;
@@ -39,8 +51,7 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
       reader.unsupported(word, "use --select for members of mixed shapes");
       continue;
     }
-    if (!/^-./.test(word))
-      throw new InputError(`${quoted(word)} is not a flag; put quotes around a value with spaces`);
+    if (!/^-./.test(word)) throw new InputError(`${quoted(word)} is not a flag; ${strayWordAdvice(word)}`);
     const [flag, attached] = splitFlag(word);
     const option = flag.startsWith("--")
       ? OPTIONS_BY_NAME.get(flag.slice(2))
@@ -49,7 +60,7 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
       if (attached === undefined && !words[0]?.startsWith("-")) words.shift();
       const why = HARMLESS_FLAGS.get(flag);
       if (why) reader.ignored(flag, why);
-      else reader.unsupported(flag, likelyTypo(flag));
+      else reader.unsupported(flag, INSTEAD.get(flag) ?? likelyTypo(flag));
       continue;
     }
     if (flag === "--exclusive" && attached !== undefined) {
@@ -60,6 +71,7 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
     const bare = flag === "--nice" ? "100" : option.value ? undefined : "true";
     const value = attached ?? bare ?? (words[0]?.startsWith("--") ? undefined : words.shift());
     if (value === undefined) throw new InputError(`${flag} needs a value`);
+    if (attached === undefined && value === "=") throw new InputError(`${flag}: remove the spaces around =`);
     reader.add(within(flag, () => option.read(value, { inDirective: true, warn: reader.warn })));
   }
 }

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { decodeText } from "../../shared/decode-text.ts";
 import { placeIn } from "../../shared/document/document.ts";
 import { InputError } from "../../shared/input-error.ts";
-import { printable, shorten } from "../../shared/text.ts";
+import { editDistance, printable, shorten } from "../../shared/text.ts";
 import { extend, type JobDraft, override } from "./draft.ts";
 import { type PbsExtras, readQsubLine } from "./qsub.ts";
 import { type DirectiveReader, readSbatchLine } from "./sbatch.ts";
@@ -34,6 +34,12 @@ interface Directive {
   text: string;
 }
 
+/** Such as `#SBTACH -c 4`. `##SBATCH` and `# SBATCH` are how people turn a line off. */
+function isMisspelt(line: string): boolean {
+  const word = /^#([A-Z]{4,7})\s+-/.exec(line)?.[1];
+  return word !== undefined && editDistance(word, "SBATCH") <= 2;
+}
+
 /** Directives end at the first command, as they do for Slurm and PBS. `warn` hears of those that only look like one. */
 function findDirectives(text: string, warn: (line: number, message: string) => void): Directive[] {
   const found: Directive[] = [];
@@ -43,6 +49,7 @@ function findDirectives(text: string, warn: (line: number, message: string) => v
     if (dialect !== "SBATCH" && dialect !== "PBS") {
       if (inHeader && /^\s*#(sbatch|pbs)\s+-/i.test(line))
         warn(index + 1, "is a comment, since a directive is in capitals");
+      else if (inHeader && isMisspelt(line)) warn(index + 1, "is a comment; did you mean #SBATCH?");
       inHeader &&= /^\s*(#|$)/.test(line);
     } else if (!inHeader) warn(index + 1, `#${dialect} is ignored after the script's first command`);
     else if (indent && dialect === "SBATCH") warn(index + 1, "#SBATCH is ignored unless it starts its line");

@@ -36,3 +36,11 @@ export function splitWords(line: string, kind: "command" | "directive"): string[
   }
   return word === null ? words : [...words, word];
 }
+
+/** The likely fix for a directive's word that is no flag. Pages and word processors restyle dashes and quotes. */
+export function strayWordAdvice(word: string): string {
+  if (/^[\u2010-\u2015\u2212]/.test(word)) return "it starts with a typeset dash; type - or -- in its place";
+  return /[“”‘’]/.test(word)
+    ? 'type " in place of the curly quotes'
+    : "put quotes around a value with spaces";
+}

@@ -13,6 +13,7 @@ import {
 
 const ADVICE: Partial<Record<YAML.ErrorCode, string>> = {
   MULTIPLE_DOCS: "a second document starts here; keep one document in the file",
+  BAD_SCALAR_START: "has a value that starts with %, @ or another of YAML's marks; put quotes around it",
   TAB_AS_INDENT: "is indented with a tab; YAML needs spaces",
   BLOCK_AS_IMPLICIT_KEY: 'has a second colon or a wrong indent; put quotes around a value that holds ": "',
 };
@@ -22,6 +23,7 @@ const SLIPS: [RegExp, string][] = [
   [/^\s*```/, "is a Markdown fence; remove it"],
   [/\u00a0/, "holds a no-break space; type a plain space in its place"],
   [/[“”]/, 'holds curly quotes; type " in their place'],
+  [/^\s*[\w-]+:[^\s:]\S*\s*$/, "has no space after its colon; add one"],
 ];
 
 /** The parser's memory grows with depth, so depth is checked as the text is read. */

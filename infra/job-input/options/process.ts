@@ -4,7 +4,7 @@ import { quoted } from "../../../shared/text.ts";
 import { parseExport } from "../environment.ts";
 import { parsePair, parsePositive, parseYesNo } from "../values.ts";
 import { splitWords } from "../words.ts";
-import type { JobOption } from "./option.ts";
+import type { JobOption, Reading } from "./option.ts";
 
 function parseSecret(text: string): Record<string, SecretRef> {
   const [variable, reference] = parsePair(text, "TOKEN=ssm:/team/token");
@@ -25,6 +25,13 @@ function parseMount(text: string): Container["mounts"][number] {
     return { source, target, readOnly: mode === "ro" };
   }
   throw new InputError(`${quoted(text)} is not a mount; write one such as /data:/data:ro`);
+}
+
+/** No shell reads a directive or a job file, and the job would fail only once it starts. */
+function pathFrom(text: string, { warn }: Reading): string {
+  const [unexpanded] = /^~|\$\{?[A-Za-z_]\w*\}?/.exec(text) ?? [];
+  if (unexpanded) warn(`${quoted(unexpanded)} is not expanded; write the path out`);
+  return text;
 }
 
 export const PROCESS_OPTIONS: JobOption[] = [
@@ -57,21 +64,21 @@ export const PROCESS_OPTIONS: JobOption[] = [
     short: "D",
     value: "DIR",
     help: "working directory (default: this one)",
-    read: (chdir) => ({ chdir }),
+    read: (text, reading) => ({ chdir: pathFrom(text, reading) }),
   },
   {
     names: ["output"],
     short: "o",
     value: "PATTERN",
     help: "also write its output to this file; %j is the id, %a the index",
-    read: (output) => ({ output }),
+    read: (text, reading) => ({ output: pathFrom(text, reading) }),
   },
   {
     names: ["error"],
     short: "e",
     value: "PATTERN",
     help: "a file for stderr (default: with --output)",
-    read: (error) => ({ error }),
+    read: (text, reading) => ({ error: pathFrom(text, reading) }),
   },
   {
     names: ["user", "uid"],

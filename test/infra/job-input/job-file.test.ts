@@ -71,3 +71,21 @@ test.each([
   ["# nothing\n", /is empty/],
   ["cpus: 1", /nothing to run/],
 ])("refuses %j", (file, why) => expect(read("", { file })).rejects.toThrow(why));
+
+test("a key with no value is warned of, but not the normalised job's own nulls", async () => {
+  const { spec, warnings } = await read("", { file: "command: x\nmem:\n" });
+  expect(warnings).toEqual(["job.yaml, line 2: mem: has no value, and is ignored"]);
+  expect((await read("", { file: JSON.stringify(spec) })).warnings).toEqual([]);
+});
+
+test("an array may be a list of indexes", async () => {
+  const { spec } = await read("", { file: "command: x\narray: [1, 5-7]" });
+  expect(spec.array).toEqual((await read("--array=1,5-7")).spec.array);
+});
+
+test.each([
+  ["output: %j.out", /line 2: has a value that starts with %.*put quotes/],
+  ["cpus:2", /line 2: has no space after its colon/],
+])("the refusal of %s names the fix", async (line, message) => {
+  await expect(read("", { file: `command: x\n${line}\n` })).rejects.toThrow(message);
+});

@@ -169,3 +169,24 @@ test.each([
 ])("#SBATCH %s is refused", async (words, message) => {
   await expect(withLines(`#SBATCH ${words}`)).rejects.toThrow(message);
 });
+
+test.each([
+  ["#SBATCH –mem=4G", /typeset dash/],
+  ["#PBS –N x", /typeset dash/],
+  ["#SBATCH -J “a b”", /curly quotes/],
+  ["#SBATCH --job-name = x", /remove the spaces around =/],
+  ["#SBATCH --part=gpu", /did you mean --partition/],
+  ["#SBATCH --signal=B:USR1@60", /--grace/],
+])("the refusal of %s names the fix", async (line, message) => {
+  await expect(withLines(line)).rejects.toThrow(message);
+});
+
+test.each([
+  ["#SBTACH --mem=4G", ["job.sh, line 2: is a comment; did you mean #SBATCH?"]],
+  ["#SBATCH -o ~/x.out", ['job.sh, line 2: "~" is not expanded; write the path out']],
+  ["#SBATCH -e $SCRATCH/x", ['job.sh, line 2: "$SCRATCH" is not expanded; write the path out']],
+  ["##SBATCH --mem=4G", []],
+  ["# SBATCH --mem=4G", []],
+])("%s warns %j", async (line, warnings) => {
+  expect((await withLines(line)).warnings).toEqual(warnings);
+});
