@@ -1,7 +1,26 @@
 import { explain } from "../../events/explain.ts";
 import { InputError } from "../../shared/input-error.ts";
-import { JobArray } from "../../shared/job-array.ts";
+import { arraySize, JobArray } from "../../shared/job-array.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import { quoted } from "../../shared/text.ts";
+
+/** Slurm reads indexes as a set, so `1-5,3` and `1-9:2,4` are fine. Stored ranges may not overlap. */
+function untangled(sorted: JobArray["ranges"]): JobArray["ranges"] {
+  const apart = sorted.every(({ first }, at) => first > (sorted[at - 1]?.last ?? -1));
+  if (apart || arraySize({ ranges: sorted }) > LIMITS.arrayTasks) return sorted;
+  const indexes: number[] = [];
+  for (const { first, last, step } of sorted)
+    for (let index = first; index <= last; index += step) indexes.push(index);
+  const ranges: JobArray["ranges"] = [];
+  for (const index of Float64Array.from(indexes).sort()) {
+    const open = ranges.at(-1);
+    if (open?.last === index) continue;
+    if (open && open.first === open.last) open.step = index - open.first;
+    if (open && index === open.last + open.step) open.last = index;
+    else ranges.push({ first: index, last: index, step: 1 });
+  }
+  return ranges;
+}
 
 /** Reads `1-10000%50`, `0-15:4` or `1,3,7-9`. */
 export function parseArray(text: string): JobArray {
@@ -20,7 +39,7 @@ export function parseArray(text: string): JobArray {
     return { first, last: last - ((last - first) % step), step };
   });
   const array = JobArray.safeParse({
-    ranges: ranges.sort((a, b) => a.first - b.first),
+    ranges: untangled(ranges.sort((a, b) => a.first - b.first)),
     maxRunning: cap === undefined ? null : Number(cap),
   });
   if (!array.success) throw new InputError(`${quoted(text)}: ${explain(array.error)}`);

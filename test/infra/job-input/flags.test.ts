@@ -1,3 +1,4 @@
+import { arraySize, indexAt } from "../../../shared/job-array.ts";
 import { GiB, MiB } from "../../../shared/units.ts";
 import { read } from "./reading.ts";
 
@@ -121,7 +122,6 @@ test.each(
     ["--nodes=2 --select=1", /not both/],
     ["--nodes=2000", /nodes: must be at most 1024/],
     ["--array=5-1", /backwards/],
-    ["--array=1-5,3", /overlap/],
     ["--array=0-2000000000", /limit of 1000000/],
     ["--rlimit=nofiles=1", /nearest is nofile/],
     ["--rlimit=stack=8192", /no unit/],
@@ -183,4 +183,15 @@ test.each([
   ["--ntasks=4 --mpi", 0],
 ])("%s warns %i times that tasks are not started as srun would", async (flags, count) => {
   expect((await read(flags)).warnings).toEqual(Array(count).fill(expect.stringMatching(/once on each host/)));
+});
+
+test.each([
+  ["1-5,3", [1, 2, 3, 4, 5]],
+  ["5,1-10:3", [1, 4, 5, 7, 10]],
+  ["7,7,2-6:2,1-5:2", [1, 2, 3, 4, 5, 6, 7]],
+])("--array=%s runs each of %j once", async (text, indexes) => {
+  const { array } = (await read(`--array=${text}`)).spec;
+  expect(Array.from({ length: arraySize(array) }, (_, position) => indexAt(array, position))).toEqual(
+    indexes,
+  );
 });
