@@ -1,13 +1,16 @@
-import { explain } from "../../events/explain.ts";
+import { examine } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { arraySize, JobArray } from "../../shared/job-array.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { quoted } from "../../shared/text.ts";
 
-/** Slurm reads indexes as a set, so `1-5,3` and `1-9:2,4` are fine. Stored ranges may not overlap. */
+const MOST_RANGES = 4096;
+
+/** Slurm reads indexes as a set, so `1-5,3` and `$(seq -s, 9000)` are fine. Stored ranges are few and apart. */
 function untangled(sorted: JobArray["ranges"]): JobArray["ranges"] {
   const apart = sorted.every(({ first }, at) => first > (sorted[at - 1]?.last ?? -1));
-  if (apart || arraySize({ ranges: sorted }) > LIMITS.arrayTasks) return sorted;
+  if ((apart && sorted.length <= MOST_RANGES) || arraySize({ ranges: sorted }) > LIMITS.arrayTasks)
+    return sorted;
   const indexes: number[] = [];
   for (const { first, last, step } of sorted)
     for (let index = first; index <= last; index += step) indexes.push(index);
@@ -38,10 +41,14 @@ export function parseArray(text: string): JobArray {
     if (step === 0) throw new InputError(`${quoted(part)} has a step of 0`);
     return { first, last: last - ((last - first) % step), step };
   });
-  const array = JobArray.safeParse({
-    ranges: untangled(ranges.sort((a, b) => a.first - b.first)),
-    maxRunning: cap === undefined ? null : Number(cap),
-  });
-  if (!array.success) throw new InputError(`${quoted(text)}: ${explain(array.error)}`);
-  return array.data;
+  const tidy = untangled(ranges.sort((a, b) => a.first - b.first));
+  if (tidy.length > MOST_RANGES) {
+    throw new InputError(
+      `${quoted(text)} takes ${tidy.length} ranges and the limit is ${MOST_RANGES}; split it into several arrays`,
+    );
+  }
+  const array = examine(JobArray, { ranges: tidy, maxRunning: cap === undefined ? null : Number(cap) });
+  if (array.ok) return array.data;
+  const fault = array.faults.at(-1);
+  throw new InputError(`${quoted(text)}: ${fault?.path.length ? "an index " : ""}${fault?.message}`);
 }

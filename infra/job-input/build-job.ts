@@ -114,6 +114,8 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surro
     return { id: id.data, spec: result.data };
   }
   const faults = result.faults
+    // Too many --nodes is also counted as too large a select, which the user did not write.
+    .filter(({ path }) => draft.select || path[0] !== "select" || result.faults.length === 1)
     .slice(0, 10)
     .map(({ path, message }) => [formatPath(path), message].filter(Boolean).join(": "));
   throw new InputError(faults.join("\n"));

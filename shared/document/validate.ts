@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import { InputError } from "../input-error.ts";
-import { nearest, printable, quoted, shorten } from "../text.ts";
+import { nearest, plural, printable, quoted, shorten } from "../text.ts";
 import { type Document, isMapping, lineOf, type Path, placeIn } from "./document.ts";
 
 export interface DocumentFault {
@@ -36,6 +36,8 @@ export function describeValue(value: unknown): string {
 }
 
 function quotingFix(expected: string, input: unknown): string {
+  if (typeof input === "string" && input.includes("\u00a0"))
+    return "; type a plain space for its no-break space";
   if (expected === "string") return typeof input === "object" ? "" : "; put quotes around it";
   const bare = expected === "boolean" ? /^(true|false)$/ : /^-?[\d.]+$/;
   return /^(boolean|number|int)$/.test(expected) && typeof input === "string" && bare.test(input)
@@ -61,6 +63,11 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
     const bound = issue.code === "too_small" ? issue.minimum : issue.maximum;
     return `must be ${issue.inclusive === false ? exclusive : inclusive} ${bound}, not ${found}`;
   }
+  if (issue.code === "too_big" && (typeof issue.input === "string" || Array.isArray(issue.input))) {
+    const unit = Array.isArray(issue.input) ? "item" : "character";
+    return `has ${plural(issue.input.length, unit)}; the limit is ${issue.maximum}`;
+  }
+  if (issue.code === "too_small" && issue.minimum === 1 && !issue.exact) return "may not be empty";
   return issue.code === "invalid_union" ? `cannot be ${found}` : undefined;
 }
 

@@ -120,7 +120,11 @@ test.each(
     ["--mem=1G --swap=1G --vmem=2G", /name two/],
     ["--mem=1G --mem-per-cpu=1G", /not both/],
     ["--nodes=2 --select=1", /not both/],
-    ["--nodes=2000", /nodes: must be at most 1024/],
+    ["--nodes=2000", /nodes: must be at most 1024, not 2000$/],
+    [`--name=${"x".repeat(300)}`, /name: has 300 characters; the limit is 256/],
+    [`--pool=${[..."abcdefghijklmnopq"]}`, /pools: has 17 items; the limit is 16/],
+    ["--array=3000000000", /an index must be at most 2147483647/],
+    ["--array=1-99999:2,0-99999:3", /the limit is 4096; split it/],
     ["--array=5-1", /backwards/],
     ["--array=0-2000000000", /limit of 1000000/],
     ["--rlimit=nofiles=1", /nearest is nofile/],
@@ -194,4 +198,9 @@ test.each([
   expect(Array.from({ length: arraySize(array) }, (_, position) => indexAt(array, position))).toEqual(
     indexes,
   );
+});
+
+test("a long list of indexes is stored as the ranges that it makes", async () => {
+  const { spec } = await read(`--array=${Array.from({ length: 5000 }, (_, n) => 2 * n)}`);
+  expect(spec.array.ranges).toEqual([{ first: 0, last: 9998, step: 2 }]);
 });
