@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { arraySize } from "../../shared/job-array.ts";
 import type { Export, JobDraft } from "./draft.ts";
 import type { Script } from "./script.ts";
 import type { Submitter } from "./submitter.ts";
@@ -12,6 +13,9 @@ export function slurmDefaults(
   const variables = Object.entries({
     SLURM_SUBMIT_DIR: directory,
     SLURM_SUBMIT_HOST: host,
+    SLURM_ARRAY_TASK_COUNT: draft.array ? arraySize(draft.array) : undefined,
+    SLURM_ARRAY_TASK_MIN: draft.array?.ranges[0]?.first,
+    SLURM_ARRAY_TASK_MAX: draft.array?.ranges.at(-1)?.last,
     SLURM_NTASKS: tasks,
     SLURM_NTASKS_PER_NODE: draft.tasksPerNode,
     SLURM_CPUS_PER_TASK: draft.cpusPerTask ?? (tasks ? 1 : undefined),

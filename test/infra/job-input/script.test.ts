@@ -190,3 +190,11 @@ test.each([
 ])("%s warns %j", async (line, warnings) => {
   expect((await withLines(line)).warnings).toEqual(warnings);
 });
+
+test("an array's script can divide its work by the count of tasks", async () => {
+  expect((await withLines("#SBATCH --array=2-9:3,20%2")).spec.env).toMatchObject({
+    SLURM_ARRAY_TASK_COUNT: "4",
+    SLURM_ARRAY_TASK_MIN: "2",
+    SLURM_ARRAY_TASK_MAX: "20",
+  });
+});
