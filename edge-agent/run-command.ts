@@ -1,9 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, readdirSync, rmdirSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { Connection } from "../events/connection.ts";
-import { explain } from "../events/explain.ts";
-import { decodeText } from "../shared/decode-text.ts";
 import { InputError, messageOf } from "../shared/input-error.ts";
 import { DAY_MS, SECOND_MS } from "../shared/units.ts";
 import { secretReader } from "./aws/secret-stores.ts";
@@ -15,7 +13,6 @@ import { DEFAULT_CONFIG_PATH, loadConfig } from "./config/load.ts";
 import type { AgentConfig } from "./config/schema.ts";
 import { Agent } from "./core/agent.ts";
 import type { Clock, Log, Settings } from "./core/ports.ts";
-import { parseLine } from "./core/tombstones.ts";
 import { enterDelegatedScope } from "./delegated-scope.ts";
 import { driversFor } from "./drivers/index.ts";
 import { journalDisk } from "./journal-disk.ts";
@@ -25,6 +22,7 @@ import type { Site } from "./machine/site.ts";
 import { Survey } from "./machine/survey.ts";
 import type { PutChunk } from "./output/stream-shipper.ts";
 import { bootId, readProcFile } from "./proc.ts";
+import { readJsonFile } from "./read-json.ts";
 import { lockStateDirectory } from "./state-lock.ts";
 
 const clock: Clock = {
@@ -50,14 +48,10 @@ const log: Log = {
 };
 
 function readConnection(path: string): Connection {
-  if (!existsSync(path)) {
-    throw new InputError(`there is no connection file at ${path}; \`berth hosts add\` prints how to get one`);
-  }
-  const value = parseLine(decodeText(readFileSync(path), path));
-  if (value === undefined) throw new InputError(`${path} is not JSON`);
-  const parsed = Connection.safeParse(value);
-  if (!parsed.success) throw new InputError(`${path}: ${explain(parsed.error)}`);
-  return parsed.data;
+  const remedy = "`berth hosts add` prints how to get one";
+  const connection = readJsonFile(path, Connection, remedy);
+  if (!connection) throw new InputError(`there is no connection file at ${path}; ${remedy}`);
+  return connection;
 }
 
 function claimStateDirectory(stateDir: string): void {

@@ -1,11 +1,11 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { makeDirectory } from "../../edge-agent/make-directory.ts";
+import { readJsonFile } from "../../edge-agent/read-json.ts";
 import { Connection } from "../../events/connection.ts";
-import { explain } from "../../events/explain.ts";
 import { TenantName } from "../../events/names.ts";
-import { codeOf, InputError, messageOf } from "../../shared/input-error.ts";
+import { InputError, messageOf } from "../../shared/input-error.ts";
 import { berthHome } from "./home.ts";
 
 /** Where a cluster is, and who this client is to it. */
@@ -26,17 +26,8 @@ export function configPath(home = berthHome()): string {
 
 /** Null if there is no such file. */
 export function readConfig(home = berthHome()): ClientConfig | null {
-  const path = configPath(home);
-  let value: unknown;
-  try {
-    value = JSON.parse(readFileSync(path, "utf8").replace(/^\ufeff/, ""));
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return null;
-    throw new InputError(`cannot read ${path}: ${messageOf(error)}`);
-  }
-  const config = ClientConfig.safeParse(value);
-  if (!config.success) throw new InputError(`${path}: ${explain(config.error)}`);
-  return config.data;
+  const remedy = 'get a new one with "berth connect", or remove it and run "berth local up"';
+  return readJsonFile(configPath(home), ClientConfig, remedy) ?? null;
 }
 
 export function requireConfig(home = berthHome()): ClientConfig {
