@@ -85,10 +85,13 @@ export async function repair(control: Control, hosts: Hosts): Promise<void> {
       .filter((row) => row.type === "operation")
       .map((row) => () => repairOperation(control, row, hosts)),
   ];
-  await mapLimited(
-    repairs,
-    (work) => work().catch((err: unknown) => control.log.error({ err }, "repair failed")),
-    4,
-  );
+  const failures: unknown[] = [];
+  const keep = (err: unknown) => {
+    control.log.error({ err }, "repair failed");
+    failures.push(err);
+  };
+  await mapLimited(repairs, (work) => work().catch(keep), 4);
   if (rows.length > 0) control.log.info({ rows: rows.length }, "followed up overdue work");
+  // A repair that fails at every tick must set off the error alarm, which counts failed calls.
+  if (failures.length > 0) throw failures[0];
 }

@@ -105,3 +105,16 @@ test("an item from a later format is refused, not misread", async () => {
   plane.table.peek(plane.store.jobs.key({ tenant: "lab", jobId: "j" })).format = 2;
   await expect(plane.status("j")).rejects.toThrow("upgrade");
 });
+
+test("a repair that fails makes its tick fail, and the next tick does it", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  await plane.submit("j");
+  plane.commands.length = 0;
+  plane.before = async (name, keys) => {
+    if (name === "getMany" && keys[0]?.pk.endsWith("#job#j")) throw new Error("injected");
+  };
+  await expect(plane.pass(1)).rejects.toThrow("injected");
+  plane.before = async () => {};
+  await plane.pass(1);
+  expect(plane.latest("j").type).toBe("run");
+});
