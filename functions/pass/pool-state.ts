@@ -18,8 +18,13 @@ export interface PoolSettings {
   shares: Record<string, number>;
 }
 
-function ownerOf(hold: LedgerHold): string {
-  return jobKey(parseJobKey(hold.id));
+function ownerOf({ id }: Pick<LedgerHold, "id">): string {
+  return jobKey(parseJobKey(id));
+}
+
+function ownedBy(key: string, holds: readonly LedgerHold[]): LedgerHold[] {
+  const prefix = `${key}.`;
+  return holds.filter(({ id }) => id.startsWith(prefix));
 }
 
 /** A pool as its pass keeps it between calls: the table's items, and the placement model in step with them. */
@@ -84,7 +89,7 @@ export class PoolState {
 
   holdsOf(key: string): { host: string; hold: LedgerHold }[] {
     return this.hostsOf(key).flatMap((host) =>
-      this.holds(host).flatMap((hold) => (ownerOf(hold) === key ? [{ host, hold }] : [])),
+      ownedBy(key, this.holds(host)).map((hold) => ({ host, hold })),
     );
   }
 
@@ -95,7 +100,8 @@ export class PoolState {
     const before = this.holds(name);
     const holds = [...before.filter((other) => other.id !== id), ...(hold ? [hold] : [])];
     host.ledger = { rev: host.ledger.rev, value: { holds, idleSince: holds.length === 0 ? now : null } };
-    this.index(name, before, holds);
+    const key = ownerOf({ id });
+    this.index(name, ownedBy(key, before), ownedBy(key, holds));
     this.dirty.add(name);
     this.showHolds(name);
   }
@@ -150,7 +156,7 @@ export class PoolState {
       id,
       allocation,
       endsAt,
-      tenant: parseJobKey(id).tenant,
+      tenant: id.slice(0, id.indexOf(".")),
     }));
     this.model.setHolds(name, holds);
   }
