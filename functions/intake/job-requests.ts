@@ -30,10 +30,12 @@ export async function cancelJob(
 
 function noSuchJob({ jobId }: JobRef): Refusal {
   const task = parseTaskId(jobId);
-  const hint = task
-    ? `; a task that has not started can be cancelled, or changed through its array, ${task.arrayId}`
-    : "";
-  return new Refusal("jobId", `there is no job ${jobId}${hint}`);
+  return new Refusal(
+    "jobId",
+    task
+      ? `no task ${jobId} has started; one that waits can be cancelled, or changed through its array, ${task.arrayId}`
+      : `there is no job ${jobId}`,
+  );
 }
 
 export async function controlJob(

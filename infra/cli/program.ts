@@ -14,6 +14,19 @@ export type CommandTable = Record<string, Entry>;
 
 const USAGE_ERROR = 2;
 
+/** By spelling alone, the nearest to `sbatch` would be `watch`. */
+const SLURM_AND_PBS = new Map(
+  Object.entries({
+    submit: ["sbatch", "qsub"],
+    run: ["srun"],
+    queue: ["squeue", "qstat"],
+    "queue --all": ["sacct"],
+    status: ["sstat", "seff"],
+    cancel: ["scancel", "qdel"],
+    hosts: ["sinfo", "pbsnodes"],
+  }).flatMap(([ours, theirs]) => theirs.map((name) => [name, ours] as const)),
+);
+
 /** Every command is listed, but only the one that the arguments name is loaded. */
 async function buildProgram(commands: CommandTable, args: readonly string[]): Promise<Command> {
   const program = new Command("berth")
@@ -33,6 +46,8 @@ async function buildProgram(commands: CommandTable, args: readonly string[]): Pr
     })
     .addHelpText("after", "\nStart with: berth run -- echo hello\nA command's flags: berth COMMAND --help");
   const wanted = args[0] === "help" ? args[1] : args[0];
+  const counterpart = SLURM_AND_PBS.get(wanted ?? "");
+  if (counterpart) throw new InputError(`there is no command ${wanted}; use "berth ${counterpart}"`);
   for (const [name, { group, summary, load }] of Object.entries(commands)) {
     const command = program.command(name).summary(summary).description(summary).helpGroup(`${group}:`);
     if (name === wanted) (await load()).define(command);

@@ -24,6 +24,7 @@ const reference = readFileSync(join(projectRoot, "docs/cli.md"), "utf8");
 
 test.each([
   [["stauts"], /Did you mean status/],
+  [["sbatch", "job.sh"], /use "berth submit"/],
   [["submit", "--mem", "4096", "--", "x"], /--mem: "4096" has no unit/],
   [["run", "python", "x.py", "--name", "a"], /then --, then the command/],
   [["submit", "missing.sh"], /cannot read missing.sh: there is no such file/],
