@@ -1,10 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import {
-  CreateTableCommand,
-  DescribeTableCommand,
-  type DynamoDBClient,
-  ResourceInUseException,
-} from "@aws-sdk/client-dynamodb";
+import { CreateTableCommand, DescribeTableCommand, type DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { DEFAULT_POOL, Priority } from "../../../events/job-spec.ts";
 import { DynamoTable, tableDefinition } from "../../../functions/aws/dynamo-table.ts";
 import { newId } from "../../../functions/new-id.ts";
@@ -18,7 +13,7 @@ async function createTable(dynamo: DynamoDBClient): Promise<void> {
   try {
     await dynamo.send(new CreateTableCommand(tableDefinition(TABLE)));
   } catch (error) {
-    if (!(error instanceof ResourceInUseException)) throw error;
+    if (!(error instanceof Error && error.name === "ResourceInUseException")) throw error;
   }
   for (let looks = 0; looks < MOST_LOOKS; looks++) {
     const { Table } = await dynamo.send(new DescribeTableCommand({ TableName: TABLE }));

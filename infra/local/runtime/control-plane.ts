@@ -4,7 +4,7 @@ import { createHandlers } from "../../../functions/handlers.ts";
 import type { Log } from "../../../functions/ports.ts";
 import type { Store } from "../../../functions/store/store.ts";
 import { SECOND_MS } from "../../../shared/units.ts";
-import { BUS, connectionAt, endpointAt, QUEUES, queueUrl } from "../names.ts";
+import { BUS, connectionAt, QUEUES, queueUrl } from "../names.ts";
 import { LocalProvider } from "../provider.ts";
 import type { BusEvent } from "../services/bus.ts";
 import { startServices } from "../services/embedded.ts";
@@ -45,7 +45,7 @@ export async function startControlPlane(
 
   const { tickMs, ...timing } = state.timing;
   const settings = { ...connectionAt(port, undefined), factsQueueUrl: queueUrl(port, QUEUES.facts), timing };
-  const clients = directClients(recording(service, recordTo, "functions"), endpointAt(port));
+  const clients = directClients(recording(service, recordTo, "functions"));
   const handlers = createHandlers(awsServices(settings, log, clients));
   const { inbox, deadLetters } = pathsIn(home);
   const wiring: Wiring = new Wiring({
@@ -58,7 +58,7 @@ export async function startControlPlane(
     quietTickMs: Math.min(10 * tickMs, timing.silentAfterMs / 5),
     log,
   });
-  const { events } = directClients(service, endpointAt(port));
+  const { events } = directClients(service);
   const provider: LocalProvider = new LocalProvider({
     home,
     state: { ...state, port },

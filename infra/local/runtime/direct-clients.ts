@@ -5,55 +5,51 @@ import type { AwsClients } from "../../../functions/aws/services.ts";
 import { REGION } from "../names.ts";
 import type { Service } from "../services/api.ts";
 
-interface SdkRequest {
-  method: string;
-  path: string;
-  headers: Record<string, string>;
-  body?: string | Uint8Array;
+/** In these services' protocol a call's body is its input as JSON, but for DynamoDB's binary values. */
+function toWire(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  // `value` has already been through a buffer's `toJSON`.
+  const original = this[key];
+  return original instanceof Uint8Array ? Buffer.from(original).toString("base64") : value;
 }
 
-/** These only add headers, which nothing in this process reads. */
-const FOR_THE_WIRE = [
-  "contentLengthMiddleware",
-  "getUserAgentMiddleware",
-  "hostHeaderMiddleware",
-  "recursionDetectionMiddleware",
-];
+function fromWire(key: string, value: unknown): unknown {
+  return key === "B" && typeof value === "string" ? Buffer.from(value, "base64") : value;
+}
 
-/** The SDK's own clients for the handlers. They share the services' process, so they need no socket or signature. */
-export function directClients(service: Service, endpoint: string): AwsClients {
-  const handle = async ({ method, path, headers, body = "" }: SdkRequest) => {
-    const answer = await service({
-      method,
-      path,
-      query: new URLSearchParams(),
-      headers: { "x-amz-target": headers["x-amz-target"] ?? headers["X-Amz-Target"] },
-      body: typeof body === "string" ? Buffer.from(body) : Buffer.copyBytesFrom(body),
-      caller: { role: "operator" },
-    });
-    return {
-      response: { statusCode: answer.status, headers: answer.headers, body: Buffer.from(answer.body) },
+/** A middleware that answers a command itself, so that none after it runs. */
+function answerFrom(service: Service, target: string) {
+  return (_next: unknown, { commandName = "" }: { commandName?: string }) =>
+    async ({ input }: { input: object }) => {
+      const answer = await service({
+        method: "POST",
+        path: "/",
+        query: new URLSearchParams(),
+        headers: { "x-amz-target": `${target}.${commandName.replace(/Command$/, "")}` },
+        body: Buffer.from(JSON.stringify(input, toWire)),
+        caller: { role: "operator" },
+      });
+      const text = answer.body.toString();
+      const output = text.includes('"B":') ? JSON.parse(text, fromWire) : JSON.parse(text);
+      if (answer.status === 200) return { output, response: answer };
+      const name = String(output.__type).split("#").at(-1);
+      throw Object.assign(new Error(output.message ?? output.Message), { name });
     };
-  };
-  const config = {
-    region: REGION,
-    endpoint,
-    credentials: { accessKeyId: "unsigned", secretAccessKey: "unsigned" },
-    signer: { sign: async <T>(request: T) => request },
-    requestHandler: { handle, updateHttpClientConfig() {}, httpHandlerConfigs: () => ({}) },
-    cacheMiddleware: true,
-    // Whatever the user's AWS profile says.
-    useFipsEndpoint: false,
-    useDualstackEndpoint: false,
-    defaultsMode: "standard" as const,
-  };
+}
+
+/**
+ * SDK clients for the handlers, which share the services' process. They skip the SDK's way to the wire, which
+ * is a sixth of the control plane's time. An error has the service's name for it, but not the SDK's class.
+ */
+export function directClients(service: Service): AwsClients {
+  const config = { region: REGION, cacheMiddleware: true, defaultsMode: "standard" as const };
+  const first = { step: "initialize", priority: "high" } as const;
   const clients = {
     dynamo: new DynamoDBClient(config),
-    sqs: new SQSClient({ ...config, useQueueUrlAsEndpoint: false, md5: false }),
+    sqs: new SQSClient({ ...config, md5: false }),
     events: new EventBridgeClient(config),
   };
-  for (const { middlewareStack } of Object.values(clients)) {
-    for (const name of FOR_THE_WIRE) middlewareStack.remove(name);
-  }
+  clients.dynamo.middlewareStack.add(answerFrom(service, "DynamoDB_20120810"), first);
+  clients.sqs.middlewareStack.add(answerFrom(service, "AmazonSQS"), first);
+  clients.events.middlewareStack.add(answerFrom(service, "AWSEvents"), first);
   return clients;
 }

@@ -1,6 +1,5 @@
 import type { Log } from "../../../functions/ports.ts";
 import type { Store } from "../../../functions/store/store.ts";
-import { endpointAt } from "../names.ts";
 import { listen } from "../ports.ts";
 import { bootstrap } from "../runtime/bootstrap.ts";
 import { directClients } from "../runtime/direct-clients.ts";
@@ -44,7 +43,7 @@ export async function startServices(settings: ServiceSettings): Promise<Embedded
   const { log, route } = settings;
   const paths = pathsIn(settings.home);
   const table = await openTable(paths.table);
-  const store = await bootstrap(directClients(table, endpointAt(settings.port)).dynamo);
+  const store = await bootstrap(directClients(table).dynamo);
 
   // Queue URLs hold the port, so it is taken first. Nothing below waits, so no request comes before `service` is set.
   const endpoint = createEndpoint(

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { PUBLIC_PREFIXES, tenantPrefix } from "../../../functions/store/layout.ts";
 import { type ApiRequest, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
-import { openDynalite } from "./dynalite.ts";
+import { openDynalite } from "./dynalite/operations.ts";
 
 const Text = z.object({ S: z.string() });
 const Key = z.object({ pk: Text });

@@ -7,6 +7,7 @@ import { awsClients } from "../../../functions/aws/services.ts";
 import { credentialsOf } from "../../../infra/local/keys.ts";
 import { connectionAt } from "../../../infra/local/names.ts";
 import { randomPort } from "../../../infra/local/ports.ts";
+import { directClients } from "../../../infra/local/runtime/direct-clients.ts";
 import { startServices } from "../../../infra/local/services/embedded.ts";
 import { MemoryTable } from "../../support/memory-table.ts";
 import { motoMissing, startMoto } from "../../support/moto.ts";
@@ -21,6 +22,7 @@ async function startLocal() {
   const services = await startServices({ home, secret, port: randomPort(), log, route() {} });
   return {
     connection: connectionAt(services.port, credentialsOf(secret, { role: "operator" })),
+    service: services.service,
     async stop() {
       await services.close();
       rmSync(home, { recursive: true });
@@ -28,11 +30,11 @@ async function startLocal() {
   };
 }
 
-function contractsOver(start) {
+function contractsOver(start, connect = ({ connection }) => awsClients(connection)) {
   let services, clients;
   beforeAll(async () => {
     services = await start();
-    clients = awsClients(services.connection);
+    clients = connect(services);
     await clients.dynamo.send(new CreateTableCommand(tableDefinition("contract")));
     await waitUntilTableExists(
       { client: clients.dynamo, maxWaitTime: 30, minDelay: 1 },
@@ -48,6 +50,8 @@ function contractsOver(start) {
 }
 
 describe("the local cluster's services", () => contractsOver(startLocal));
+describe("the same, called from their own process", () =>
+  contractsOver(startLocal, ({ service }) => directClients(service)));
 describeUnless(motoMissing)("moto", () => contractsOver(startMoto));
 describe("the table in memory", () => {
   const table = new MemoryTable();

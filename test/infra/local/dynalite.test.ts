@@ -4,29 +4,73 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { jest } from "@jest/globals";
 import { tableDefinition } from "../../../functions/aws/dynamo-table.ts";
-import { openDynalite } from "../../../infra/local/services/dynalite.ts";
+import { openDynalite } from "../../../infra/local/services/dynalite/operations.ts";
 import { eventually } from "../../support/cluster.ts";
 
 const { AbstractLevel } = createRequire(import.meta.url)("abstract-level");
 
-test("a query closes its iterator, whether it reads to the end or stops at its limit", async () => {
-  const directory = mkdtempSync(join(tmpdir(), "berth-dynalite-"));
-  try {
-    const operations = await openDynalite(directory);
-    const call = (name, input) => operations.get(name)({ TableName: "jobs", ...input });
-    await call("CreateTable", tableDefinition("jobs"));
-    await eventually("the table", async () => (await call("DescribeTable")).Table.TableStatus === "ACTIVE");
-    for (const sk of "abcde") await call("PutItem", { Item: { pk: { S: "p" }, sk: { S: sk } } });
+const directory = mkdtempSync(join(tmpdir(), "berth-dynalite-"));
+let operations;
+beforeAll(async () => {
+  operations = await openDynalite(directory);
+});
+afterAll(() => rmSync(directory, { recursive: true }));
 
-    const [opened, closed] = ["attachResource", "detachResource"].map(
-      (name) => jest.spyOn(AbstractLevel.prototype, name).mock.calls,
+/** Gives a function that calls an operation on the new table. */
+async function createTable(TableName) {
+  const call = (name, input) => operations.get(name)({ TableName, ...input });
+  await call("CreateTable", tableDefinition(TableName));
+  await eventually("the table", async () => (await call("DescribeTable")).Table.TableStatus === "ACTIVE");
+  return call;
+}
+
+const key = (sk) => ({ pk: { S: "p" }, sk: { S: sk } });
+const outcomeOf = (call) =>
+  call.then(
+    () => "done",
+    ({ body }) => body.__type.split("#")[1],
+  );
+
+test("a query closes its iterator, whether it reads to the end or stops at its limit", async () => {
+  const call = await createTable("queries");
+  for (const sk of "abcde") await call("PutItem", { Item: key(sk) });
+
+  const [opened, closed] = ["attachResource", "detachResource"].map(
+    (name) => jest.spyOn(AbstractLevel.prototype, name).mock.calls,
+  );
+  const query = { KeyConditionExpression: "pk = :pk", ExpressionAttributeValues: { ":pk": { S: "p" } } };
+  expect((await call("Query", query)).Count).toBe(5);
+  expect((await call("Query", { ...query, Limit: 2 })).Count).toBe(2);
+  expect(opened.length).toBeGreaterThan(0);
+  await eventually("the iterators to close", () => opened.every(([one]) => closed.flat().includes(one)));
+});
+
+test("a condition that was parsed before is judged by each write's own values", async () => {
+  const call = await createTable("conditions");
+  const Item = { ...key("a"), rev: { N: "7" }, writer: { S: "me" } };
+  await call("PutItem", { Item });
+  const put = (rev, writer, more) =>
+    outcomeOf(
+      call("PutItem", {
+        Item,
+        ConditionExpression: "rev = :rev OR writer = :writer",
+        ExpressionAttributeValues: { ":rev": rev, ":writer": { S: writer }, ...more },
+      }),
     );
-    const query = { KeyConditionExpression: "pk = :pk", ExpressionAttributeValues: { ":pk": { S: "p" } } };
-    expect((await call("Query", query)).Count).toBe(5);
-    expect((await call("Query", { ...query, Limit: 2 })).Count).toBe(2);
-    expect(opened.length).toBeGreaterThan(0);
-    await eventually("the iterators to close", () => opened.every(([one]) => closed.flat().includes(one)));
-  } finally {
-    rmSync(directory, { recursive: true });
-  }
+  const refused = "ConditionalCheckFailedException";
+  expect(await put({ N: "7" }, "me")).toBe("done");
+  expect(await put({ N: "6" }, "you")).toBe(refused);
+  expect(await put({ S: "7" }, "you")).toBe(refused);
+  expect(await put({ N: "6" }, "me")).toBe("done");
+  expect(await put({ N: "7" }, "you")).toBe("done");
+  expect(await put({ N: "07.0" }, "you")).toBe("done");
+  expect(await put({ N: "seven" }, "me")).toBe("ValidationException");
+  expect(await put({ N: "7" }, "me", { ":unused": { S: "x" } })).toBe("ValidationException");
+});
+
+test("a table that was in use takes no item once it is deleted", async () => {
+  const call = await createTable("deleted");
+  await call("PutItem", { Item: key("a") });
+  await call("DeleteTable");
+  expect(await outcomeOf(call("PutItem", { Item: key("b") }))).toBe("ResourceNotFoundException");
 });

@@ -1,11 +1,10 @@
-import { createRequire } from "node:module";
 import { Readable } from "node:stream";
 
-type Callback = (error?: unknown, value?: unknown) => void;
+export type Callback = (error?: unknown, value?: unknown) => void;
 type Change = { type: "put"; key: string; value: unknown } | { type: "del"; key: string };
 
 /** dynalite's LevelDB, to which it has added callbacks. */
-interface Level {
+export interface Level {
   open(): Promise<void>;
   getSync(key: string): unknown;
   get(key: string, done: Callback): void;
@@ -15,27 +14,6 @@ interface Level {
   values(range: unknown): AsyncIterable<unknown>;
   createValueStream(range: unknown): Readable;
 }
-
-interface Validations {
-  checkTypes(input: unknown, types: unknown): unknown;
-  checkValidations(input: unknown, types: unknown, custom: unknown, store: unknown): void;
-}
-
-const load = createRequire(import.meta.url);
-const ACTIONS = [
-  "BatchGetItem",
-  "BatchWriteItem",
-  "CreateTable",
-  "DeleteItem",
-  "DeleteTable",
-  "DescribeTable",
-  "GetItem",
-  "ListTables",
-  "PutItem",
-  "Query",
-  "Scan",
-  "UpdateItem",
-];
 
 /** A trip to the thread pool costs more than a read from LevelDB's cache. */
 function readInPlace(level: Level): void {
@@ -75,25 +53,8 @@ function writeInBatches(level: Level): void {
   level.del = (key, done) => add({ type: "del", key }, done);
 }
 
-/** dynalite's operations by name, without its HTTP server. One that fails throws `{statusCode, body}`. */
-export async function openDynalite(path: string): Promise<Map<string, (input: unknown) => Promise<unknown>>> {
-  const store: { db: Level } = load("dynalite/db").create({ path, createTableMs: 0, deleteTableMs: 0 });
-  const validations: Validations = load("dynalite/validations");
-  await store.db.open();
-  readInPlace(store.db);
-  closeIterators(store.db);
-  writeInBatches(store.db);
-
-  const operation = (name: string) => {
-    const file = name.replace(/^./, (first) => first.toLowerCase());
-    const { types, custom }: Record<string, unknown> = load(`dynalite/validations/${file}`);
-    const act: (store: unknown, input: unknown, done: Callback) => void = load(`dynalite/actions/${file}`);
-    return (input: unknown) =>
-      new Promise((resolve, reject) => {
-        const typed = validations.checkTypes(input, types);
-        validations.checkValidations(typed, types, custom, store);
-        act(store, typed, (error, output) => (error ? reject(error) : resolve(output)));
-      });
-  };
-  return new Map(ACTIONS.map((name) => [name, operation(name)]));
+export function tuneLevel(level: Level): void {
+  readInPlace(level);
+  closeIterators(level);
+  writeInBatches(level);
 }

@@ -1,0 +1,70 @@
+import { createRequire } from "node:module";
+import { type Conditional, rememberConditions } from "./conditions.ts";
+import { type Callback, type Level, tuneLevel } from "./level.ts";
+
+interface Store {
+  db: Level;
+  getTable(name: string, done: Callback): void;
+}
+
+interface Validations {
+  checkTypes(input: unknown, types: unknown): Conditional;
+  checkValidations(input: unknown, types: unknown, custom: unknown, store: unknown): void;
+}
+
+const load = createRequire(import.meta.url);
+const ON_TABLES = ["CreateTable", "DeleteTable", "DescribeTable", "ListTables"];
+const ON_ITEMS = [
+  "BatchGetItem",
+  "BatchWriteItem",
+  "DeleteItem",
+  "GetItem",
+  "PutItem",
+  "Query",
+  "Scan",
+  "UpdateItem",
+];
+
+/** dynalite reads a table's description from disk for every item that it touches. */
+function withKnownTables(store: Store, known: Map<string, unknown>): Store {
+  const getTable = (name: string, done: Callback) => {
+    if (known.has(name)) return done(null, known.get(name));
+    store.getTable(name, (error, table) => {
+      if (!error) known.set(name, table);
+      done(error, table);
+    });
+  };
+  return { ...store, getTable };
+}
+
+/** dynalite's operations by name, without its HTTP server. One that fails throws `{statusCode, body}`. */
+export async function openDynalite(path: string): Promise<Map<string, (input: unknown) => Promise<unknown>>> {
+  const store: Store = load("dynalite/db").create({ path, createTableMs: 0, deleteTableMs: 0 });
+  const validations: Validations = load("dynalite/validations");
+  await store.db.open();
+  tuneLevel(store.db);
+  const tables = new Map<string, unknown>();
+
+  const operation = (name: string, on: Store) => {
+    const file = name.replace(/^./, (first) => first.toLowerCase());
+    const { types, custom }: Record<string, unknown> = load(`dynalite/validations/${file}`);
+    const act: (store: Store, input: unknown, done: Callback) => void = load(`dynalite/actions/${file}`);
+    const check = (typed: Conditional) => validations.checkValidations(typed, types, custom, store);
+    const validate = name === "PutItem" ? rememberConditions(check) : check;
+    return (input: unknown) =>
+      new Promise((resolve, reject) => {
+        const typed = validations.checkTypes(input, types);
+        validate(typed);
+        act(on, typed, (error, output) => {
+          if (on === store) tables.clear();
+          if (error) reject(error);
+          else resolve(output);
+        });
+      });
+  };
+  const forItems = withKnownTables(store, tables);
+  return new Map([
+    ...ON_TABLES.map((name) => [name, operation(name, store)] as const),
+    ...ON_ITEMS.map((name) => [name, operation(name, forItems)] as const),
+  ]);
+}
