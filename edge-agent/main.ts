@@ -16,17 +16,7 @@ program
   .description("Run the agent. Stopping it leaves jobs running, and the next one adopts them.")
   .option("-c, --config <file>", "the agent's config (default: /etc/berth/agent.yaml)")
   .action(async (options) => {
-    // The agent's time goes to system calls. V8's compilers and a growing nursery would only cost 10 MiB.
-    const { setFlagsFromString } = await import("node:v8");
-    for (const flag of [
-      "--no-opt",
-      "--no-maglev",
-      "--no-sparkplug",
-      "--semi-space-growth-factor=1",
-      "--optimize-for-size",
-      "--no-parallel-scavenge",
-    ])
-      setFlagsFromString(flag);
+    (await import("./lean-heap.ts")).keepHeapSmall();
     await (await import("./run-command.ts")).runAgent(options, manifest.version);
   });
 

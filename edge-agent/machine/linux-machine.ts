@@ -12,6 +12,7 @@ import { SECOND_MS } from "../../shared/units.ts";
 import type { Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
 import { refetchSecrets } from "../launch/secrets.ts";
+import { shrinkWhenCalm } from "../lean-heap.ts";
 import { sweep } from "../operations/sweep.ts";
 import { MemberOutput } from "../output/member-output.ts";
 import { readStat } from "../proc.ts";
@@ -207,6 +208,7 @@ export class LinuxMachine implements Machine {
     if (this.jobs.size > 0 || !this.ticker) return;
     clearInterval(this.ticker);
     this.ticker = null;
+    shrinkWhenCalm();
   }
 
   private shipBacklog(): void {
