@@ -15,7 +15,12 @@ const CALL_MS = 10 * SECOND_MS;
 
 /** The core retries, so the SDK does not. */
 export function sqsLink(connection: Connection, host: string): Link {
-  const client = new SQSClient({ ...clientConfig(connection), useQueueUrlAsEndpoint: false, maxAttempts: 1 });
+  const client = new SQSClient({
+    ...clientConfig(connection),
+    useQueueUrlAsEndpoint: false,
+    maxAttempts: 1,
+    cacheMiddleware: true,
+  });
   const QueueUrl = hostQueueUrl(connection, host);
   return {
     async receive() {

@@ -97,7 +97,7 @@ export function subtree(directory: string): string[] {
 
 /** A process in another pid namespace is listed as 0, which `kill` would take for our own group. */
 export function pidsIn(directory: string): number[] {
-  const lines = readText(join(directory, "cgroup.procs"))?.split("\n") ?? [];
+  const lines = readText(`${directory}/cgroup.procs`)?.split("\n") ?? [];
   return lines.map(Number).filter((pid) => pid > 0);
 }
 
@@ -109,9 +109,10 @@ export function directoriesOf(paths: Paths): string[] {
   return [...new Set(Object.values(paths))];
 }
 
+/** Without `join`, whose tidying of long paths is slow enough to show in the cost of a job. */
 export function beneath(paths: Paths, name: string): Paths {
   return Object.fromEntries(
-    Object.entries(paths).map(([controller, path]) => [controller, join(path, name)]),
+    Object.entries(paths).map(([controller, path]) => [controller, `${path.replace(/\/$/, "")}/${name}`]),
   );
 }
 

@@ -41,15 +41,20 @@ function send(pid: number, signal: NodeJS.Signals): boolean {
   }
 }
 
-function removeIfEmpty(directory: string): boolean {
+function tryRemove(directory: string): boolean {
   try {
-    for (const each of subtree(directory)) rmdirSync(each);
+    rmdirSync(directory);
     return true;
   } catch (error) {
-    if (isGone(error)) return !existsSync(directory);
+    if (isGone(error)) return true;
     if (codeOf(error) === "EBUSY") return false;
     throw error;
   }
+}
+
+/** Most have no cgroup beneath them, so that is looked for only after a refusal. */
+function removeIfEmpty(directory: string): boolean {
+  return tryRemove(directory) || subtree(directory).every(tryRemove);
 }
 
 export class Member implements MemberCgroup {
@@ -176,12 +181,12 @@ export class Member implements MemberCgroup {
   }
 
   async kill(timeoutMs: number): Promise<number[]> {
-    await pollUntil(() => {
+    const emptied = await pollUntil(() => {
       if (this.pids().length === 0) return true;
       this.killOnce();
       return false;
     }, timeoutMs);
-    return this.pids();
+    return emptied ? [] : this.pids();
   }
 
   usage(): CgroupUsage {
@@ -203,9 +208,12 @@ export class Member implements MemberCgroup {
 
   async remove(): Promise<void> {
     // The first directory goes last, so that what a crash leaves still lists every process.
-    const gone = () => this.directories.toReversed().every(removeIfEmpty);
-    await pollUntil(() => gone() || this.pids().length > 0, REMOVE_TIMEOUT_MS);
-    if (this.exists())
+    let gone = false;
+    await pollUntil(() => {
+      gone = this.directories.toReversed().every(removeIfEmpty);
+      return gone || this.pids().length > 0;
+    }, REMOVE_TIMEOUT_MS);
+    if (!gone)
       throw new Error(
         `the cgroup of ${this.name} is still in use (processes: ${this.pids().join(", ") || "none listed"})`,
       );

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Topology } from "../../shared/topology.ts";
 import type { AllowEntry, DeviceRule } from "./rules.ts";
@@ -35,7 +35,7 @@ function orElse<T>(read: () => T, absent: T): T {
   }
 }
 const textOf = (path: string) => orElse(() => readFileSync(path, "utf8"), "");
-const namesIn = (path: string) => orElse(() => readdirSync(path), []);
+const namesIn = (path: string) => (existsSync(path) ? orElse(() => readdirSync(path), []) : []);
 
 function deviceAt(path: string): DeviceRule | null {
   const stats = orElse(() => statSync(path, { bigint: true, throwIfNoEntry: false }), undefined);

@@ -1,5 +1,4 @@
 import { existsSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MemberResult } from "../../events/reports.ts";
 import type { ShippedOutput } from "../../events/usage.ts";
@@ -31,7 +30,7 @@ export async function killJob(job: Job): Promise<string | null> {
 
 /** Says that the epilogue has run. It is not in the launch record, where the job's shell can write. */
 export function finishedMark({ directory }: Job): string {
-  return join(directory.path, "finished");
+  return `${directory.path}/finished`;
 }
 
 /** Every part is tried, whatever became of the one before: nothing here may keep a result from its owner. */

@@ -41,6 +41,11 @@ export function makeEnterable(path: string): void {
   fs.chmodSync(path, 0o711);
 }
 
+/** `rmSync` would build two errors for a file that is not there, as is usual. */
+export function removeFile(path: string): void {
+  if (fs.existsSync(path)) fs.unlinkSync(path);
+}
+
 export function jobRoots(stateDir: string): JobRoots {
   const jobs = join(stateDir, "jobs");
   if (ownUid !== 0 || everyoneReaches(fs.realpathSync(stateDir))) return { jobs, reachable: jobs };
@@ -55,45 +60,48 @@ export class JobDirectory {
   readonly path: string;
   readonly reachable: string;
   readonly files: { record: string; stdout: string; stderr: string };
+  private readonly placedFile: string;
 
   constructor(
     private readonly roots: JobRoots,
     key: string,
   ) {
-    this.path = join(roots.jobs, key);
-    this.reachable = join(roots.reachable, key);
-    const file = (name: string) => join(this.path, name);
+    this.path = `${roots.jobs}/${key}`;
+    this.reachable = `${roots.reachable}/${key}`;
+    const file = (name: string) => `${this.path}/${name}`;
     this.files = { record: file("launch"), stdout: file("stdout"), stderr: file("stderr") };
+    this.placedFile = file("member.json");
   }
 
   create(account: Account): void {
     // A start that a crash cut short may have left these.
-    fs.rmSync(this.files.record, { force: true });
-    for (const path of new Set([this.roots.reachable, this.path, this.reachable])) makeEnterable(path);
+    removeFile(this.files.record);
+    if (!fs.existsSync(this.roots.reachable)) makeEnterable(this.roots.reachable);
+    for (const path of new Set([this.path, this.reachable])) makeEnterable(path);
     // They are the user's so that /dev/stdout can be opened again.
     for (const path of [this.files.stdout, this.files.stderr]) this.write(path, "", 0o600, account);
   }
 
   createFile(name: string, content: string, mode: number, account: Account): string {
-    const path = join(this.reachable, name);
+    const path = `${this.reachable}/${name}`;
     this.write(path, content, mode, account);
     return path;
   }
 
   createDirectory(name: string, { uid, gid }: Account): string {
-    const path = join(this.reachable, name);
+    const path = `${this.reachable}/${name}`;
     fs.mkdirSync(path, { recursive: true, mode: 0o700 });
     if (uid !== ownUid) fs.chownSync(path, uid, gid);
     return path;
   }
 
   writePlaced(placed: Placed): void {
-    fs.writeFileSync(join(this.path, "member.json"), JSON.stringify(placed), { mode: 0o600 });
+    fs.writeFileSync(this.placedFile, JSON.stringify(placed), { mode: 0o600 });
   }
 
   readPlaced(): Placed | null {
     try {
-      return Placed.parse(JSON.parse(fs.readFileSync(join(this.path, "member.json"), "utf8")));
+      return Placed.parse(JSON.parse(fs.readFileSync(this.placedFile, "utf8")));
     } catch (error) {
       // A crash may have left it missing or cut short. Any other fault says nothing of the member.
       if (codeOf(error) === undefined || codeOf(error) === "ENOENT") return null;
@@ -111,7 +119,7 @@ export class JobDirectory {
   /** Removes the files that the job opened by name. False if there is more than plain files: that takes a sweep. */
   removePlainFiles(): boolean {
     try {
-      for (const name of fs.readdirSync(this.reachable)) fs.unlinkSync(join(this.reachable, name));
+      for (const name of fs.readdirSync(this.reachable)) fs.unlinkSync(`${this.reachable}/${name}`);
       fs.rmdirSync(this.reachable);
       return true;
     } catch {
@@ -141,7 +149,7 @@ export class JobDirectory {
 
   private write(path: string, content: string, mode: number, { uid, gid }: Account): void {
     // A new file each time: the user may have changed the mode of an old one.
-    if (fs.existsSync(path)) fs.unlinkSync(path);
+    removeFile(path);
     const file = fs.openSync(path, "wx", mode);
     try {
       if (content !== "") fs.writeFileSync(file, content);

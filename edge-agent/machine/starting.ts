@@ -1,4 +1,3 @@
-import { rmSync } from "node:fs";
 import type { Spawn } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { redact } from "../../shared/text.ts";
@@ -15,6 +14,7 @@ import { resolveSecrets } from "../launch/secrets.ts";
 import { runTool } from "../launch/tools.ts";
 import { finishedMark } from "./finishing.ts";
 import type { Job } from "./job.ts";
+import { removeFile } from "./job-directory.ts";
 
 /** From the launcher to the program. Only a hung file system, or a pipe named as output, takes this long. */
 const LAUNCH_MS = 2 * MINUTE_MS;
@@ -80,7 +80,7 @@ async function runProgram(job: Job, { steps, env }: Launch, stopped: AbortSignal
   const { ready, gone } = await launchIn(job, plan, directory.files.record);
   job.launcher = "child";
   job.launcherGone = gone.then(() => {
-    job.launcher = "watched";
+    job.launcher = "none";
     site.events?.exited(job.key);
   });
   const inTime = await readyInTime(ready, stopped);
@@ -124,7 +124,7 @@ export async function begin(job: Job, stopped: AbortSignal): Promise<number> {
   directory.createFile("nodes", nodeFile(command), 0o400, placed.account);
   writeEnvironmentFile(job);
   // A start that a crash made the agent repeat needs its epilogue again.
-  rmSync(finishedMark(job), { force: true });
+  removeFile(finishedMark(job));
   const fault = prologue && (await runHook("prologue", prologue, jobVariables(command, job.places), stopped));
   if (fault) throw new StartFailure("host", fault);
   stopped.throwIfAborted();

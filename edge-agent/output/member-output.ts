@@ -60,7 +60,7 @@ export class MemberOutput {
   ) {
     const { host, capBytes, put } = settings;
     const shipper = (stream: Stream) =>
-      new StreamShipper(join(directory, stream), logPrefix(host, ref, stream), capBytes, put);
+      new StreamShipper(`${directory}/${stream}`, logPrefix(host, ref, stream), capBytes, put);
     this.streams = { stdout: shipper("stdout"), stderr: shipper("stderr") };
   }
 

@@ -67,6 +67,7 @@ export class StreamShipper {
   /** Ships what the file holds now. One call at a time. Once `ended`, nothing more will be written. */
   async catchUp(secrets: () => Promise<Buffer[]>, ended: boolean): Promise<void> {
     const size = sizeOf(this.path);
+    if (size === 0 && this.position === 0) return;
     for (let from = -1; from !== this.shippedBytes && this.isBehind() && this.position < size; ) {
       from = this.shippedBytes;
       const patterns = await secrets();
