@@ -1,17 +1,11 @@
-import { createHash } from "node:crypto";
-import {
-  closeSync,
-  existsSync,
-  fstatSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { Script } from "node:vm";
+
+// An import would read every export of these two, and so load streams, promises and web crypto.
+const { createHash } = process.getBuiltinModule("node:crypto");
+const { closeSync, existsSync, fstatSync, mkdirSync, openSync, readFileSync, renameSync, writeFileSync } =
+  process.getBuiltinModule("node:fs");
 
 const SEAL_BYTES = 20;
 const WRITABLE_BY_OTHERS = 0o022;

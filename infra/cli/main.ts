@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { berthHome } from "../client/home.ts";
@@ -7,6 +6,7 @@ import { runWithCodeCache } from "./code-cache.ts";
 import { JOB_COMMANDS } from "./job-commands.ts";
 import { COMMANDS } from "./registry.ts";
 
+const { existsSync } = process.getBuiltinModule("node:fs");
 const name = process.argv[2] ?? "";
 /** It is not there when this runs from source. */
 const jobProgram = fileURLToPath(new URL("berth/job-program.cjs", import.meta.url));
