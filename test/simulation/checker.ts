@@ -2,13 +2,17 @@ import { memberKey } from "../../events/names.ts";
 import { allMembers, refOf } from "../../functions/jobs/owed.ts";
 import { spanning, totalBytes } from "../../shared/allocation.ts";
 import { isFinal } from "../../shared/job-state.ts";
+import { isSame } from "../../shared/plain-data.ts";
 
 /** What is given out twice among these allocations on one host, or null. */
 function overlap(allocations, { topology }) {
   const cpus = allocations.flatMap((allocation) => allocation.cpus);
   if (new Set(cpus).size < cpus.length) return `CPUs ${cpus}`;
-  if (totalBytes(allocations.flatMap(({ memory }) => memory)) > topology.nodes[0].memoryBytes)
-    return "memory";
+  const memory = allocations.flatMap((allocation) => allocation.memory);
+  const overfull = topology.nodes.find(
+    ({ id, memoryBytes }) => totalBytes(memory.filter(({ node }) => node === id)) > memoryBytes,
+  );
+  if (overfull) return `memory of node ${overfull.id}`;
   const shares = allocations.flatMap(({ gpus }) => gpus);
   const milliOf = (gpu) => shares.reduce((sum, { uuid, milli }) => sum + (uuid === gpu.uuid ? milli : 0), 0);
   return topology.gpus.find((gpu) => milliOf(gpu) > 1000)?.uuid ?? null;
@@ -212,6 +216,19 @@ export class Checker {
       host.description.offer,
     );
     this.#must(!twice, `promise 1: ${twice} on ${host.name} in use by two jobs`);
+  }
+
+  /** Whether a job runs as its item says, with every request answered. */
+  runsAsAsked(job) {
+    const isApplied = (member) => {
+      const cgroup = this.hosts.get(member.host).kernel.cgroups.get(memberKey(refOf(job, member)));
+      return cgroup?.frozen === false && isSame(cgroup.allocation, member.allocation);
+    };
+    return (
+      job.state === "RUNNING" &&
+      job.requests.every(({ outcome }) => outcome !== "pending") &&
+      job.members.every((member) => member.result || isApplied(member))
+    );
   }
 
   /** What has not ended yet, or null. */

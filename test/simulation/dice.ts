@@ -18,6 +18,8 @@ export const FAULTS = {
   partition: 0.03,
   clockSkew: 0.03,
   failedStart: 0.15,
+  failedFreeze: 0.5,
+  failedReshape: 0.5,
   unkillable: 0.6,
 };
 

@@ -14,10 +14,10 @@ const SETTINGS = {
   healAfterMs: 2000,
 };
 
-export function describeHost(name, { cpus = 2, gpus = 0, memoryBytes = 4 * GiB } = {}) {
+export function describeHost(name, { cpus = 2, gpus = 0, nodes = 1, memoryBytes = 4 * GiB } = {}) {
   const topology = {
-    cpus: Array.from({ length: cpus }, (_, id) => ({ id, core: id, socket: 0, node: 0 })),
-    nodes: [{ id: 0, memoryBytes }],
+    cpus: Array.from({ length: cpus }, (_, id) => ({ id, core: id, socket: id % nodes, node: id % nodes })),
+    nodes: Array.from({ length: nodes }, (_, id) => ({ id, memoryBytes: memoryBytes / nodes })),
     gpus: Array.from({ length: gpus }, (_, minor) => ({
       uuid: `GPU-${name}-${minor}`,
       minor,

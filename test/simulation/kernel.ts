@@ -119,12 +119,16 @@ export class Kernel {
         const cgroup = cgroups.get(key);
         if (cgroup?.program?.usesBytes > (memoryLimitBytes(allocation) ?? Infinity))
           return { refusal: "it uses more" };
+        if (dice.fault("failedReshape")) return { refusal: "injected" };
         if (cgroup) cgroup.allocation = allocation;
         checker.shared(this);
         return { unenforced: this.host.unenforced };
       }),
       share() {},
-      freeze: stepped((key, frozen) => this.#freeze(key, frozen)),
+      freeze: stepped((key, frozen) => {
+        if (frozen && !cgroups.get(key)?.frozen && dice.fault("failedFreeze")) throw new Error("injected");
+        this.#freeze(key, frozen);
+      }),
       signal: stepped((key, signal) => checker.signalled(key, signal)),
       terminate: stepped((key) => {
         const cgroup = cgroups.get(key);

@@ -34,7 +34,7 @@ async function build(seed, log) {
     await enrolHost(store, { host: name, pool, sender: `role:${name}` }, clock.now());
     const host = new Host(
       name,
-      { gpus: 1 },
+      { gpus: 1, nodes: name === "b" ? 1 : 2 },
       { commands: cloud.queueOf(name), reports: cloud.queue("reports") },
       world,
     );
@@ -73,7 +73,7 @@ export async function simulate(seed, log) {
   const { clock, dice, checker, users } = world;
   for (let step = 0; step < 2 * FAULTY_SECONDS && !checker.failure; step++) {
     if (step === 0 || dice.chance(0.15)) clock.after(dice.between(0, 500), () => users.submit());
-    if (dice.chance(0.3)) clock.after(dice.between(0, 500), () => users.meddle());
+    if (dice.chance(users.restless ? 0.9 : 0.3)) clock.after(dice.between(0, 500), () => users.meddle());
     for (const host of checker.hosts.values()) host.misbehave();
     await clock.run(500, () => checker.failure);
   }

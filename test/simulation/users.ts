@@ -10,6 +10,8 @@ export class Users {
 
   constructor({ cloud, clock, dice, checker, trace }) {
     Object.assign(this, { cloud, clock, dice, checker, trace });
+    /** Such users only suspend, resume and resize, and far more often. */
+    this.restless = dice.chance(0.3);
   }
 
   #send(type, detail, source = "berth.tenant.lab") {
@@ -25,7 +27,7 @@ export class Users {
     const maybe = (probability, fields) => (dice.chance(probability) ? fields : {});
     const earlier = [...this.#submitted.keys()];
     const env = {
-      RUN_MS: String(dice.pick([1, 50, 2000, 5000, 12_000])),
+      ...maybe(this.restless ? 0.5 : 0.85, { RUN_MS: String(dice.pick([1, 50, 2000, 5000, 12_000])) }),
       EXIT: dice.pick(["0", "0", "0", "3", "137"]),
       USES_BYTES: String(dice.pick([0, 0, 1.5 * GiB])),
       ...maybe(0.3, { STUBBORN: "1" }),
@@ -56,18 +58,30 @@ export class Users {
     this.#send("Submit Job", { jobId, spec: this.#submitted.get(jobId) });
   }
 
-  meddle() {
+  #pickJob() {
     const { dice, checker } = this;
     const active = [...checker.jobs.values()].filter(
       ({ members, state }) => members.length > 0 && !isFinal(state),
     );
-    const jobId =
-      active.length > 0 && dice.chance(0.7)
-        ? dice.pick(active).jobId
-        : `j${dice.between(0, this.#submitted.size)}${dice.pick(["", "", "", "_2"])}`;
+    return active.length > 0 && dice.chance(0.7)
+      ? dice.pick(active).jobId
+      : `j${dice.between(0, this.#submitted.size)}${dice.pick(["", "", "", "_2"])}`;
+  }
+
+  /** With no job given, picks one. Some acts are followed at once by another on the same job. */
+  meddle(jobId = this.#pickJob()) {
+    const { dice, checker } = this;
+    if (dice.chance(0.4)) this.clock.after(dice.between(0, 300), () => dice.calm || this.meddle(jobId));
     const host = dice.pick([...checker.hosts.keys()]);
     const plain = (type) => () => this.#send(type, { jobId });
     const operate = (type, detail) => () => this.#send(type, { host, ...detail }, "berth.operator");
+    const resize = (change) => () => this.#send("Change Job", { jobId, change });
+    const cpus = dice.between(0, 2);
+    const reshapes = [
+      resize({ cpus, memoryBytes: dice.between(1, 3) * GiB }),
+      resize({ cpus }),
+      ...["Suspend Job", "Suspend Job", "Resume Job", "Resume Job"].map(plain),
+    ];
     const acts = [
       () => {
         checker.cancelled.add(jobId);
@@ -78,13 +92,8 @@ export class Users {
         this.#send("Signal Job", { jobId, signal: "USR1" });
       },
       () => this.#send("Cancel Job", { jobId, tenant: dice.pick(["lab", "rival"]) }, "berth.tenant.rival"),
-      () =>
-        this.#send("Change Job", {
-          jobId,
-          change: { cpus: dice.between(0, 2), memoryBytes: dice.between(1, 3) * GiB },
-        }),
-      () => this.#send("Change Job", { jobId, change: { cpus: dice.between(0, 2) } }),
-      ...["Suspend Job", "Suspend Job", "Resume Job", "Resume Job", "Hold Job", "Release Job"].map(plain),
+      ...reshapes,
+      ...["Hold Job", "Release Job"].map(plain),
       operate("Drain Host", { deadline: dice.pick([null, this.clock.now() + 3000]) }),
       operate("Undrain Host"),
       () => {
@@ -92,7 +101,7 @@ export class Users {
       },
       () => this.#misreport(jobId, host),
     ];
-    dice.pick(acts)();
+    dice.pick(this.restless ? reshapes : acts)();
   }
 
   /** A host says that another's member has ended, in its own name or in that host's. */
@@ -119,12 +128,19 @@ export class Users {
     this.cloud.queue("reports").put({ body: JSON.stringify([report]) }, `role:${sender}`);
   }
 
-  /** Undoes what only a person can: submits that were lost, holds, suspensions and drains. */
+  /** Undoes what only a person can: submits that were lost, holds, suspensions, drains and endless jobs. */
   tidy() {
     const { jobs, hosts } = this.checker;
     for (const [jobId, spec] of this.#submitted)
       if (!jobs.has(jobId)) this.#send("Submit Job", { jobId, spec });
-    for (const { jobId, state, members, resuming } of jobs.values()) {
+    for (const job of jobs.values()) {
+      const { jobId, state, members, resuming } = job;
+      // An endless job is let go only once its host and its item agree, so one that is stuck never ends.
+      const isEndless = members.length > 0 && !this.#submitted.get(jobId.split("_")[0]).env.RUN_MS;
+      if (isEndless && this.checker.runsAsAsked(job)) {
+        this.checker.cancelled.add(jobId);
+        this.#send("Cancel Job", { jobId });
+      }
       if (state === "HELD") this.#send("Release Job", { jobId });
       if (!isFinal(state) && !resuming && members.some(({ desired }) => desired === "suspend"))
         this.#send("Resume Job", { jobId });
