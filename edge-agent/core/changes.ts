@@ -72,6 +72,9 @@ async function deliver(record: MemberRecord, command: RunCommand): Promise<boole
 export async function applyChanges(record: MemberRecord, command: RunCommand): Promise<boolean> {
   const suspending = command.suspended && record.state.suspendedAt === null;
   const refusal = (suspending ? await suspend(record) : null) ?? (await reallocate(record, command));
+  // A refusal frees what the change would have taken, so the kernel must be known not to have it.
+  if (refusal !== null && record.inDoubt && !(await undoUnjournalled(record))) return false;
+  record.inDoubt = false;
   if (!(await deliver(record, command))) return false;
   record.update({ ack: Math.max(record.state.ack, command.seq), refusal: refusal && asReason(refusal) });
   await record.host.journal.flush();
@@ -79,12 +82,18 @@ export async function applyChanges(record: MemberRecord, command: RunCommand): P
   return true;
 }
 
-/** A crash may have cut a change short. The next is worked out from the journal, so the kernel must match that. */
-export async function undoUnjournalled({ key, state, host }: MemberRecord): Promise<void> {
+/**
+ * A crash may have cut a change short. The next is worked out from the journal, so the kernel must match that.
+ * False if it could not be made to.
+ */
+export async function undoUnjournalled({ key, state, host }: MemberRecord): Promise<boolean> {
   try {
     await host.machine.freeze(key, state.suspendedAt !== null);
-    if (state.allocation) await host.machine.reshape(key, state.allocation);
+    const outcome = state.allocation && (await host.machine.reshape(key, state.allocation));
+    if (outcome && "refusal" in outcome) throw new Error(outcome.refusal);
+    return true;
   } catch (error) {
     host.log.warn({ member: key, error: messageOf(error) }, "cannot restore a member's journalled state");
+    return false;
   }
 }

@@ -5,17 +5,26 @@ import { outcomeOf } from "./outcome.ts";
 import type { NotStarted } from "./ports.ts";
 import { cpuPercent, withReading } from "./usage.ts";
 
-/** Sends a stop's one TERM. A full disk does not hold it back. */
-export async function terminate(record: MemberRecord, stop: Stop): Promise<void> {
+/** A suspended member's own CPUs may have been lent out, so it spends its grace period on the shared ones. */
+async function leaveLentCpus({ key, state, host }: MemberRecord): Promise<boolean> {
+  if (state.suspendedAt === null || !state.allocation) return true;
+  const outcome = await host.machine
+    .reshape(key, { ...state.allocation, cpus: [] })
+    .catch((error: unknown) => ({ refusal: messageOf(error) }));
+  if (!("refusal" in outcome)) return true;
+  host.log.warn({ member: key, error: outcome.refusal }, "cannot leave its lent CPUs, so it stays frozen");
+  return false;
+}
+
+/** Sends a stop's one TERM. A full disk does not hold it back. False if the member cannot be thawed yet. */
+export async function terminate(record: MemberRecord, stop: Stop): Promise<boolean> {
   const { machine, journal, log } = record.host;
   const { key } = record;
+  if (!(await leaveLentCpus(record))) return false;
   const mark = (term: Stop["term"]) => record.update({ stop: { ...(record.state.stop ?? stop), term } });
   mark("sending");
   await journal.flush();
-  const { allocation, suspendedAt } = record.state;
   try {
-    // Its own CPUs may have been lent out, so it spends its grace period on the shared ones.
-    if (suspendedAt !== null && allocation) await machine.reshape(key, { ...allocation, cpus: [] });
     await machine.freeze(key, false);
     await machine.terminate(key, stop.term === "sending");
   } catch (error) {
@@ -23,6 +32,7 @@ export async function terminate(record: MemberRecord, stop: Stop): Promise<void>
   }
   mark("sent");
   void journal.flush();
+  return true;
 }
 
 /** Kills what is left, then records the result. False if something will not die; all stays held then. */

@@ -120,13 +120,18 @@ export class Journal {
     });
   }
 
-  /** Each line starts with its newline, which also ends a torn one before it. */
+  /**
+   * Each line starts with its newline, which also ends a torn one before it. Drops come last, so that a write
+   * that a full disk cuts short never loses an entry without the one that made it needless.
+   */
   private linesFor(keys: Iterable<string>): string {
     const lineFor = (key: string): Line => {
       if (this.live.has(key)) return ["put", key, this.live.get(key)];
       return this.buried.has(key) ? ["bury", key, this.buried.get(key)] : ["drop", key, null];
     };
-    return Array.from(keys, (key) => `\n${JSON.stringify(lineFor(key))}`).join("");
+    const isDrop = ([verb]: Line) => Number(verb === "drop");
+    const lines = Array.from(keys, lineFor).sort((a, b) => isDrop(a) - isDrop(b));
+    return lines.map((line) => `\n${JSON.stringify(line)}`).join("");
   }
 
   private async write(): Promise<boolean> {

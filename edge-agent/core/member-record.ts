@@ -21,6 +21,8 @@ export class MemberRecord {
   readonly key: string;
   /** The highest `seq` that is safely on disk. No more than this is acted on, save a stop, or acknowledged. */
   durableSeq = 0;
+  /** Its cgroup may have the limits of a change that a crash cut short. */
+  inDoubt = false;
 
   constructor(
     readonly host: Host,

@@ -53,7 +53,8 @@ export class Member {
     const unstarted = sameBoot && state.startedAt === null && (command !== null || state.stop !== null);
     const known = found ? sameBoot || host.machine.exitOf(record.key) !== null : unstarted;
     if (!known) record.update({ stop: { cause: "lost", killAt: 0, term: "sent" } });
-    else if (found && !state.stop && state.ack < (command?.seq ?? 0)) await undoUnjournalled(record);
+    else if (found && !state.stop && state.ack < (command?.seq ?? 0))
+      record.inDoubt = !(await undoUnjournalled(record));
   }
 
   /** Starts acting on a recovered member. */
@@ -93,6 +94,7 @@ export class Member {
     if (!state.result) return false;
     this.forgotten = true;
     this.cancelTimer?.();
+    this.record.setCommand(null);
     host.journal.bury(stateEntry(state.ref), tombstoneOf(state));
     return true;
   }
@@ -154,8 +156,11 @@ export class Member {
     }
     if (state.stop) {
       if (state.stop.term === "sent") return this.endOnceEmpty(state.stop.killAt);
-      await terminate(record, state.stop);
-      return 0;
+      if (await terminate(record, state.stop)) return 0;
+      const leftMs = state.stop.killAt - clock.now();
+      // Its grace has passed with no TERM, and KILL is next.
+      if (leftMs <= 0) record.update({ stop: { ...state.stop, term: "sent" } });
+      return Math.min(leftMs, RETRY_MS);
     }
     return command ? this.supervise(command) : this.end();
   }

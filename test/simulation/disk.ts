@@ -23,7 +23,7 @@ export class SimulatedDisk {
       append: (name, text) => {
         if (!isAlive()) return;
         const file = files.get(name) ?? files.set(name, { text: "", synced: 0 }).get(name);
-        file.text += this.full ? text.slice(0, this.dice.between(0, 40)) : text;
+        file.text += this.full ? text.slice(0, this.dice.between(0, text.length)) : text;
         if (this.full) throw new Error("ENOSPC");
       },
       sync: async (name) => {

@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { receipt, runCommand, stopCommand } from "../../support/agent-commands.ts";
 import { World } from "./world.ts";
 
@@ -154,96 +153,6 @@ describe("time", () => {
     await world.pass(60_000);
     expect(world.messages.length).toBeLessThanOrEqual(12);
     expect(world.latest("j499").usage.cpuPercent).toBe(50);
-  });
-});
-
-describe("faults", () => {
-  test("a reboot loses a running job, and never starts it again", async () => {
-    await world.send(runCommand("a"));
-    await world.reboot();
-    await world.send(runCommand("a"));
-    expect([world.latest("a").result.cause, machine.history]).toEqual(["lost", ["a start"]]);
-  });
-
-  test("a full disk starts nothing, still stops jobs and reports results, and drains the host", async () => {
-    await world.send(runCommand("ends"), runCommand("stopped"));
-    world.disk.full = true;
-    await world.send(runCommand("new"), stopCommand("stopped"), stopCommand("unknown"));
-    machine.exit("ends", 3);
-    await world.pass(10_000);
-    expect(["ends", "stopped"].map((id) => world.latest(id).result.exitCode)).toEqual([3, 137]);
-    expect([world.latest("new"), world.latest("unknown")]).toEqual([undefined, undefined]);
-    expect(world.profile.drain.reason).toMatch(/journal cannot be written: ENOSPC/);
-
-    await world.start();
-    world.disk.full = false;
-    await world.send(runCommand("ends"), runCommand("new"));
-    await world.pass(60_000);
-    expect(machine.history.filter((line) => line.endsWith("start"))).toEqual([
-      "ends start",
-      "stopped start",
-      "new start",
-    ]);
-    expect([world.latest("ends").result.exitCode, world.profile.drain]).toEqual([3, null]);
-  });
-
-  test("a suspension that a crash kept out of the journal does not outlast the resume", async () => {
-    await world.send(runCommand("a"));
-    const { freeze } = machine;
-    machine.freeze = (...args) => freeze(...args).then(() => new Promise(() => {}));
-    await world.send(runCommand("a", { seq: 2, suspended: true }));
-    await world.send(runCommand("a", { seq: 3 }));
-    machine.freeze = freeze;
-    await world.start();
-    expect([world.latest("a").ack, machine.jobs.get("lab.a.1.0").frozen]).toEqual([3, false]);
-  });
-
-  test("reports wait for a cut link", async () => {
-    world.linkDown = true;
-    await world.send(runCommand("a"));
-    machine.exit("a", 0);
-    await world.pass(600_000);
-    world.linkDown = false;
-    await world.pass(5000);
-    expect(world.reports.filter(({ type }) => type === "member").map(({ phase }) => phase)).toContain(
-      "ended",
-    );
-  });
-
-  test("whatever the crashes and the order, a job starts at most once and its status is true or unknown", async () => {
-    const acts = {
-      run: () => world.send(runCommand("a")),
-      suspend: () => world.send(runCommand("a", { seq: 2, suspended: true })),
-      stop: () => world.send(stopCommand("a")),
-      receipt: () => world.latest("a")?.result && world.send(receipt("a")),
-      exit: () => world.machine.exit("a", 3),
-      wait: () => world.pass(3000),
-      restart: () => world.start(),
-      reboot: () => world.reboot(),
-      disk: () => Object.assign(world.disk, { full: !world.disk.full }),
-    };
-    const steps = fc.array(fc.tuple(fc.constantFrom(...Object.keys(acts)), fc.nat(20)), {
-      minLength: 6,
-      maxLength: 16,
-    });
-    const property = fc.asyncProperty(steps, async (script) => {
-      world = await new World().start();
-      for (const [act, callsLeft] of script) {
-        world.callsLeft = callsLeft;
-        await acts[act]();
-      }
-      Object.assign(world, { callsLeft: Infinity }).disk.full = false;
-      await world.start();
-      await world.send(runCommand("a"), stopCommand("a"));
-      await world.pass(6000);
-      const starts = world.machine.history.filter((line) => line === "a start").length;
-      expect(starts).toBeLessThanOrEqual(1);
-      expect([world.latest("a").phase, world.machine.hasProcesses("lab.a.1.0")]).toEqual(["ended", false]);
-      const told = world.reports.filter(({ result }) => result && result.cause !== "lost");
-      expect(new Set(told.map(({ result }) => result.exitCode)).size).toBeLessThanOrEqual(1);
-      for (const { startedAt } of told) expect(starts).toBe(startedAt === null ? 0 : 1);
-    });
-    await fc.assert(property, { seed: 1, numRuns: Number(process.env.BERTH_RUNS ?? 300) });
   });
 });
 

@@ -11,12 +11,14 @@ export class FakeDisk {
   files = new Map();
   synced = new Map();
   full = false;
+  /** How much of each append a full disk still takes. */
+  room = 20;
   list = () => [...this.files.keys()];
   read = (name) => this.files.get(name) ?? null;
   remove = (name) => [this.files, this.synced].map((each) => each.delete(name));
 
   append(name, text) {
-    this.files.set(name, (this.read(name) ?? "") + (this.full ? text.slice(0, 20) : text));
+    this.files.set(name, (this.read(name) ?? "") + (this.full ? text.slice(0, this.room) : text));
     if (this.full) throw new Error("ENOSPC");
   }
 
