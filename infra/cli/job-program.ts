@@ -6,8 +6,9 @@ import { runProgram } from "./program.ts";
 z.config({ jitless: true });
 void runProgram(JOB_COMMANDS).then(async () => {
   // Left to end by itself, Node would first collect garbage and take its heap apart.
-  await Promise.all(
-    [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write("", flushed))),
-  );
+  for (const stream of [process.stdout, process.stderr])
+    if (stream.writableLength > 0) await new Promise((flushed) => stream.write("", flushed));
+  // A write that failed is heard of only now.
+  await new Promise(setImmediate);
   process.exit();
 });

@@ -60,7 +60,7 @@ function endQuietlyOnClosedPipes(): void {
     stream.on("error", (error) => {
       // A command that must clean up first, as `run` must, listens too and ends by itself.
       if (stream.listenerCount("error") > 1) return;
-      if (codeOf(error) === "EPIPE") process.exit(0);
+      if (codeOf(error) === "EPIPE") process.exit();
       if (stream === process.stdout) note(`cannot write the output: ${error.message}`);
       process.exit(1);
     });

@@ -1,3 +1,5 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -115,4 +117,17 @@ test("compiled code is reused, unless it is damaged or others could have written
     true,
   );
   expect(await replacedAfter((path) => chmodSync(path, 0o666))).toBe(true);
+});
+
+test.each(["stdout", "stderr"])("a refusal exits 2 though nobody reads its %s", async (stream) => {
+  const child = spawn(process.execPath, [berthProgram, "status", "abc"], { env: { BERTH_HOME: home } });
+  child[stream].destroy();
+  expect(await once(child, "exit")).toEqual([2, null]);
+});
+
+test("output that cannot be written exits 1", async () => {
+  const line = '"$0" "$1" submit --dry-run -- x >/dev/full';
+  const options = { env: { BERTH_HOME: home }, reject: false };
+  const { exitCode, stderr } = await execa("sh", ["-c", line, process.execPath, berthProgram], options);
+  expect([exitCode, stderr]).toEqual([1, expect.stringContaining("cannot write the output")]);
 });
