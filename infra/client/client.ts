@@ -22,9 +22,10 @@ import {
   runOperation,
   undrainHost,
 } from "./hosts.ts";
+import type { LogChunk, LogOptions } from "./job-output.ts";
 import { awsLink, type Link } from "./link.ts";
 import { type JobFilter, listJobs } from "./listing.ts";
-import { type LogChunk, type LogOptions, readLogs } from "./logs.ts";
+import { readLogs } from "./logs.ts";
 import { checked, type RequestOptions } from "./requests.ts";
 import { jobRef, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
 import { type SubmitOptions, submitJob } from "./submit.ts";

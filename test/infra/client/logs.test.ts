@@ -49,7 +49,25 @@ test("an earlier attempt's output is found under the host that ran it", async ()
   };
   expect(await output({ attempt: 1 })).toBe("one two oops");
   expect(await output({ attempt: 1, stream: "stderr" })).toBe("oops");
+  objects.set("lab/host=b/j/1.0/stdout.cut", "");
+  expect(await output({ attempt: 1, stream: "stdout" })).toMatch(/^one two the output passed the cap/);
   expect(await output({ attempt: 2 })).toMatch(/^no output of attempt 2 of job j was found/);
   expect(await output({ attempt: 3 })).toBe("");
   await expect(output({ attempt: 4 })).rejects.toThrow("job j has had 3 attempts");
+});
+
+test("following one attempt ends when the next begins", async () => {
+  const plane = await ControlPlane.with();
+  await plane.submit("j", { requeue: true });
+  const bucket = {
+    list: async (prefix, after) => (after ? [] : [{ key: `${prefix}0000000000000000`, bytes: 1 }]),
+    read: async () => Buffer.from("x"),
+  };
+  const client = new BerthClient({ config: { tenant: "lab" }, store: plane.store, bucket });
+  const attempts = [];
+  for await (const { attempt } of client.logs("j", { attempt: 1, follow: true, stream: "stdout" })) {
+    attempts.push(attempt);
+    await plane.end(plane.latest("j"), { cause: "lost", exitCode: null });
+  }
+  expect([attempts, (await plane.status("j")).attempt]).toEqual([[1], 2]);
 });
