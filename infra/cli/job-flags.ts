@@ -72,7 +72,7 @@ export function defineJobFlags(command: Command): () => Promise<Job> {
   return async () => {
     const { file, ignoreUnsupported = false } = command.opts<JobFlags>();
     const { before, after, interrupted } = splitOperands(command.args, process.argv.slice(2));
-    const sources = { flags, file, before, after, ignoreUnsupported };
+    const sources = { flags, file, before, after, ignoreUnsupported, foreground: command.name() === "run" };
     const job = await readJob(sources, currentSubmitter(), note);
     if (interrupted && before.length > 0 && !job.spec.script) {
       throw new InputError(

@@ -5,17 +5,20 @@ import { LIMITS } from "../../shared/limits.ts";
 import { quoted } from "../../shared/text.ts";
 
 const MOST_RANGES = 4096;
+/** Of indexes, counting repeats. */
+const MOST_MENTIONS = 4 * LIMITS.arrayTasks;
 
 /** Slurm reads indexes as a set, so `1-5,3` and `$(seq -s, 9000)` are fine. Stored ranges are few and apart. */
 function untangled(sorted: JobArray["ranges"]): JobArray["ranges"] {
   const apart = sorted.every(({ first }, at) => first > (sorted[at - 1]?.last ?? -1));
-  if ((apart && sorted.length <= MOST_RANGES) || arraySize({ ranges: sorted }) > LIMITS.arrayTasks)
-    return sorted;
-  const indexes: number[] = [];
+  const mentions = arraySize({ ranges: sorted });
+  if ((apart && sorted.length <= MOST_RANGES) || mentions > MOST_MENTIONS) return sorted;
+  const indexes = new Float64Array(mentions);
+  let filled = 0;
   for (const { first, last, step } of sorted)
-    for (let index = first; index <= last; index += step) indexes.push(index);
+    for (let index = first; index <= last && filled < mentions; index += step) indexes[filled++] = index;
   const ranges: JobArray["ranges"] = [];
-  for (const index of Float64Array.from(indexes).sort()) {
+  for (const index of indexes.sort()) {
     const open = ranges.at(-1);
     if (open?.last === index) continue;
     if (open && open.first === open.last) open.step = index - open.first;

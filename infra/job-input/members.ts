@@ -5,14 +5,19 @@ import type { JobDraft, ResourceDraft } from "./draft.ts";
 
 type Members = Pick<JobSpecInput, "resources" | "nodes" | "select">;
 
+/** To name a model is to want one. */
+function gpusOf({ gpus, gpuModels, mig }: ResourceDraft): number | undefined {
+  return gpus ?? (gpuModels?.length && !mig ? 1 : undefined);
+}
+
+const devicesOf = (member: ResourceDraft) => member.mig?.count ?? gpusOf(member);
+
 function resourcesOf(draft: ResourceDraft): JobSpecInput["resources"] {
   const { cpus, cpuUnit, hugepageBytes, gpuModels, mig, phis, memoryPerCpuBytes, vmemBytes, swapBytes } =
     draft;
   const memoryBytes = draft.memoryBytes ?? (memoryPerCpuBytes && memoryPerCpuBytes * (cpus || 1));
-  // To name a model is to want one.
-  const gpus = draft.gpus ?? (gpuModels?.length && !mig ? 1 : undefined);
   const memory = resolveMemory({ memoryBytes, vmemBytes, swapBytes });
-  return { cpus, cpuUnit, hugepageBytes, gpus, gpuModels, mig, phis, ...memory };
+  return { cpus, cpuUnit, hugepageBytes, gpus: gpusOf(draft), gpuModels, mig, phis, ...memory };
 }
 
 /** Slurm's tasks, or MPI's ranks, over the whole job. */
@@ -35,8 +40,7 @@ function refuseRivals(draft: JobDraft): void {
 /** Slurm's `--cpus-per-gpu` and `--mem-per-gpu`, for a member with that many devices. */
 function forGpus(draft: JobDraft, devices: number | undefined): ResourceDraft {
   const { cpusPerGpu, memoryPerGpuBytes } = draft;
-  if (cpusPerGpu === undefined && memoryPerGpuBytes === undefined) return {};
-  if (!devices) throw new InputError("--cpus-per-gpu and --mem-per-gpu need GPUs; add --gpus or --gres");
+  if (!devices) return {};
   if (cpusPerGpu && (draft.cpus ?? draft.cpusPerTask) !== undefined)
     throw new InputError("give only one of --cpus, --cpus-per-task and --cpus-per-gpu");
   if (memoryPerGpuBytes && (draft.memoryBytes ?? draft.memoryPerCpuBytes) !== undefined)
@@ -70,12 +74,13 @@ export function membersOf(draft: JobDraft, warn: (message: string) => void): Mem
       (gpusPerTask && gpusPerTask * (perMember || 1)) ??
       (totalGpus && members > 1 ? Math.ceil(totalGpus / members) : totalGpus),
   };
-  Object.assign(each, forGpus(draft, draft.mig?.count ?? each.gpus));
-  if (!draft.select) return { nodes, resources: resourcesOf(each) };
-  return {
-    select: draft.select.map(({ count, resources }) => ({
-      count,
-      resources: resourcesOf({ ...each, ...resources }),
-    })),
-  };
+  const chunks = draft.select ?? [{ count: nodes, resources: {} }];
+  const devices = chunks.map(({ resources }) => devicesOf({ ...each, ...resources }));
+  if ((draft.cpusPerGpu ?? draft.memoryPerGpuBytes) !== undefined && !devices.some(Boolean))
+    throw new InputError("--cpus-per-gpu and --mem-per-gpu need GPUs; add --gpus or --gres");
+  const select = chunks.map(({ count, resources }, at) => ({
+    count,
+    resources: resourcesOf({ ...each, ...forGpus(draft, devices[at]), ...resources }),
+  }));
+  return draft.select ? { select } : { nodes, resources: select[0]?.resources };
 }

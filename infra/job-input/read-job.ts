@@ -16,6 +16,8 @@ export interface JobSources {
   before: string[];
   after: string[];
   ignoreUnsupported: boolean;
+  /** Its output is streamed to the submitter, as by `berth run`. */
+  foreground?: boolean;
 }
 
 const STDIN = "-";
@@ -53,10 +55,13 @@ function namesScript(word: string): boolean {
   }
 }
 
-/** As sbatch does, `--wrap` makes a script, so that `$SLURM_ARRAY_TASK_ID` and the like are set. MPI takes no script. */
+/**
+ * As sbatch does, `--wrap` makes a script, so that `$SLURM_ARRAY_TASK_ID` and the like are set. For MPI and
+ * containers, which sbatch knows nothing of, it stays a shell's command.
+ */
 async function wrapped(draft: JobDraft, submitter: Submitter, exportBase: Export["base"]): Promise<JobDraft> {
   const { wrap, commandLine, ...rest } = draft;
-  if (!wrap || draft.mpi || draft.script) return draft;
+  if (!wrap || draft.mpi || draft.image !== undefined || draft.script) return draft;
   const { slurmDefaults } = await import("./script-defaults.ts");
   const script = { text: `#!/bin/sh\n${commandLine}\n`, args: [] };
   return slurmDefaults({ name: "wrap", ...rest, script }, submitter, exportBase === "none" ? "none" : "all");
@@ -64,7 +69,7 @@ async function wrapped(draft: JobDraft, submitter: Submitter, exportBase: Export
 
 /** Flags override a script's directives, which override a job file. */
 export async function readJob(
-  { flags, file, before, after, ignoreUnsupported }: JobSources,
+  { flags, file, before, after, ignoreUnsupported, foreground }: JobSources,
   submitter: Submitter,
   warn: (message: string) => void,
 ): Promise<Job> {
@@ -82,7 +87,8 @@ export async function readJob(
   const [first] = before;
   if (first === undefined || !namesScript(first)) {
     draft = override(draft, words.length > 0 ? { ...flags, command: words } : flags);
-    return buildJob(await wrapped(draft, submitter, surroundings.exportBase), surroundings);
+    if (!foreground) draft = await wrapped(draft, submitter, surroundings.exportBase);
+    return buildJob(draft, surroundings);
   }
   if (/\.(json|ya?ml)$/i.test(first)) {
     throw new InputError(`${printable(first)} looks like a job file; give it with --file`);

@@ -23,7 +23,10 @@ export function slurmDefaults(
   return {
     ...draft,
     output: draft.output ?? (draft.array ? "slurm-%A_%a.out" : "slurm-%j.out"),
-    export: { base: draft.export?.base ?? base, names: draft.export?.names ?? [] },
+    export: {
+      base: draft.export?.base ?? (draft.image === undefined ? base : "none"),
+      names: draft.export?.names ?? [],
+    },
     env: { ...Object.fromEntries(variables), ...draft.env },
   };
 }

@@ -21,7 +21,9 @@ function parseGres(item: string): JobDraft {
   if (name === "none") return {};
   if (name === "mic") return { phis: parseInteger(rest[0] ?? "1") };
   if (name !== "gpu") throw new InputError(`${quoted(item)} is not supported; Berth counts gpu and mic`);
-  return parseGpus((/^[\d.]+$/.test(rest.at(-1) ?? "") ? rest : [...rest, "1"]).join(":"), "gpus");
+  const counted = /^[\d.]+$/.test(rest.at(-1) ?? "") ? rest : [...rest, "1"];
+  // With no model it asks for any, whatever an earlier --gres named.
+  return { gpuModels: [], ...parseGpus(counted.join(":"), "gpus") };
 }
 
 function parseGresList(text: string): JobDraft {

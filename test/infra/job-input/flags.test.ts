@@ -204,3 +204,14 @@ test("a long list of indexes is stored as the ranges that it makes", async () =>
   const { spec } = await read(`--array=${Array.from({ length: 5000 }, (_, n) => 2 * n)}`);
   expect(spec.array.ranges).toEqual([{ first: 0, last: 9998, step: 2 }]);
 });
+
+test("--cpus-per-gpu counts each chunk's own GPUs, and the one that a model implies", async () => {
+  const { spec } = await read("--select=1:gpus=4+1:gpus=1+1:gpus=2:ncpus=3+1:mem=1gb --cpus-per-gpu=4");
+  expect(spec.select.map(({ resources }) => resources.cpus)).toEqual([16, 4, 3, 1]);
+  expect((await read("--gpu-model=A100 --cpus-per-gpu=4")).spec.resources.cpus).toBe(4);
+});
+
+test("an index that is written twice counts once against the limit", async () => {
+  const { spec } = await read("--array=1-1000000,5,1-600000");
+  expect(spec.array.ranges).toEqual([{ first: 1, last: 1_000_000, step: 1 }]);
+});

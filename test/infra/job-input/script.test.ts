@@ -198,3 +198,33 @@ test("an array's script can divide its work by the count of tasks", async () => 
     SLURM_ARRAY_TASK_MAX: "20",
   });
 });
+
+test("--wrap is a plain shell command in the foreground and in a container", async () => {
+  for (const [flags, more] of [
+    ["--wrap=date", { foreground: true }],
+    ["--wrap=date --image=debian", {}],
+  ]) {
+    const { spec } = await read(flags, { command: [], ...more });
+    expect([spec.command, spec.output ?? null, spec.env.DATA]).toEqual([
+      ["/bin/sh", "-c", "date"],
+      null,
+      undefined,
+    ]);
+  }
+});
+
+test("a Slurm script in a container takes none of the submitter's variables", async () => {
+  const { spec } = await read("--image=debian", { script: "#!/bin/sh\n#SBATCH -c 2\ntrue\n" });
+  expect([spec.env.PATH, spec.env.SLURM_CPUS_PER_TASK]).toEqual([undefined, "2"]);
+});
+
+test("a later --gres with no model takes any, in the script or over it", async () => {
+  const script = (more) => `#!/bin/sh\n#SBATCH --gres=gpu:a100:1\n${more}\ntrue\n`;
+  for (const [flags, more] of [
+    ["", "#SBATCH --gres=gpu:2"],
+    ["--gres=gpu:2", ""],
+  ]) {
+    const { spec } = await read(flags, { script: script(more) });
+    expect(spec.resources).toMatchObject({ gpus: 2, gpuModels: [] });
+  }
+});
