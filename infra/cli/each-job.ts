@@ -4,7 +4,7 @@ import type { BerthClient } from "../client/client.ts";
 import type { ControlResult } from "../client/control.ts";
 import { RequestRejected } from "../client/errors.ts";
 import { withClient } from "./connect.ts";
-import { expandIds } from "./job-ids.ts";
+import { expandIds, splitIds } from "./job-ids.ts";
 import { note, printJson } from "./terminal.ts";
 
 /** Does `work` for each job. A refusal is told and sets the exit status, and the other jobs go on. */
@@ -22,6 +22,11 @@ export async function forEachJob<T>(ids: readonly string[], work: (id: string) =
   return results.flat();
 }
 
+/** As `expandIds`, but an item that names nothing is told of, and the others go on. */
+export async function idsNamed(client: BerthClient, words: readonly string[]): Promise<string[]> {
+  return (await forEachJob(splitIds(words), (item) => expandIds(client, [item]))).flat();
+}
+
 /** Says nothing of a request that was carried out. */
 export function controlJobs(
   ids: readonly string[],
@@ -29,7 +34,7 @@ export function controlJobs(
   request: (client: BerthClient, id: string) => Promise<ControlResult>,
 ): Promise<void> {
   return withClient(async (client) => {
-    const results = await forEachJob(await expandIds(client, ids), async (id) => {
+    const results = await forEachJob(await idsNamed(client, ids), async (id) => {
       await client.status(id);
       const result = await request(client, id);
       if (result.outcome === "pending") {

@@ -30,10 +30,15 @@ async function tasksNamed(client: Jobs, arrayId: string, indexes: string): Promi
   return ids;
 }
 
+/** `a,b` is two jobs, and `a_[3-4,7]` one item. */
+export function splitIds(words: readonly string[]): string[] {
+  return words.flatMap((word) => word.match(/(?:\[[^[\]]*\]|[^,])+/g) ?? [word]);
+}
+
 /** The ids that the words name: `a`, `a,b`, or some tasks of an array as `a_[3-4,7]`. */
 export async function expandIds(client: Jobs, words: readonly string[]): Promise<string[]> {
   const ids: string[] = [];
-  for (const item of words.flatMap((word) => word.match(/(?:\[[^[\]]*\]|[^,])+/g) ?? [word])) {
+  for (const item of splitIds(words)) {
     const [, arrayId, indexes = ""] = /^([^_]+)_\[(.*)\]$/.exec(item) ?? [];
     ids.push(...(arrayId === undefined ? [item] : await tasksNamed(client, arrayId, indexes)));
   }

@@ -7,9 +7,8 @@ import { parseDuration } from "../../../shared/units.ts";
 import type { BerthClient } from "../../client/client.ts";
 import { within } from "../../job-input/values.ts";
 import { noteOutage, withClient } from "../connect.ts";
-import { forEachJob } from "../each-job.ts";
+import { forEachJob, idsNamed } from "../each-job.ts";
 import { defineFilterFlags, type FilterFlags, filterOf } from "../job-filter.ts";
-import { expandIds } from "../job-ids.ts";
 import { note, printJson } from "../terminal.ts";
 
 interface Flags extends FilterFlags {
@@ -57,7 +56,7 @@ export function define(command: Command): void {
         // A mistyped id must be an error: a cancel that is sent would only reserve it.
         const jobs = filtered
           ? await client.jobs({ ...filter, stage: "active" })
-          : await forEachJob(await expandIds(client, ids), (id) => client.status(id));
+          : await forEachJob(await idsNamed(client, ids), (id) => client.status(id));
         const ended = jobs.filter(({ state }) => isFinal(state));
         for (const { id, state } of ended) note(`job ${id} had already ended ${state}`);
         const active = jobs.filter(({ state }) => !isFinal(state));

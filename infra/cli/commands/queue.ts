@@ -33,6 +33,8 @@ export function define(command: Command): void {
         const jobs = found.slice(0, flags.limit);
         if (flags.json) printJson(jobs);
         else printLines(describeQueue(jobs, Date.now()));
+        if (jobs.length === 0 && flags.name?.includes(","))
+          note("--name takes one pattern, so the comma was read as part of a name");
         if (found.length > jobs.length)
           note(`there are more than these ${jobs.length}; raise --limit, or filter`);
       }),
