@@ -57,8 +57,11 @@ async function checkDependencies(round: Round, job: JobRecord): Promise<void> {
   const [first] = open;
   if (!first) {
     return change((draft) => {
+      if (draft.ready) return;
       draft.ready = true;
       draft.poolSince = now;
+      // Or a stalled pass, which saw it waiting, could mark it as seen with no place in the queue.
+      callPool(draft);
     });
   }
   const more = open.length > 1 ? ` and ${open.length - 1} more` : "";

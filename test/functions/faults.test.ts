@@ -118,3 +118,52 @@ test("a repair that fails makes its tick fail, and the next tick does it", async
   await plane.pass(1);
   expect(plane.latest("j").type).toBe("run");
 });
+
+test("a stalled pass that saw a job waiting cannot strand it once it is ready", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  await plane.submit("first");
+  await plane.send("Submit Job", {
+    jobId: "j",
+    spec: { user: "lab", command: ["true"], after: [{ jobId: "first" }] },
+  });
+  const facts = plane.facts.splice(0);
+  const isOfJob = (name, row) => name === "swap" && row.pk.endsWith("#job#j");
+
+  // The first pass stalls as it is about to mark the job as seen.
+  let wake;
+  const reached = new Promise((resolve) => {
+    plane.before = async (...call) => {
+      if (!isOfJob(...call)) return;
+      plane.before = async () => {};
+      await new Promise((woken) => {
+        wake = woken;
+        resolve();
+      });
+    };
+  });
+  const stalled = plane.handlers.pass(plane.batch(facts), {});
+  await reached;
+  const result = {
+    cause: "exited",
+    failure: null,
+    exitCode: 0,
+    reason: null,
+    endedAt: plane.time,
+    output: null,
+  };
+  await plane.report(
+    plane.latest("first").host,
+    plane.answerTo(plane.latest("first"), { phase: "ended", result }),
+  );
+
+  // The second finds it ready, and dies before it has placed it.
+  plane.before = async (name, row) => {
+    if (name === "swap" && row.pk.startsWith("ledger#")) throw new Error("injected");
+  };
+  await plane.handlers.pass(plane.batch(facts), {});
+  plane.before = async () => {};
+  wake();
+  await stalled;
+  await plane.pass(2);
+  expect(plane.started()).toEqual(["first", "j"]);
+});
