@@ -79,8 +79,8 @@ export const Command = z.discriminatedUnion("type", [
   StopCommand,
   /** A member's end is stored; the agent may stop repeating it. */
   z.object({ version: Version, type: z.literal("receipt"), ref: MemberRef }),
-  /** Asks for a `hello`. */
-  z.object({ version: Version, type: z.literal("describe") }),
+  /** Asks for a `hello`. `revision` is the one on record for this incarnation, if the agent's has fallen below it. */
+  z.object({ version: Version, type: z.literal("describe"), revision: Count.optional() }),
   /** Sent again until a result comes; a repeat gets the journalled result, not a second run. */
   OperateCommand,
 ]);

@@ -106,7 +106,7 @@ export class Agent {
       case "unreadable":
         return this.turnDown(command);
       case "describe":
-        return this.registration.hello();
+        return this.registration.describe(command.revision);
       case "operate":
         return this.operations.receive(command);
     }

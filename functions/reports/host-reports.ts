@@ -35,7 +35,11 @@ export async function heartbeat(
 ): Promise<void> {
   await control.store.heartbeats.put(host.host, { host: host.host, at: control.now(), jobs: beat.jobs });
   if (host.silence) await changeHost(control, host.host, (before) => ({ ...before, silence: null }));
-  if (host.agent?.incarnation !== beat.incarnation || host.agent.revision < beat.revision) {
-    await sendCommands(control, [{ host: host.host, command: { version: VERSION, type: "describe" } }]);
-  }
+  const known = host.agent?.incarnation === beat.incarnation ? host.agent.revision : undefined;
+  if (known === beat.revision) return;
+  // Most likely a late heartbeat. But a revision that a full disk lost may have come from a clock since set back.
+  const ahead = known !== undefined && known > beat.revision ? { revision: known } : {};
+  await sendCommands(control, [
+    { host: host.host, command: { version: VERSION, type: "describe", ...ahead } },
+  ]);
 }

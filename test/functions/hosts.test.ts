@@ -98,6 +98,13 @@ test("a heartbeat that is ahead of the profile asks for one", async () => {
   expect(plane.commands).toMatchObject([{ host: "a", type: "describe" }]);
 });
 
+test("a heartbeat that is behind the profile is told the revision on record", async () => {
+  await plane.hello("a", { revision: 7 });
+  for (const revision of [7, 6])
+    await plane.report("a", { type: "heartbeat", incarnation: "first", revision, jobs: 0 });
+  expect(plane.commands).toMatchObject([{ host: "a", type: "describe", revision: 7 }]);
+});
+
 test("an operator's drain outlasts the agent's own, and a late undrain", async () => {
   await plane.operate("Drain Host", { host: "a", reason: "new fans", requestedAt: 20 });
   await plane.operate("Undrain Host", { host: "a", requestedAt: 10 });

@@ -92,6 +92,20 @@ describe("faults", () => {
     }
   });
 
+  test("a drain that was never journalled is lifted, though the clock has gone back", async () => {
+    world.disk.full = true;
+    await world.send(runCommand("a"));
+    await world.pass(5000);
+    const { revision, drain } = world.profile;
+    expect(drain.reason).toMatch(/journal/);
+    world.disk.full = false;
+    world.now -= 3_600_000;
+    await world.start();
+    expect(world.profile.revision).toBeLessThan(revision);
+    await world.send({ version: 1, type: "describe", revision });
+    expect(world.profile).toMatchObject({ revision: revision + 1, drain: null });
+  });
+
   test("reports wait for a cut link", async () => {
     world.linkDown = true;
     await world.send(runCommand("a"));
