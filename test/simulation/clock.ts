@@ -1,6 +1,7 @@
 import { Heap } from "../../shared/placement/heap.ts";
 
-export const NEVER = new Promise(() => {});
+/** A new one each time: a shared one would keep every waiter, and so every seed's world, in memory. */
+export const never = () => new Promise(() => {});
 
 /** Time that moves only when nothing else can. Timers fire in a fixed order, so a seed replays exactly. */
 export class VirtualClock {

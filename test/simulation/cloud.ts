@@ -2,7 +2,7 @@ import { hostQueueUrl } from "../../events/connection.ts";
 import { createHandlers } from "../../functions/handlers.ts";
 import { openStore } from "../../functions/store/store.ts";
 import { MemoryTable } from "../support/memory-table.ts";
-import { NEVER } from "./clock.ts";
+import { never } from "./clock.ts";
 import { SimulatedQueue } from "./queue.ts";
 
 /** Berth's timing, shortened so that a seed sees hosts lost and found within a simulated minute. */
@@ -105,14 +105,14 @@ export class Cloud {
         if (dice.fault("throttling", 0.2)) throw new Error("injected: throttled");
         const result = await table[method](...args);
         if (dice.fault("stall", 0.2)) await clock.sleep(dice.between(10, 12_000));
-        return instance.alive ? result : NEVER;
+        return instance.alive ? result : never();
       };
     const change = async (apply) => {
       await clock.sleep(dice.fault("stall") ? dice.between(VISIBILITY_MS, 12_000) : dice.between(1, 8));
-      if (crashes()) return NEVER;
+      if (crashes()) return never();
       if (dice.fault("throttling")) throw new Error("injected: throttled");
       const result = await apply();
-      if (crashes()) return NEVER;
+      if (crashes()) return never();
       if (dice.fault("falseFailure")) throw new Error("injected: the answer was lost");
       return result;
     };

@@ -1,7 +1,7 @@
 import { Agent } from "../../edge-agent/core/agent.ts";
 import { HostOffer } from "../../shared/host-offer.ts";
 import { GiB } from "../../shared/units.ts";
-import { NEVER } from "./clock.ts";
+import { never } from "./clock.ts";
 import { SimulatedDisk } from "./disk.ts";
 import { Kernel } from "./kernel.ts";
 
@@ -62,7 +62,7 @@ export class Host {
     const step = async (mostMs = 5) => {
       if (mostMs > 0) await clock.sleep(dice.between(1, mostMs));
       if (isAlive()) this.#mayDie(0.3);
-      if (!isAlive()) await NEVER;
+      if (!isAlive()) await never();
     };
     const ports = {
       clock: { now: this.now, after: (ms, callback) => clock.after(ms, () => isAlive() && callback()) },
