@@ -32,8 +32,12 @@ export interface JobRoots {
   reachable: string;
 }
 
+function isEnterable(path: string): boolean {
+  return ((fs.statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o001) !== 0;
+}
+
 function everyoneReaches(path: string): boolean {
-  return (fs.statSync(path).mode & 0o001) !== 0 && (path === "/" || everyoneReaches(dirname(path)));
+  return isEnterable(path) && (path === "/" || everyoneReaches(dirname(path)));
 }
 
 export function makeEnterable(path: string): void {
@@ -76,7 +80,7 @@ export class JobDirectory {
   create(account: Account): void {
     // A start that a crash cut short may have left these.
     removeFile(this.files.record);
-    if (!fs.existsSync(this.roots.reachable)) makeEnterable(this.roots.reachable);
+    if (!isEnterable(this.roots.reachable)) makeEnterable(this.roots.reachable);
     for (const path of new Set([this.path, this.reachable])) makeEnterable(path);
     // They are the user's so that /dev/stdout can be opened again.
     for (const path of [this.files.stdout, this.files.stderr]) this.write(path, "", 0o600, account);
