@@ -65,8 +65,13 @@ export async function conclude(record: MemberRecord, notStarted: NotStarted | nu
     if (record.state.startedAt !== null) record.report();
     await journal.durable();
   }
-  await machine.remove(key).catch((error: unknown) => {
-    log.warn({ member: key, error: messageOf(error) }, "cannot remove the cgroup yet");
-  });
+  await removeCgroup(record);
   return true;
+}
+
+/** One that will not go is tried again later, as an orphan. */
+export async function removeCgroup({ key, host }: MemberRecord): Promise<void> {
+  await host.machine.remove(key).catch((error: unknown) => {
+    host.log.warn({ member: key, error: messageOf(error) }, "cannot remove the cgroup yet");
+  });
 }

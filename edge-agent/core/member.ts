@@ -2,7 +2,7 @@ import type { RunCommand, StopCommand } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
 import { applyChanges, undoUnjournalled } from "./changes.ts";
-import { conclude, terminate } from "./ending.ts";
+import { conclude, removeCgroup, terminate } from "./ending.ts";
 import type { MemberRecord } from "./member-record.ts";
 import { runMs, type Stop, stateEntry, tombstoneOf } from "./member-state.ts";
 import type { Cancel, NotStarted, Started } from "./ports.ts";
@@ -250,8 +250,11 @@ export class Member {
 
   private async repeatResult(): Promise<number> {
     const { journal, clock } = this.record.host;
-    // A result read back from the journal may have been appended and never synced.
-    if (!this.settled && this.record.durableSeq === 0) await journal.durable();
+    if (!this.settled && this.record.durableSeq === 0) {
+      // A result read back from the journal may have been appended and never synced, and its cgroup never removed.
+      await journal.durable();
+      await removeCgroup(this.record);
+    }
     this.settled = true;
     if (clock.now() >= this.repeatAt) {
       this.record.report(this.repeatAt === 0 ? "send" : "sendSoon");

@@ -106,6 +106,17 @@ describe("faults", () => {
     expect(world.profile).toMatchObject({ revision: revision + 1, drain: null });
   });
 
+  test("a cgroup that a crash left after the result is gone before that result is told", async () => {
+    await world.send(runCommand("a"));
+    const { remove } = machine;
+    machine.remove = () => new Promise(() => {});
+    machine.exit("a", 3);
+    await world.pass(1000);
+    machine.remove = remove;
+    await world.start();
+    expect([world.latest("a").result.exitCode, machine.list()]).toEqual([3, []]);
+  });
+
   test("reports wait for a cut link", async () => {
     world.linkDown = true;
     await world.send(runCommand("a"));
