@@ -43,8 +43,13 @@ export function sqsBody(json: string): string {
 export type Stream = "stdout" | "stderr";
 const OFFSET_DIGITS = 16;
 
+/** The keys of one attempt on one host go on from here with the member's number. */
+export function attemptLogPrefix(host: string, ref: Omit<MemberRef, "member">): string {
+  return `${ref.tenant}/host=${host}/${ref.jobId}/${ref.attempt}.`;
+}
+
 export function logPrefix(host: string, ref: MemberRef, stream: Stream): string {
-  return `${ref.tenant}/host=${host}/${ref.jobId}/${ref.attempt}.${ref.member}/${stream}.`;
+  return `${attemptLogPrefix(host, ref)}${ref.member}/${stream}.`;
 }
 
 /** A chunk is named for its first byte's offset. After a restart, an agent may write the last one again, longer. */

@@ -16,7 +16,7 @@ export function arraySize({ ranges }: { ranges: readonly IndexRange[] }): number
 
 export const JobArray = z
   .strictObject({
-    ranges: z.array(IndexRange).min(1).max(4096),
+    ranges: z.array(IndexRange).min(1).max(LIMITS.arrayRanges),
     /** The most tasks under way at once; null sets no cap. */
     maxRunning: Count.min(1).nullable().default(null),
   })

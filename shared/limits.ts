@@ -7,6 +7,7 @@ export const LIMITS = {
   /** Members of a gang: they share one job item. */
   gangMembers: 1024,
   arrayTasks: 1_000_000,
+  arrayRanges: 4096,
   dependencies: 256,
   /** Submits come in no order, so a job may name one that arrives this long after it. */
   dependencyArrivalMs: 5 * MINUTE_MS,

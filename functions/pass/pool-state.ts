@@ -156,7 +156,7 @@ export class PoolState {
       id,
       allocation,
       endsAt,
-      tenant: id.slice(0, id.indexOf(".")),
+      tenant: parseJobKey(id).tenant,
     }));
     this.model.setHolds(name, holds);
   }

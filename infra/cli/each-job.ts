@@ -4,7 +4,7 @@ import type { BerthClient } from "../client/client.ts";
 import type { ControlResult } from "../client/control.ts";
 import { RequestRejected } from "../client/errors.ts";
 import { withClient } from "./connect.ts";
-import { expandIds, splitIds } from "./job-ids.ts";
+import { expandId, splitIds } from "./job-ids.ts";
 import { note, printJson } from "./terminal.ts";
 
 /** Does `work` for each job. A refusal is told and sets the exit status, and the other jobs go on. */
@@ -24,7 +24,7 @@ export async function forEachJob<T>(ids: readonly string[], work: (id: string) =
 
 /** As `expandIds`, but an item that names nothing is told of, and the others go on. */
 export async function idsNamed(client: BerthClient, words: readonly string[]): Promise<string[]> {
-  return (await forEachJob(splitIds(words), (item) => expandIds(client, [item]))).flat();
+  return (await forEachJob(splitIds(words), (item) => expandId(client, item))).flat();
 }
 
 /** Says nothing of a request that was carried out. */

@@ -35,12 +35,14 @@ export function splitIds(words: readonly string[]): string[] {
   return words.flatMap((word) => word.match(/(?:\[[^[\]]*\]|[^,])+/g) ?? [word]);
 }
 
-/** The ids that the words name: `a`, `a,b`, or some tasks of an array as `a_[3-4,7]`. */
+/** The ids that one item names: `a`, or some tasks of an array as `a_[3-4,7]`. */
+export async function expandId(client: Jobs, item: string): Promise<string[]> {
+  const [, arrayId, indexes = ""] = /^([^_]+)_\[(.*)\]$/.exec(item) ?? [];
+  return arrayId === undefined ? [item] : tasksNamed(client, arrayId, indexes);
+}
+
 export async function expandIds(client: Jobs, words: readonly string[]): Promise<string[]> {
   const ids: string[] = [];
-  for (const item of splitIds(words)) {
-    const [, arrayId, indexes = ""] = /^([^_]+)_\[(.*)\]$/.exec(item) ?? [];
-    ids.push(...(arrayId === undefined ? [item] : await tasksNamed(client, arrayId, indexes)));
-  }
+  for (const item of splitIds(words)) ids.push(...(await expandId(client, item)));
   return ids;
 }

@@ -1,4 +1,4 @@
-import { logPrefix } from "../../events/connection.ts";
+import { attemptLogPrefix, logPrefix } from "../../events/connection.ts";
 import type { JobRecord } from "../../functions/store/job-record.ts";
 import { shardsOf } from "../../functions/store/layout.ts";
 import { mapLimited } from "../../shared/batches.ts";
@@ -25,7 +25,7 @@ async function* earlierOutput(
 ): AsyncGenerator<LogChunk> {
   const hosts = await poller.call(() => link.store.hosts.within(shardsOf("hosts")));
   const listings = await mapLimited(hosts, async ({ value: { host } }) => {
-    const folder = `${tenant}/host=${host}/${jobId}/${attempt}.`;
+    const folder = attemptLogPrefix(host, { tenant, jobId, attempt });
     const objects = await poller.call(() => link.bucket.list(folder));
     return objects.map(({ key }) => [Number.parseInt(key.slice(folder.length), 10), host] as const);
   });

@@ -4,7 +4,6 @@ import { arraySize, JobArray } from "../../shared/job-array.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { quoted } from "../../shared/text.ts";
 
-const MOST_RANGES = 4096;
 /** Of indexes, counting repeats. */
 const MOST_MENTIONS = 4 * LIMITS.arrayTasks;
 
@@ -12,7 +11,7 @@ const MOST_MENTIONS = 4 * LIMITS.arrayTasks;
 function untangled(sorted: JobArray["ranges"]): JobArray["ranges"] {
   const apart = sorted.every(({ first }, at) => first > (sorted[at - 1]?.last ?? -1));
   const mentions = arraySize({ ranges: sorted });
-  if ((apart && sorted.length <= MOST_RANGES) || mentions > MOST_MENTIONS) return sorted;
+  if ((apart && sorted.length <= LIMITS.arrayRanges) || mentions > MOST_MENTIONS) return sorted;
   const indexes = new Float64Array(mentions);
   let filled = 0;
   for (const { first, last, step } of sorted)
@@ -45,9 +44,9 @@ export function parseArray(text: string): JobArray {
     return { first, last: last - ((last - first) % step), step };
   });
   const tidy = untangled(ranges.sort((a, b) => a.first - b.first));
-  if (tidy.length > MOST_RANGES) {
+  if (tidy.length > LIMITS.arrayRanges) {
     throw new InputError(
-      `${quoted(text)} takes ${tidy.length} ranges and the limit is ${MOST_RANGES}; split it into several arrays`,
+      `${quoted(text)} takes ${tidy.length} ranges and the limit is ${LIMITS.arrayRanges}; split it into several arrays`,
     );
   }
   const array = examine(JobArray, { ranges: tidy, maxRunning: cap === undefined ? null : Number(cap) });
