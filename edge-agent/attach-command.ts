@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { jobKey } from "../events/names.ts";
 import { codeOf, InputError, messageOf } from "../shared/input-error.ts";
+import { isRunning, type ProcessId, readProcFile, readStat, readUid } from "../shared/system/proc.ts";
 import { quoted } from "../shared/text.ts";
 import { SECOND_MS } from "../shared/units.ts";
 import { DEFAULT_CONFIG_PATH, loadConfig } from "./config/load.ts";
@@ -8,7 +9,6 @@ import { runAsUser } from "./launch/accounts.ts";
 import { prlimitOptions } from "./launch/launcher.ts";
 import { findTool, missingTool, runTool } from "./launch/tools.ts";
 import { JobDirectory, jobRoots, type Placed } from "./machine/job-directory.ts";
-import { isRunning, type ProcessId, readProcFile, readStat, readUid } from "./proc.ts";
 
 /** The job's first member that is running here. */
 function findMember(stateDir: string, job: string): { placed: Placed; directory: JobDirectory } {

@@ -3,6 +3,8 @@ import { closeSync, existsSync, mkdirSync, readdirSync, rmdirSync, writeSync } f
 import { join } from "node:path";
 import { Connection } from "../events/connection.ts";
 import { InputError, messageOf } from "../shared/input-error.ts";
+import { bootId, readProcFile } from "../shared/system/proc.ts";
+import { readJsonFile } from "../shared/system/read-json.ts";
 import { DAY_MS, SECOND_MS } from "../shared/units.ts";
 import { secretReader } from "./aws/secret-stores.ts";
 import { untilInterrupted } from "./aws/spot.ts";
@@ -21,8 +23,6 @@ import { LinuxMachine } from "./machine/linux-machine.ts";
 import type { Site } from "./machine/site.ts";
 import { Survey } from "./machine/survey.ts";
 import type { PutChunk } from "./output/stream-shipper.ts";
-import { bootId, readProcFile } from "./proc.ts";
-import { readJsonFile } from "./read-json.ts";
 import { lockStateDirectory } from "./state-lock.ts";
 
 const clock: Clock = {

@@ -3,7 +3,7 @@ import { Bytes, Count } from "../shared/topology.ts";
 import { HostName, PoolName, Reason, Time, Version } from "./names.ts";
 
 /** A list of this many names fits in one event, and the pool's record of them in one item. */
-export const MOST_INSTANCES = 1000;
+export const MAX_INSTANCES = 1000;
 
 /** The provider's name for the instances of one type, such as an Auto Scaling group's. */
 export const GroupName = z.string().regex(/^[A-Za-z0-9][\w.-]{0,254}$/, {
@@ -44,7 +44,7 @@ export const CapacityReport = z.object({
   group: GroupName,
   sequence: Count,
   /** Every instance that the group has, booting or not, by the name that its agent goes by. */
-  instances: z.array(HostName).max(2 * MOST_INSTANCES),
+  instances: z.array(HostName).max(2 * MAX_INSTANCES),
   /** Why it cannot start the rest. The pool then tries its next type. */
   unavailable: Reason.nullable().default(null),
 });

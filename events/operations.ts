@@ -7,7 +7,7 @@ const Word = Text.min(1).max(4096);
 const WaitMs = Count.max(DAY_MS);
 
 /** In one operation, so that its result fits one event. */
-export const MOST_WORKERS = 2000;
+export const MAX_WORKERS = 2000;
 
 export const CondorWorker = z.strictObject({
   id: Word,
@@ -39,7 +39,7 @@ export type ContainerSelector = z.infer<typeof ContainerSelector>;
 export const Operation = z.discriminatedUnion("kind", [
   z.strictObject({
     kind: z.literal("retire-workers"),
-    workers: z.array(CondorWorker).min(1).max(MOST_WORKERS),
+    workers: z.array(CondorWorker).min(1).max(MAX_WORKERS),
     /** How long removed workers have to leave the queue before they are forced out. */
     waitMs: WaitMs.default(5000),
   }),

@@ -1,8 +1,8 @@
 import type { JobRef } from "../events/names.ts";
+import { keyText } from "../store/items.ts";
+import type { SpecRecord } from "../store/job-record.ts";
+import { openStore, type Store } from "../store/store.ts";
 import type { Services } from "./ports.ts";
-import { keyText } from "./store/items.ts";
-import type { SpecRecord } from "./store/job-record.ts";
-import { openStore, type Store } from "./store/store.ts";
 
 /** What the use cases work with. */
 export interface Control extends Services {

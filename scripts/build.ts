@@ -30,10 +30,10 @@ function program(name: string, entry: string): BuildOptions {
 }
 
 const targets: BuildOptions[] = [
-  program("berth", "infra/cli/main.ts"),
+  program("berth", "cli/main.ts"),
   {
     ...common,
-    entryPoints: ["infra/cli/job-program.ts"],
+    entryPoints: ["cli/job-program.ts"],
     outfile: "dist/berth/job-program.cjs",
     // Node 20 can cache the compiled code of a script, but not of a module.
     format: "cjs",
@@ -58,7 +58,7 @@ const targets: BuildOptions[] = [
   { ...common, entryPoints: ["functions/provider-lambda.ts"], outfile: "dist/provider/index.mjs" },
   {
     ...common,
-    entryPoints: { index: "infra/index.ts", events: "events/index.ts" },
+    entryPoints: { index: "client/index.ts", events: "events/index.ts" },
     outdir: "dist",
     splitting: true,
     chunkNames: "library/[name]-[hash]",

@@ -19,14 +19,14 @@ export interface DeviceAccess {
 }
 
 /** The kernel refuses a shorter quota. */
-const LEAST_QUOTA_US = 1000;
+const MIN_QUOTA_US = 1000;
 
 function cpuLimits(cpus: number, settings: CgroupSettings["cpu"]): Limits["cpu"] {
   const { periodUs } = settings;
   const quotaCpus = (cpus || settings.zeroCpuQuota) * settings.quotaFactor;
   return {
     weightCpus: cpus || settings.zeroCpuWeight,
-    quotaUs: settings.quota ? Math.max(LEAST_QUOTA_US, Math.round(quotaCpus * periodUs)) : null,
+    quotaUs: settings.quota ? Math.max(MIN_QUOTA_US, Math.round(quotaCpus * periodUs)) : null,
     periodUs,
   };
 }

@@ -5,9 +5,9 @@ import { decodeText } from "../../shared/decode-text.ts";
 import { DOCUMENT_LIMITS, type Document } from "../../shared/document/document.ts";
 import { parseDocument } from "../../shared/document/parse.ts";
 import { validateDocument } from "../../shared/document/validate.ts";
+import { readNamedFile } from "../../shared/system/read-file.ts";
 import { KiB } from "../../shared/units.ts";
 import { type HostIdentity, readFleet, settingsFor } from "./overrides.ts";
-import { readNamedFile } from "./read-file.ts";
 import { type AgentConfig, type AgentConfigInput, Settings } from "./schema.ts";
 
 export const DEFAULT_CONFIG_PATH = "/etc/berth/agent.yaml";

@@ -4,10 +4,10 @@ import { documentError, examine, validateDocument } from "../../shared/document/
 import { matchesGlob } from "../../shared/glob.ts";
 import { Override, Settings } from "./schema.ts";
 
-const MOST_OVERRIDES = 1000;
+const MAX_OVERRIDES = 1000;
 
 /** The keys of a file, so that a misspelt `overrides` is offered as the nearest. */
-const FleetFile = Settings.extend({ overrides: z.array(Override).max(MOST_OVERRIDES).default([]) });
+const FleetFile = Settings.extend({ overrides: z.array(Override).max(MAX_OVERRIDES).default([]) });
 
 export interface Fleet {
   base: Record<string, unknown>;

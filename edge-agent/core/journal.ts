@@ -9,7 +9,7 @@ const FORMAT = 1;
 const RETRY_MS = SECOND_MS;
 const LAZY_FLUSH_MS = 200;
 const SLACK_BYTES = 2 * MiB;
-const MOST_BURIED_IN_MEMORY = 1000;
+const MAX_BURIED_IN_MEMORY = 1000;
 
 const Header = z.object({ format: z.int(), incarnation: z.string() });
 const Line = z.tuple([z.enum(["put", "drop", "bury"]), z.string(), z.unknown()]);
@@ -148,7 +148,7 @@ export class Journal {
       return false;
     }
     this.fault = null;
-    if (this.buried.size >= MOST_BURIED_IN_MEMORY && !this.archiving) void this.archive();
+    if (this.buried.size >= MAX_BURIED_IN_MEMORY && !this.archiving) void this.archive();
     return true;
   }
 

@@ -5,7 +5,7 @@ import { messageOf } from "../../shared/input-error.ts";
 import { shorten } from "../../shared/text.ts";
 import type { Host } from "./member-record.ts";
 import { asReason } from "./member-state.ts";
-import { jsonBytes, MOST_MESSAGE_BYTES } from "./outbox.ts";
+import { jsonBytes, MAX_MESSAGE_BYTES } from "./outbox.ts";
 
 const PREFIX = "operation/";
 const entryOf = ({ tenant, requestId }: OperationRef) => `${PREFIX}${tenant ?? ""}.${requestId}`;
@@ -13,7 +13,7 @@ const entryOf = ({ tenant, requestId }: OperationRef) => `${PREFIX}${tenant ?? "
 /** Shortens details until the result fits one message; failing that, it keeps the failures first. */
 function fitted(result: OperationResult): OperationResult {
   let { items } = result;
-  const fits = () => jsonBytes(items) < MOST_MESSAGE_BYTES - 8192;
+  const fits = () => jsonBytes(items) < MAX_MESSAGE_BYTES - 8192;
   for (const most of [200, 40, 0]) {
     if (fits()) break;
     items = items.map((item) => ({

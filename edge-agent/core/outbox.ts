@@ -3,8 +3,8 @@ import { messageOf } from "../../shared/input-error.ts";
 import { KiB, SECOND_MS } from "../../shared/units.ts";
 import { type Cancel, type Ports, sleep } from "./ports.ts";
 
-const MOST_REPORTS = 100;
-export const MOST_MESSAGE_BYTES = 240 * KiB;
+const MAX_REPORTS = 100;
+export const MAX_MESSAGE_BYTES = 240 * KiB;
 const LAZY_MS = SECOND_MS;
 
 export function retryDelayMs(failures: number): number {
@@ -51,7 +51,7 @@ export class Outbox {
     let bytes = 0;
     for (const entry of this.waiting) {
       bytes += jsonBytes(entry[1]) + 1;
-      if (batch.length === MOST_REPORTS || (batch.length > 0 && bytes > MOST_MESSAGE_BYTES)) break;
+      if (batch.length === MAX_REPORTS || (batch.length > 0 && bytes > MAX_MESSAGE_BYTES)) break;
       batch.push(entry);
     }
     this.urgent = batch.length < this.waiting.size;

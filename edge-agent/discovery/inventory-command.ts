@@ -1,14 +1,14 @@
 import { resolve } from "node:path";
 import { decodeText } from "../../shared/decode-text.ts";
 import { InputError } from "../../shared/input-error.ts";
+import { readNamedFile } from "../../shared/system/read-file.ts";
 import { printable } from "../../shared/text.ts";
 import { configFrom, loadConfig } from "../config/load.ts";
-import { readNamedFile } from "../config/read-file.ts";
 import { describeTopology } from "./describe.ts";
 import { discover } from "./discover.ts";
 import { parseListing } from "./nvidia/listing.ts";
 import { type GpuQuery, NO_GPUS, queryGpus, readReport } from "./nvidia/query.ts";
-import { type GpuSettings, MOST_OUTPUT_BYTES } from "./nvidia/run.ts";
+import { type GpuSettings, MAX_OUTPUT_BYTES } from "./nvidia/run.ts";
 
 export interface InventoryOptions {
   root?: string;
@@ -19,7 +19,7 @@ export interface InventoryOptions {
 }
 
 async function readSaved(path: string): Promise<string> {
-  return decodeText(await readNamedFile(path, MOST_OUTPUT_BYTES), path);
+  return decodeText(await readNamedFile(path, MAX_OUTPUT_BYTES), path);
 }
 
 async function findGpus(

@@ -1,4 +1,4 @@
-import type { ProcessId } from "../proc.ts";
+import type { ProcessId } from "../../shared/system/proc.ts";
 
 /**
  * What the agent, the launcher and the job's first shell have noted of one launch, a line at a time. That shell

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { closeSync, openSync, writeSync } from "node:fs";
 import type { Rlimits } from "../../events/job-spec.ts";
 import { formatIdList } from "../../shared/id-list.ts";
+import { bootId, readStat } from "../../shared/system/proc.ts";
 import type { Account } from "../drivers/driver.ts";
-import { bootId, readStat } from "../proc.ts";
 import { becomeUser, ownUid } from "./accounts.ts";
 import { SYSTEM_PATH, tool } from "./tools.ts";
 

@@ -5,7 +5,7 @@ import { KiB } from "../../shared/units.ts";
 import { StartFailure, type ToolResult } from "../drivers/driver.ts";
 
 export const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const MOST_OUTPUT = 1024 * KiB;
+const MAX_OUTPUT = 1024 * KiB;
 
 const PACKAGES = {
   flock: "util-linux",
@@ -90,7 +90,7 @@ export function runTool(
     if (child.pid === undefined) return;
     for (const name of ["stdout", "stderr"] as const) {
       child[name].setEncoding("utf8").on("data", (text: string) => {
-        output[name] = (output[name] + text).slice(-MOST_OUTPUT);
+        output[name] = (output[name] + text).slice(-MAX_OUTPUT);
       });
     }
     child.on("exit", (code) => {

@@ -3,11 +3,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { MemberResult } from "../../events/reports.ts";
 import type { ShippedOutput } from "../../events/usage.ts";
 import { messageOf } from "../../shared/input-error.ts";
+import { readStat } from "../../shared/system/proc.ts";
 import { plural, printable } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
 import { jobVariables } from "../launch/environment.ts";
 import { runHook } from "../launch/hooks.ts";
-import { readStat } from "../proc.ts";
 import type { Job } from "./job.ts";
 
 export function describeSurvivors(pids: readonly number[]): string | null {

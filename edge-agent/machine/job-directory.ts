@@ -5,12 +5,12 @@ import * as z from "zod";
 import { Rlimits, SecretRef } from "../../events/job-spec.ts";
 import { MemberRef } from "../../events/names.ts";
 import { codeOf } from "../../shared/input-error.ts";
+import { makeDirectory } from "../../shared/system/make-directory.ts";
 import { KiB } from "../../shared/units.ts";
 import { CgroupLocation } from "../cgroups/types.ts";
 import type { Account } from "../drivers/driver.ts";
 import { ownUid } from "../launch/accounts.ts";
 import { type LaunchRecord, parseLaunchRecord } from "../launch/launch-record.ts";
-import { makeDirectory } from "../make-directory.ts";
 
 /** What a later agent, or `berth-agent attach`, needs to take up a member. */
 export const Placed = z.object({

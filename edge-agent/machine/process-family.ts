@@ -1,7 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { KiB } from "../../shared/units.ts";
-import { unconfined } from "../cgroups/limits.ts";
-import type { CgroupUsage, Limits, UpdateResult } from "../cgroups/types.ts";
 import {
   hasExited,
   listProcesses,
@@ -9,7 +6,10 @@ import {
   type ProcessStat,
   readProcFile,
   readUid,
-} from "../proc.ts";
+} from "../../shared/system/proc.ts";
+import { KiB } from "../../shared/units.ts";
+import { unconfined } from "../cgroups/limits.ts";
+import type { CgroupUsage, Limits, UpdateResult } from "../cgroups/types.ts";
 import type { Enclosure } from "./enclosure.ts";
 
 const TICKS_PER_SECOND = 100;

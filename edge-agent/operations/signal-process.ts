@@ -1,7 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import { constants } from "node:os";
 import { codeOf } from "../../shared/input-error.ts";
-import { isRunning, type ProcessId } from "../proc.ts";
+import { isRunning, type ProcessId } from "../../shared/system/proc.ts";
 
 /** The same on every architecture, from Linux 5.1. */
 const PIDFD_SEND_SIGNAL = 424;

@@ -23,9 +23,9 @@ export type SweepResult =
 const O_PATH = 0o10000000;
 const DIRECTORY = O_PATH | constants.O_DIRECTORY;
 /** Deeper directories are first moved to the top, so that any depth costs few descriptors. */
-const MOST_OPEN = 32;
+const MAX_OPEN = 32;
 /** How often a directory is listed again while something keeps writing to it. */
-const MOST_REFILLS = 5;
+const MAX_REFILLS = 5;
 
 class Refusal extends Error {}
 
@@ -67,7 +67,7 @@ async function empty(parent: FileHandle, name: Buffer | string, walk: Walk): Pro
     if ((await mountOf(directory)) !== walk.mount) throw new Refusal(`${quoted(`${name}`)} is a mount point`);
     // Root needs no rights; another user may have left its own directory read-only, as Go's module cache is.
     if (process.geteuid?.() !== 0) await chmod(`/proc/self/fd/${directory.fd}`, 0o700).catch(() => {});
-    if (walk.top && walk.depth >= MOST_OPEN) {
+    if (walk.top && walk.depth >= MAX_OPEN) {
       const shallow = `.sweep-${randomUUID()}`;
       await rename(within(parent, name), within(walk.top, shallow));
       walk.moved.push(shallow);
@@ -96,7 +96,7 @@ async function remove(parent: FileHandle, name: Buffer | string, walk: Walk): Pr
       return true;
     } catch (error) {
       const changed = ["ENOENT", "ENOTDIR", "ENOTEMPTY"].includes(codeOf(error) ?? "");
-      if (!changed || tries >= MOST_REFILLS) throw error;
+      if (!changed || tries >= MAX_REFILLS) throw error;
     }
   }
 }

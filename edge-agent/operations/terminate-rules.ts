@@ -1,4 +1,4 @@
-import type { ProcessStat } from "../proc.ts";
+import type { ProcessStat } from "../../shared/system/proc.ts";
 
 /** The start time that /proc gives is rounded to ticks, and so is the uptime that dates it. */
 const ROUNDING_MS = 20;

@@ -14,7 +14,7 @@ import {
   readStat,
   readUid,
   startedAt,
-} from "../proc.ts";
+} from "../../shared/system/proc.ts";
 import type { Notes } from "./notes.ts";
 import { failed, type Item, succeeded } from "./result.ts";
 import { signalProcess } from "./signal-process.ts";
@@ -33,7 +33,7 @@ export interface TerminateContext {
 const POLL_MS = 25;
 const KILL_WAIT_MS = 5000;
 /** A tree that forks faster than it can be frozen is killed as far as it is known. */
-const MOST_FREEZES = 50;
+const MAX_FREEZES = 50;
 
 const Target = z.object({ pid: z.number(), startTicks: z.number(), terms: z.number(), killed: z.boolean() });
 type Target = z.infer<typeof Target>;
@@ -159,7 +159,7 @@ class Termination {
   /** The tree is stopped first, so that none forks a child that would be orphaned unseen. */
   private async kill(): Promise<void> {
     let moving = this.operation.tree ? this.living() : [];
-    for (let round = 0; moving.length > 0 && round < MOST_FREEZES; round++) {
+    for (let round = 0; moving.length > 0 && round < MAX_FREEZES; round++) {
       await this.signal(moving, "SIGSTOP");
       await sleep(POLL_MS);
       moving = this.admitChildren();

@@ -3,9 +3,16 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { Operation } from "../../events/operations.ts";
+import {
+  ancestorsOf,
+  isRunning,
+  listProcesses,
+  readCommandLine,
+  readStat,
+  startedAt,
+} from "../../shared/system/proc.ts";
 import { quoted } from "../../shared/text.ts";
 import { formatDuration, HOUR_MS } from "../../shared/units.ts";
-import { ancestorsOf, isRunning, listProcesses, readCommandLine, readStat, startedAt } from "../proc.ts";
 import { NO_NOTES, type Notes } from "./notes.ts";
 import { failed, type Item, succeeded } from "./result.ts";
 

@@ -1,9 +1,9 @@
 /** Masking a shorter value would mangle ordinary text, and give the value away. */
-const LEAST_BYTES = 4;
+const MIN_BYTES = 4;
 
 /** The byte strings to hide. A value is hidden without the newline that its file ended with, too. */
 export function patternsOf(values: readonly string[]): Buffer[] {
-  return values.map((value) => Buffer.from(value.trim())).filter(({ length }) => length >= LEAST_BYTES);
+  return values.map((value) => Buffer.from(value.trim())).filter(({ length }) => length >= MIN_BYTES);
 }
 
 /** A copy with each pattern overwritten by as many `*`, so that offsets stay true. */

@@ -1,45 +1,8 @@
-import {
-  type EventBridgeClient,
-  PutEventsCommand,
-  type PutEventsRequestEntry,
-} from "@aws-sdk/client-eventbridge";
+import type { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import type { Notice } from "../../events/notices.ts";
+import { putEvents } from "../../events/put-events.ts";
 import { SCHEDULER_SOURCE } from "../../events/routing.ts";
-import { batches, mapLimited } from "../../shared/batches.ts";
-import { KiB } from "../../shared/units.ts";
 import type { Bus } from "../ports.ts";
-import { untilProcessed } from "./retry.ts";
-
-/** Puts events in batches, and again each entry that the bus failed. */
-export async function putEvents(
-  client: EventBridgeClient,
-  where: { bus: string; source: string },
-  events: readonly { type: string; detail: unknown }[],
-): Promise<void> {
-  const entries = events.map(({ type, detail }) => ({
-    EventBusName: where.bus,
-    Source: where.source,
-    DetailType: type,
-    Detail: JSON.stringify(detail),
-  }));
-  const send = async (Entries: PutEventsRequestEntry[]) => {
-    const answer = await client.send(new PutEventsCommand({ Entries }));
-    const denied = answer.Entries?.find(({ ErrorCode }) =>
-      /AccessDenied|NotAuthorized|Malformed|InvalidArgument/.test(ErrorCode ?? ""),
-    );
-    if (denied)
-      throw new Error(
-        `the bus refused an event from ${where.source}: ${denied.ErrorCode}: ${denied.ErrorMessage}`,
-      );
-    return Entries.filter((_, index) => answer.Entries?.[index]?.ErrorCode);
-  };
-  const groups = batches(entries, {
-    count: 10,
-    bytes: 250 * KiB,
-    bytesOf: (entry) => Buffer.byteLength(entry.Detail),
-  });
-  await mapLimited(groups, (group) => untilProcessed("PutEvents", group, send));
-}
 
 export class EventBus implements Bus {
   constructor(

@@ -5,9 +5,9 @@ import {
 } from "@aws-sdk/client-sqs";
 import { sqsBody } from "../../events/connection.ts";
 import { batches, mapLimited } from "../../shared/batches.ts";
+import { untilProcessed } from "../../shared/system/until-processed.ts";
 import { KiB } from "../../shared/units.ts";
 import type { OutgoingMessage, Queues } from "../ports.ts";
-import { untilProcessed } from "./retry.ts";
 
 export class SqsQueues implements Queues {
   constructor(private readonly client: SQSClient) {}

@@ -1,15 +1,15 @@
 import type { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
 import * as z from "zod";
 import { CapacityWanted } from "../../events/capacity.ts";
+import { putEvents } from "../../events/put-events.ts";
 import { providerSource } from "../../events/routing.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { newId } from "../../shared/system/new-id.ts";
+import { DynamoTable } from "../../store/dynamo-table.ts";
+import { openStore } from "../../store/store.ts";
 import { AutoScalingGroups } from "../aws/auto-scaling.ts";
-import { DynamoTable } from "../aws/dynamo-table.ts";
-import { putEvents } from "../aws/event-bus.ts";
 import { InstanceQueues } from "../aws/instance-queues.ts";
 import type { AwsClients } from "../aws/services.ts";
-import { newId } from "../new-id.ts";
-import { openStore } from "../store/store.ts";
 import { type Provide, serveCapacity } from "./provider.ts";
 
 /** What the CDK construct tells a pool's provider. */

@@ -1,11 +1,11 @@
 // The accounts that a pool keeps with its provider. Nothing here does I/O.
 import type { CapacityReport, CapacityWanted } from "../../events/capacity.ts";
 import { VERSION } from "../../events/names.ts";
-import { COST_TOLERANCE } from "../../shared/placement/capacity.ts";
-import { sum } from "../../shared/placement/lists.ts";
-import { type BurstSettings, type FleetRecord, InstanceGroup } from "../store/burst-records.ts";
+import { sum } from "../../shared/lists.ts";
+import { COST_TOLERANCE } from "../../shared/scheduler/placement/capacity.ts";
+import { type BurstSettings, type FleetRecord, InstanceGroup } from "../../store/burst-records.ts";
 
-const MOST_DOUBLINGS = 4;
+const MAX_DOUBLINGS = 4;
 const LOOKS_AFTER_LOWERING = 2;
 
 /** Gives each type its group. A group whose type is gone stays, with its instances and its sequence. */
@@ -54,7 +54,7 @@ export function withdrawOverCaps(fleet: FleetRecord, settings: BurstSettings): v
 
 /** Each failure in a row doubles the rest, so that a broken image is not paid for all day. */
 export function restsUntil({ failure }: InstanceGroup, { retryAfterMs }: BurstSettings): number {
-  return failure ? failure.at + retryAfterMs * 2 ** Math.min(failure.count - 1, MOST_DOUBLINGS) : 0;
+  return failure ? failure.at + retryAfterMs * 2 ** Math.min(failure.count - 1, MAX_DOUBLINGS) : 0;
 }
 
 export function fail(group: InstanceGroup, settings: BurstSettings, reason: string, now: number): void {

@@ -1,14 +1,14 @@
 // The host records of a pool's instances. Each step can be repeated, and each follows from the fleet's record.
 import { mapLimited } from "../../shared/batches.ts";
 import { HOUR_MS } from "../../shared/units.ts";
+import { type FleetRecord, HOST_IN_SENDER } from "../../store/burst-records.ts";
+import { newHost } from "../../store/enrolment.ts";
+import { type HostRecord, hostStanding } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
-import { newHost } from "../directory.ts";
 import { changeHost } from "../hosts/change-host.ts";
 import { writeLedgers } from "../pass/holds.ts";
 import { refreshHosts } from "../pass/load.ts";
 import type { PoolState } from "../pass/pool-state.ts";
-import { type FleetRecord, HOST_IN_SENDER } from "../store/burst-records.ts";
-import { type HostRecord, hostStanding } from "../store/host-records.ts";
 import type { HostView, Move } from "./decide.ts";
 
 /** How long `berth hosts --removed` shows an ended instance. */

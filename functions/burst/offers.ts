@@ -1,7 +1,7 @@
 import type { InstanceShape } from "../../events/capacity.ts";
 import { HostOffer } from "../../shared/host-offer.ts";
 import { DAY_MS } from "../../shared/units.ts";
-import type { InstanceGroup } from "../store/burst-records.ts";
+import type { InstanceGroup } from "../../store/burst-records.ts";
 
 /** One sick instance must not speak for its type for ever. */
 const LESSON_MS = DAY_MS;

@@ -1,10 +1,10 @@
 import { groupBy } from "../../shared/batches.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import type { CapacityPlan, Stop, Want } from "../../shared/placement/capacity.ts";
-import type { Waiting } from "../../shared/placement/types.ts";
+import type { CapacityPlan, Stop, Want } from "../../shared/scheduler/placement/capacity.ts";
+import type { Waiting } from "../../shared/scheduler/placement/types.ts";
 import { plural, shorten } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
-import type { BurstSettings, InstanceGroup } from "../store/burst-records.ts";
+import type { BurstSettings, InstanceGroup } from "../../store/burst-records.ts";
 import { restsUntil } from "./fleet.ts";
 
 /** What bursting holds in store for a pool's waiting jobs. */

@@ -1,5 +1,5 @@
 import type { CapacityReport, CapacityWanted } from "../../events/capacity.ts";
-import type { Store } from "../store/store.ts";
+import type { Store } from "../../store/store.ts";
 import { noticeOf } from "./fleet.ts";
 
 export type Provided = Pick<CapacityReport, "instances" | "unavailable">;

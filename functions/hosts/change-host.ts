@@ -1,9 +1,9 @@
 import { VERSION } from "../../events/names.ts";
 import { isSame } from "../../shared/plain-data.ts";
+import { type HostRecord, hostStanding } from "../../store/host-records.ts";
+import { newDueKey } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
-import { type HostRecord, hostStanding } from "../store/host-records.ts";
-import { newDueKey } from "../store/layout.ts";
 
 /** Tells subscribers and then the pool, whose pass deletes the due row: so neither is ever skipped. */
 export async function announceHost(

@@ -1,11 +1,11 @@
 import type { OperateCommand, OperationRef } from "../../events/commands.ts";
 import { VERSION } from "../../events/names.ts";
 import type { OperationResult } from "../../events/operations.ts";
+import type { Stored } from "../../store/items.ts";
+import { newDueKey } from "../../store/layout.ts";
+import type { OperationRecord } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { sendCommands } from "../messages.ts";
-import type { Stored } from "../store/items.ts";
-import { newDueKey } from "../store/layout.ts";
-import type { OperationRecord } from "../store/pool-records.ts";
 
 /** Sends an operation's command, or once it has a result, publishes that and retires its due row. */
 export async function followUpOperation(

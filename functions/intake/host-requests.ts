@@ -1,10 +1,10 @@
 import { VERSION } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import type { Sender } from "../../events/routing.ts";
+import type { HostRecord } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
 import { changeHost } from "../hosts/change-host.ts";
 import { startOperation } from "../hosts/operations.ts";
-import type { HostRecord } from "../store/host-records.ts";
 import { operatorsOnly, Refusal, tenantOf } from "./refusal.ts";
 
 function noSuchHost(host: string): Refusal {

@@ -2,12 +2,12 @@ import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import type { Sender } from "../../events/routing.ts";
 import { hasIndex, parseTaskId } from "../../shared/job-array.ts";
+import type { JobRecord, RequestOutcome } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { type Action, applyControl, change } from "../jobs/controls.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { cancel } from "../jobs/lifecycle.ts";
 import { skippedTask, tombstone } from "../jobs/new-job.ts";
-import type { JobRecord, RequestOutcome } from "../store/job-record.ts";
 import { Refusal, tenantOf } from "./refusal.ts";
 import { checkPriority, tenantRecord } from "./submit.ts";
 

@@ -3,11 +3,11 @@ import type { JobSpec } from "../../events/job-spec.ts";
 import type { Request } from "../../events/requests.ts";
 import { isSame } from "../../shared/plain-data.ts";
 import { quoted } from "../../shared/text.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import type { TenantRecord } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { describedBy, newJob } from "../jobs/new-job.ts";
-import type { JobRecord } from "../store/job-record.ts";
-import type { TenantRecord } from "../store/pool-records.ts";
 import { Refusal } from "./refusal.ts";
 
 export async function tenantRecord(control: Control, tenant: string): Promise<TenantRecord> {

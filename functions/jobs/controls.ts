@@ -6,7 +6,7 @@ import { InputError } from "../../shared/input-error.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { resolveMemory } from "../../shared/memory-rules.ts";
 import { Resources } from "../../shared/resources.ts";
-import type { JobRecord, RequestOutcome } from "../store/job-record.ts";
+import type { JobRecord, RequestOutcome } from "../../store/job-record.ts";
 import { answer, callPool, desire, hold, liveMembers, setState } from "./lifecycle.ts";
 
 const REQUESTS_KEPT = 16;

@@ -1,10 +1,10 @@
 import { memberKey } from "../../events/names.ts";
 import { batches, mapLimited } from "../../shared/batches.ts";
 import { SECOND_MS } from "../../shared/units.ts";
+import type { JobRecord, Member } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { type PoolFact, sendCommands, sendFacts } from "../messages.ts";
 import { emitMetrics } from "../metrics.ts";
-import type { JobRecord, Member } from "../store/job-record.ts";
 import {
   allMembers,
   jobNotices,

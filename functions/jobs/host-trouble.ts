@@ -1,6 +1,6 @@
 import { isFinal } from "../../shared/job-state.ts";
-import type { HostRecord } from "../store/host-records.ts";
-import type { JobRecord, Member } from "../store/job-record.ts";
+import type { HostRecord } from "../../store/host-records.ts";
+import type { JobRecord, Member } from "../../store/job-record.ts";
 import { concludeIfOver, memberEnded, stopAttempt } from "./lifecycle.ts";
 
 const LOST_NOTE =

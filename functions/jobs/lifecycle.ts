@@ -1,7 +1,7 @@
 // A job's changes of state. Each function changes the draft that it is given and does no I/O.
 import type { FinalState, JobState } from "../../shared/job-state.ts";
 import { isFinal } from "../../shared/job-state.ts";
-import type { JobRecord, Member, Verdict } from "../store/job-record.ts";
+import type { JobRecord, Member, Verdict } from "../../store/job-record.ts";
 import { finalVerdict, verdictAfter } from "./verdict.ts";
 
 /**

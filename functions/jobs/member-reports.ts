@@ -2,11 +2,11 @@ import type { Spawn } from "../../events/commands.ts";
 import type { MemberRef } from "../../events/names.ts";
 import type { MemberReport } from "../../events/reports.ts";
 import { isFinal } from "../../shared/job-state.ts";
-import type { JobRecord, Member } from "../store/job-record.ts";
+import type { JobRecord, Member } from "../../store/job-record.ts";
 import { answer, callPool, desire, liveMembers, memberEnded, setState } from "./lifecycle.ts";
 
 /** More than any launcher needs; it bounds the job item. */
-const MOST_SPAWNS = 64;
+const MAX_SPAWNS = 64;
 
 /** The member that a host may speak of: one that was placed on it. */
 export function memberOn(job: JobRecord, ref: MemberRef, host: string): Member | undefined {
@@ -93,7 +93,7 @@ export function applySpawn(
   const target = job.members[from.target];
   if (!asker || !target || asker.attempt !== target.attempt || target.result || target.desired === "stop")
     return;
-  if (target.spawns.length >= MOST_SPAWNS || target.spawns.some(({ id }) => id === from.spawn.id)) return;
+  if (target.spawns.length >= MAX_SPAWNS || target.spawns.some(({ id }) => id === from.spawn.id)) return;
   target.spawns.push(from.spawn);
   target.seq += 1;
 }

@@ -4,7 +4,7 @@ import { taskId } from "../../shared/job-array.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Resources } from "../../shared/resources.ts";
 import { redact, shorten } from "../../shared/text.ts";
-import type { JobRecord } from "../store/job-record.ts";
+import type { JobRecord } from "../../store/job-record.ts";
 import { setState } from "./lifecycle.ts";
 
 function blank({ tenant, jobId }: JobRef, now: number): JobRecord {

@@ -4,9 +4,9 @@ import { type MemberRef, VERSION } from "../../events/names.ts";
 import type { Notice } from "../../events/notices.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { KiB } from "../../shared/units.ts";
-import type { JobRecord, Member, SpecRecord } from "../store/job-record.ts";
+import type { JobRecord, Member, SpecRecord } from "../../store/job-record.ts";
+import { jobStatus } from "../../store/job-status.ts";
 import { currentSpec } from "./new-job.ts";
-import { jobStatus } from "./status.ts";
 
 export function allMembers(job: JobRecord): Member[] {
   return [...job.members, ...job.leftovers];
@@ -62,8 +62,8 @@ export function runCommand(job: JobRecord, member: Member, { spec, grant }: Spec
 }
 
 /** EventBridge takes 256 KiB an entry. These leave room for the rest of a status. */
-const MOST_PLACEMENT_BYTES = 200 * KiB;
-const MOST_UNENFORCED_BYTES = 20 * KiB;
+const MAX_PLACEMENT_BYTES = 200 * KiB;
+const MAX_UNENFORCED_BYTES = 20 * KiB;
 
 /** As many of the first items as fit. */
 function leading<T>(items: readonly T[], bytes: number): T[] {
@@ -78,8 +78,8 @@ function leading<T>(items: readonly T[], bytes: number): T[] {
 export function jobNotices(job: JobRecord): Notice[] {
   if (job.outbox.length === 0) return [];
   const status = jobStatus(job);
-  status.placement = leading(status.placement, MOST_PLACEMENT_BYTES);
-  status.unenforced = leading(status.unenforced, MOST_UNENFORCED_BYTES);
+  status.placement = leading(status.placement, MAX_PLACEMENT_BYTES);
+  status.unenforced = leading(status.unenforced, MAX_UNENFORCED_BYTES);
   const firstRun = job.outbox.find(({ waitedMs }) => waitedMs !== null)?.sequence ?? 0;
   return job.outbox.map((change) => {
     const notYet = isFinal(change.state) ? {} : { exitCode: null, endedAt: null };

@@ -1,15 +1,15 @@
 // An array's item hands out its tasks in order and counts their ends. A task gets an item when it is placed.
 import { arraySize, indexAt } from "../../shared/job-array.ts";
 import { type FinalState, isFinal } from "../../shared/job-state.ts";
-import type { JobRecord } from "../store/job-record.ts";
+import type { JobRecord } from "../../store/job-record.ts";
 import { finish, setState } from "./lifecycle.ts";
 
 /** The array's item lists its active tasks, and an item's size is bounded. */
-export const MOST_ACTIVE_TASKS = 50_000;
+export const MAX_ACTIVE_TASKS = 50_000;
 
 export function startableTasks({ tasks, state, verdict, ready }: JobRecord): number {
   if (!tasks || verdict || !ready || state === "HELD" || isFinal(state)) return 0;
-  const cap = Math.min(tasks.array.maxRunning ?? Infinity, MOST_ACTIVE_TASKS);
+  const cap = Math.min(tasks.array.maxRunning ?? Infinity, MAX_ACTIVE_TASKS);
   return Math.max(0, Math.min(arraySize(tasks.array) - tasks.taken, cap - tasks.active.length));
 }
 

@@ -1,8 +1,8 @@
 import { isFinal } from "../../shared/job-state.ts";
-import type { JobRecord, Member, Verdict } from "../store/job-record.ts";
+import type { JobRecord, Member, Verdict } from "../../store/job-record.ts";
 
 /** After failing to start on this many hosts, a job is held. */
-export const MOST_FAILED_HOSTS = 3;
+export const MAX_FAILED_HOSTS = 3;
 
 function failedStart(job: JobRecord, member: Member, cause: string): Omit<Verdict, "member"> {
   const reason = `could not start on ${member.host}: ${cause}`;
@@ -10,7 +10,7 @@ function failedStart(job: JobRecord, member: Member, cause: string): Omit<Verdic
     case "user":
       return { next: "FAILED", reason: job.members.length > 1 ? reason : cause };
     case "host":
-      if (job.failedHosts.length < MOST_FAILED_HOSTS) return { next: "PENDING", reason };
+      if (job.failedHosts.length < MAX_FAILED_HOSTS) return { next: "PENDING", reason };
       return { next: "HELD", reason: `${reason}; it has failed on ${job.failedHosts.join(", ")}` };
     default:
       return { next: "HELD", reason };

@@ -1,10 +1,10 @@
 import { type JobRef, jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { copyOf, isSame } from "../../shared/plain-data.ts";
+import { Conflict, MAX_TRIES, type Stored } from "../../store/items.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import { newDueKey } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
-import { Conflict, MOST_TRIES, type Stored } from "../store/items.ts";
-import type { JobRecord } from "../store/job-record.ts";
-import { newDueKey } from "../store/layout.ts";
 import { isSettled } from "./owed.ts";
 
 export type StoredJob = Stored<JobRecord>;
@@ -76,7 +76,7 @@ export async function updateJobs(control: Control, updates: readonly JobUpdate[]
   }));
   let open = slots;
   for (let tries = 0; open.length > 0; tries++) {
-    if (tries === MOST_TRIES)
+    if (tries === MAX_TRIES)
       throw new Conflict(`job ${open.map(({ update }) => jobKey(update.ref))} kept changing`);
     const unread = open.filter((slot) => !slot.current);
     const read = await control.store.jobs.getMany(unread.map(({ update }) => update.ref));

@@ -2,11 +2,11 @@ import { jobKey, parseJobKey } from "../../events/names.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
 import { parseTaskId, taskId } from "../../shared/job-array.ts";
 import { type FinalState, isFinal } from "../../shared/job-state.ts";
+import type { JobRecord } from "../../store/job-record.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { callPool, cancel } from "../jobs/lifecycle.ts";
 import { newTask } from "../jobs/new-job.ts";
 import { countEndedTasks, takeTasks } from "../jobs/tasks.ts";
-import type { JobRecord } from "../store/job-record.ts";
 import type { Round } from "./round.ts";
 
 function taskRef({ tenant, jobId }: JobRecord, index: number) {

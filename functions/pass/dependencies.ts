@@ -3,12 +3,12 @@ import { jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { isFinal, type JobState } from "../../shared/job-state.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import { readJob } from "../../store/job-status.ts";
+import { waitersPartition } from "../../store/store.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { callPool, cancel } from "../jobs/lifecycle.ts";
-import { readJob } from "../jobs/status.ts";
 import { updateJobs } from "../jobs/write-jobs.ts";
-import type { JobRecord } from "../store/job-record.ts";
-import { waitersPartition } from "../store/store.ts";
 import type { Round } from "./round.ts";
 
 function isMet({ outcome }: Dependency, state: JobState): boolean {

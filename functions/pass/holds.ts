@@ -3,11 +3,11 @@ import { jobKey, memberKey } from "../../events/names.ts";
 import { type Allocation, spanning } from "../../shared/allocation.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { isSame } from "../../shared/plain-data.ts";
+import { Conflict } from "../../store/items.ts";
+import type { JobRecord, Member } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { allMembers, refOf } from "../jobs/owed.ts";
 import type { StoredJob } from "../jobs/write-jobs.ts";
-import { Conflict } from "../store/items.ts";
-import type { JobRecord, Member } from "../store/job-record.ts";
 import type { PoolState } from "./pool-state.ts";
 import type { Round } from "./round.ts";
 

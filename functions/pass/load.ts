@@ -1,10 +1,10 @@
 import { jobKey } from "../../events/names.ts";
-import { createPoolModel } from "../../shared/placement/pool-model.ts";
+import { createPoolModel } from "../../shared/scheduler/placement/pool-model.ts";
+import type { HostRecord } from "../../store/host-records.ts";
+import { shardsOf } from "../../store/layout.ts";
+import { PoolRecord } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { isTroubled } from "../jobs/host-trouble.ts";
-import type { HostRecord } from "../store/host-records.ts";
-import { shardsOf } from "../store/layout.ts";
-import { PoolRecord } from "../store/pool-records.ts";
 import { type PoolHost, type PoolSettings, PoolState } from "./pool-state.ts";
 
 export async function readSettings({ store }: Control, pool: string): Promise<PoolSettings> {

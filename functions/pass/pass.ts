@@ -19,8 +19,8 @@ import { Round } from "./round.ts";
 import { settle } from "./settle.ts";
 import { classKey, dealWithUnplaced, isOverdue } from "./unplaced.ts";
 
-const MOST_ROUNDS = 4;
-const MOST_REVISITED = 1000;
+const MAX_ROUNDS = 4;
+const MAX_REVISITED = 1000;
 
 async function readInto(round: Round, keys: Iterable<string>): Promise<void> {
   const unread = [...new Set(keys)].filter((key) => !round.jobs.has(key));
@@ -77,11 +77,7 @@ async function runRound(control: Control, state: PoolState, keys: Iterable<strin
 function timedWork(state: PoolState, now: number): string[] {
   // A job that keeps off some hosts is held if the others have gone meanwhile.
   const due = [...state.pending].filter(([, row]) => row.retried || isOverdue(state, row, now));
-  return [
-    ...doubtfulJobs(state, now),
-    ...state.resuming,
-    ...due.slice(0, MOST_REVISITED).map(([key]) => key),
-  ];
+  return [...doubtfulJobs(state, now), ...state.resuming, ...due.slice(0, MAX_REVISITED).map(([key]) => key)];
 }
 
 /** Asks for instances or gives them up. Returns null if it had no cause to look, else the jobs that it cannot help. */
@@ -91,7 +87,7 @@ async function tendInstances(control: Control, state: PoolState, facts: readonly
   if (!settings || !(ticked || reports.length > 0 || !state.outlook)) return null;
   await burst(control, state, settings, { reports, ticked });
   const unserved = [...(state.outlook?.unserved ?? [])];
-  return unserved.filter((key) => state.pending.get(key)?.roams).slice(0, MOST_REVISITED);
+  return unserved.filter((key) => state.pending.get(key)?.roams).slice(0, MAX_REVISITED);
 }
 
 async function keepHouse(control: Control, state: PoolState): Promise<void> {
@@ -128,7 +124,7 @@ export async function runPass(
   ];
   let more = true;
   let started = 0;
-  for (let rounds = 0; rounds < MOST_ROUNDS && (more || again.length > 0); rounds++) {
+  for (let rounds = 0; rounds < MAX_ROUNDS && (more || again.length > 0); rounds++) {
     const result = await runRound(control, state, again);
     ({ again, more } = result);
     started += result.started;

@@ -2,16 +2,16 @@ import { type Fact, FactBatch } from "../../events/facts.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
 import { isSame } from "../../shared/plain-data.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
+import { Conflict } from "../../store/items.ts";
 import type { Control } from "../control.ts";
 import { parseBody, type QueueMessage } from "../queue-message.ts";
-import { Conflict } from "../store/items.ts";
 import { loadPool, readSettings } from "./load.ts";
 import { runPass } from "./pass.ts";
 import type { PoolState } from "./pool-state.ts";
 
 /** A stalled pass that writes and then dies tells nobody, so memory is not trusted for ever. */
 const RELOAD_AFTER_MS = 5 * MINUTE_MS;
-const MOST_RESTARTS = 2;
+const MAX_RESTARTS = 2;
 
 async function bumpCounter({ store }: Control, pool: string): Promise<number> {
   return (await store.counters.update(pool, () => ({}))).stored?.rev ?? 0;
@@ -46,7 +46,7 @@ export function createPasses(control: Control): (messages: readonly QueueMessage
     try {
       await runPass(control, state, facts, suspects);
     } catch (error) {
-      if (error instanceof Conflict && restarts < MOST_RESTARTS) return pass(pool, facts, restarts + 1);
+      if (error instanceof Conflict && restarts < MAX_RESTARTS) return pass(pool, facts, restarts + 1);
       throw error;
     }
     if ((await control.store.counters.get(pool))?.rev === state.counter) kept.set(pool, state);

@@ -1,18 +1,18 @@
 import { launchOf } from "../../events/job-spec.ts";
 import { jobKey, parseJobKey } from "../../events/names.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
-import type { MemberPlace } from "../../shared/placement/types.ts";
 import { copyOf } from "../../shared/plain-data.ts";
+import type { MemberPlace } from "../../shared/scheduler/placement/types.ts";
+import type { Member } from "../../store/job-record.ts";
 import { commandMembers, newlyCommanded } from "../jobs/follow-up.ts";
 import { callPool, setState } from "../jobs/lifecycle.ts";
 import { type StoredJob, swapJobs } from "../jobs/write-jobs.ts";
-import type { Member } from "../store/job-record.ts";
 import { nextTasks } from "./arrays.ts";
 import { isFreed, reserve, writeLedgers } from "./holds.ts";
 import type { Round } from "./round.ts";
 
 /** Bounds a round's time; the pass goes on in another. */
-const MOST_STARTS = 250;
+const MAX_STARTS = 250;
 
 function newMember(
   { state }: Round,
@@ -73,7 +73,7 @@ async function draftStart(
 /** Asks the model what to start and reserves it. `more` says that another round could start more. */
 export async function reserveStarts(round: Round): Promise<{ drafts: StoredJob[]; more: boolean }> {
   const { control, state } = round;
-  const plan = state.model.plan(control.now(), MOST_STARTS);
+  const plan = state.model.plan(control.now(), MAX_STARTS);
   const starts = groupBy(plan.starts, ({ key }) => key);
   const unread = [...starts.keys()].filter((key) => !round.jobs.has(key));
   const read = new Map(

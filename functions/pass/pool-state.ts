@@ -1,10 +1,10 @@
 import { jobKey, parseJobKey } from "../../events/names.ts";
 import type { HostProfile } from "../../events/reports.ts";
-import type { PoolModel } from "../../shared/placement/types.ts";
+import type { PoolModel } from "../../shared/scheduler/placement/types.ts";
+import { type HostRecord, hostStanding, type Ledger, type LedgerHold } from "../../store/host-records.ts";
+import type { Stored } from "../../store/items.ts";
+import type { PendingRow, PoolRecord } from "../../store/pool-records.ts";
 import type { Outlook } from "../burst/outlook.ts";
-import { type HostRecord, hostStanding, type Ledger, type LedgerHold } from "../store/host-records.ts";
-import type { Stored } from "../store/items.ts";
-import type { PendingRow, PoolRecord } from "../store/pool-records.ts";
 
 export interface PoolHost {
   record: HostRecord;

@@ -2,11 +2,11 @@ import { placementRequest } from "../../events/job-spec.ts";
 import { jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { isFinal } from "../../shared/job-state.ts";
-import { resourceClass } from "../../shared/placement/resource-class.ts";
+import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import type { PendingRow } from "../../store/pool-records.ts";
 import { currentSpec } from "../jobs/new-job.ts";
 import { startableTasks } from "../jobs/tasks.ts";
-import type { JobRecord } from "../store/job-record.ts";
-import type { PendingRow } from "../store/pool-records.ts";
 import type { Round } from "./round.ts";
 
 function waitsAs(job: JobRecord, pool: string): PendingRow["kind"] | null {

@@ -3,14 +3,14 @@
 import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
 import { jobKey, memberKey } from "../../events/names.ts";
 import { type Allocation, memoryLimitBytes } from "../../shared/allocation.ts";
-import type { Refusal } from "../../shared/placement/types.ts";
 import { copyOf } from "../../shared/plain-data.ts";
 import type { Resources } from "../../shared/resources.ts";
+import type { Refusal } from "../../shared/scheduler/placement/types.ts";
+import type { JobRecord, Member } from "../../store/job-record.ts";
 import { answer, callPool, desire, liveMembers } from "../jobs/lifecycle.ts";
 import { currentSpec } from "../jobs/new-job.ts";
 import { refOf } from "../jobs/owed.ts";
 import type { StoredJob } from "../jobs/write-jobs.ts";
-import type { JobRecord, Member } from "../store/job-record.ts";
 import { reserve } from "./holds.ts";
 import type { Round } from "./round.ts";
 

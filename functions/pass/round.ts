@@ -1,9 +1,9 @@
 import { jobKey } from "../../events/names.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import type { Key } from "../../store/table.ts";
 import type { Control } from "../control.ts";
 import { commandMembers, newlyCommanded } from "../jobs/follow-up.ts";
 import { type JobUpdate, type StoredJob, updateJobs } from "../jobs/write-jobs.ts";
-import type { Key } from "../ports.ts";
-import type { JobRecord } from "../store/job-record.ts";
 import type { PoolState } from "./pool-state.ts";
 
 /** The jobs that one round of a pass has in hand, each as last read or written. */

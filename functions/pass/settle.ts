@@ -1,22 +1,22 @@
 import { memberKey } from "../../events/names.ts";
-import type { Waiting } from "../../shared/placement/types.ts";
+import type { Waiting } from "../../shared/scheduler/placement/types.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import type { Key, Row } from "../../store/table.ts";
 import { factsOf, markPublished, publishChanges } from "../jobs/follow-up.ts";
 import { allMembers, refOf, unreleased } from "../jobs/owed.ts";
 import { type JobUpdate, type StoredJob, updateJobs } from "../jobs/write-jobs.ts";
 import { sendFacts } from "../messages.ts";
-import type { Key, Row } from "../ports.ts";
-import type { JobRecord } from "../store/job-record.ts";
 import { isFreed } from "./holds.ts";
 import type { Round } from "./round.ts";
 import { classKey } from "./unplaced.ts";
 
 /** A pass writes no more reasons than this; the rest follow in later passes. */
-const MOST_REASONS = 100;
+const MAX_REASONS = 100;
 
 function reasonRows({ control, state }: Round, waiting: Iterable<Waiting>): Row[] {
   const changed = [...waiting]
     .filter((why) => state.reasons.get(classKey(why)) !== why.reason)
-    .slice(0, MOST_REASONS);
+    .slice(0, MAX_REASONS);
   return changed.map((why) => {
     state.reasons.set(classKey(why), why.reason);
     return control.store.waiting.row({ ...why, pool: state.pool }, { reason: why.reason, at: control.now() });

@@ -1,9 +1,9 @@
 import { jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
-import type { Waiting } from "../../shared/placement/types.ts";
+import type { Waiting } from "../../shared/scheduler/placement/types.ts";
+import type { JobRecord } from "../../store/job-record.ts";
+import type { PendingRow } from "../../store/pool-records.ts";
 import { callPool, hold } from "../jobs/lifecycle.ts";
-import type { JobRecord } from "../store/job-record.ts";
-import type { PendingRow } from "../store/pool-records.ts";
 import type { PoolState } from "./pool-state.ts";
 import type { Round } from "./round.ts";
 

@@ -1,9 +1,9 @@
 import { VERSION } from "../../events/names.ts";
 import type { HostProfile, Report } from "../../events/reports.ts";
+import type { HostRecord, ProfileRecord } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
 import { changeHost } from "../hosts/change-host.ts";
 import { sendCommands } from "../messages.ts";
-import type { HostRecord, ProfileRecord } from "../store/host-records.ts";
 
 function supersedes({ profile, sentAt }: ProfileRecord, known: ProfileRecord | undefined): boolean {
   if (known?.profile.incarnation === profile.incarnation) return profile.revision > known.profile.revision;

@@ -1,12 +1,12 @@
 import { jobKey, parseJobKey, VERSION } from "../../events/names.ts";
 import type { MemberReport, Report } from "../../events/reports.ts";
 import { groupBy } from "../../shared/batches.ts";
+import type { JobRecord } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { followUp } from "../jobs/follow-up.ts";
 import { applyMemberReport, applySpawn, memberOn } from "../jobs/member-reports.ts";
 import { updateJobs } from "../jobs/write-jobs.ts";
 import { type HostCommand, sendCommands } from "../messages.ts";
-import type { JobRecord } from "../store/job-record.ts";
 
 export type JobReport = Extract<Report, { type: "member" | "spawn" }>;
 

@@ -2,11 +2,11 @@ import * as z from "zod";
 import { explain } from "../../events/explain.ts";
 import { Report } from "../../events/reports.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { speaksFor } from "../../store/enrolment.ts";
+import type { HostRecord } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
-import { speaksFor } from "../directory.ts";
 import { finishOperation } from "../hosts/operations.ts";
 import { parseBody, type QueueMessage } from "../queue-message.ts";
-import type { HostRecord } from "../store/host-records.ts";
 import { heartbeat, hello } from "./host-reports.ts";
 import { applyJobReports, type JobReport } from "./job-reports.ts";
 

@@ -1,14 +1,14 @@
 import { batches, mapLimited } from "../../shared/batches.ts";
 import { HOUR_MS } from "../../shared/units.ts";
+import type { HostRecord } from "../../store/host-records.ts";
+import { shardsOf, sortableTime } from "../../store/layout.ts";
+import type { DueRow } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { announceHost } from "../hosts/change-host.ts";
 import { finishOperation, followUpOperation } from "../hosts/operations.ts";
 import { commandMembers, emptyOutboxes, factsOf } from "../jobs/follow-up.ts";
 import { unanswered } from "../jobs/owed.ts";
 import { sendFacts } from "../messages.ts";
-import type { HostRecord } from "../store/host-records.ts";
-import { shardsOf, sortableTime } from "../store/layout.ts";
-import type { DueRow } from "../store/pool-records.ts";
 
 type Hosts = ReadonlyMap<string, HostRecord>;
 type Due<T extends DueRow["type"]> = Extract<DueRow, { type: T }>;

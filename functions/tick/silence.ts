@@ -1,9 +1,9 @@
 import { mapLimited } from "../../shared/batches.ts";
+import type { HostRecord } from "../../store/host-records.ts";
+import { shardsOf } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
 import { changeHost } from "../hosts/change-host.ts";
 import { emitMetrics } from "../metrics.ts";
-import type { HostRecord } from "../store/host-records.ts";
-import { shardsOf } from "../store/layout.ts";
 
 /** So many silent hosts point to the network or to Berth, and requeueing their jobs would run them all twice. */
 export function isMassSilence(silent: number, hosts: number): boolean {

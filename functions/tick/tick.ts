@@ -1,6 +1,6 @@
+import { shardsOf } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
-import { shardsOf } from "../store/layout.ts";
 import { repair } from "./repair.ts";
 import { markSilentHosts } from "./silence.ts";
 

@@ -1,19 +1,19 @@
 import * as z from "zod";
 import { Labels } from "../../edge-agent/config/values.ts";
-import { GroupName, InstanceShape, MOST_INSTANCES } from "../../events/capacity.ts";
+import { GroupName, InstanceShape, MAX_INSTANCES } from "../../events/capacity.ts";
 import { PROVIDERS } from "../../events/routing.ts";
 import { charged } from "../../functions/burst/fleet.ts";
-import { BurstSettings, HOST_IN_SENDER } from "../../functions/store/burst-records.ts";
-import type { Store } from "../../functions/store/store.ts";
 import { InputError } from "../../shared/input-error.ts";
-import { sum } from "../../shared/placement/lists.ts";
+import { sum } from "../../shared/lists.ts";
 import { plural } from "../../shared/text.ts";
 import { Count } from "../../shared/topology.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { Duration, Size } from "../../shared/written-values.ts";
+import { BurstSettings, HOST_IN_SENDER } from "../../store/burst-records.ts";
+import type { Store } from "../../store/store.ts";
 import { keyIdOf } from "../local/keys.ts";
 
-const MOST_TYPES = 32;
+const MAX_TYPES = 32;
 const Cost = z.number().min(0);
 const { cpus, threadsPerCore, gpus, gpuModel } = InstanceShape.shape;
 
@@ -53,9 +53,9 @@ export const BurstFile = z
     idle: Duration.optional(),
     bootTimeout: Duration.refine((ms) => ms >= SECOND_MS, { error: "must be at least 1s" }).optional(),
     retryAfter: Duration.refine((ms) => ms >= SECOND_MS, { error: "must be at least 1s" }).optional(),
-    maxInstances: Count.max(MOST_INSTANCES),
+    maxInstances: Count.max(MAX_INSTANCES),
     maxHourlyCost: Cost.optional(),
-    types: z.array(WrittenType).min(1).max(MOST_TYPES),
+    types: z.array(WrittenType).min(1).max(MAX_TYPES),
   })
   .superRefine(({ types, maxHourlyCost }, context) => {
     for (const [index, { group, hourlyCost }] of types.entries()) {

@@ -1,9 +1,9 @@
 import { IAMClient } from "@aws-sdk/client-iam";
+import type { BerthClient } from "../../client/client.ts";
 import { clientConfig } from "../../events/connection.ts";
-import { enrolHost } from "../../functions/directory.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { plural } from "../../shared/text.ts";
-import type { BerthClient } from "../client/client.ts";
+import { enrolHost } from "../../store/enrolment.ts";
 import { openSqs } from "./dead-letters.ts";
 import { readDeployment } from "./deployment.ts";
 import type { Enrolment } from "./host-instructions.ts";

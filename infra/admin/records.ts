@@ -1,9 +1,9 @@
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
-import { shardsOf } from "../../functions/store/layout.ts";
-import { PoolRecord, TenantRecord } from "../../functions/store/pool-records.ts";
-import { listingPrefix, type Store } from "../../functions/store/store.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { nearest, plural, quoted } from "../../shared/text.ts";
+import { shardsOf } from "../../store/layout.ts";
+import { PoolRecord, TenantRecord } from "../../store/pool-records.ts";
+import { listingPrefix, type Store } from "../../store/store.ts";
 import { requireNoInstances } from "./burst-settings.ts";
 
 export async function listTenants(store: Store): Promise<TenantRecord[]> {

@@ -1,6 +1,6 @@
 import { PolicyStatement } from "aws-cdk-lib/aws-iam";
 import { OPERATOR_SOURCE, SCHEDULER_SOURCE, tenantSource } from "../../events/routing.ts";
-import { PUBLIC_PREFIXES, TABLE_LAYOUT, tenantPrefix } from "../../functions/store/layout.ts";
+import { PUBLIC_PREFIXES, TABLE_LAYOUT, tenantPrefix } from "../../store/layout.ts";
 import { TAGS } from "../admin/names.ts";
 
 /** The ARNs that policies name. One that ends in `Prefix` is the start of many. */

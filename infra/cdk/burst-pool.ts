@@ -20,7 +20,7 @@ import { Construct } from "constructs";
 import type { AgentConfigInput } from "../../edge-agent/config/schema.ts";
 import { explain } from "../../events/explain.ts";
 import { PoolName } from "../../events/names.ts";
-import { HOST_IN_SENDER } from "../../functions/store/burst-records.ts";
+import { HOST_IN_SENDER } from "../../store/burst-records.ts";
 import { BurstFile, type BurstFileInput } from "../admin/burst-settings.ts";
 import { checked } from "../admin/checked.ts";
 import { allow, secretAccess } from "./access.ts";

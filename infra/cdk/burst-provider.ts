@@ -6,7 +6,7 @@ import type { Role } from "aws-cdk-lib/aws-iam";
 import type { Function as Lambda } from "aws-cdk-lib/aws-lambda";
 import type { Construct } from "constructs";
 import { PROVIDERS, providerPattern, providerSource } from "../../events/routing.ts";
-import { fleetPartition } from "../../functions/store/store.ts";
+import { fleetPartition } from "../../store/store.ts";
 import { allAmong, allow, speakAs } from "./access.ts";
 import type { BerthCluster } from "./berth-cluster.ts";
 import { createHandler } from "./handlers.ts";

@@ -41,7 +41,7 @@ interface MonitoringProps extends AlarmSettings {
 
 const period = Duration.minutes(5);
 /** CloudWatch's limit. */
-const MOST_METRICS_IN_ALARM = 10;
+const MAX_METRICS_IN_ALARM = 10;
 
 function mapValues<T, U>(record: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
@@ -88,7 +88,7 @@ export class Monitoring extends Construct {
     this.alarm("LostHosts", lost, "A host is lost. `berth hosts` names it.");
     this.alarm("DeadLetters", total("Dead letters", deadLetters), "See `berth redrive --dry-run`.");
     this.watchErrors("Errors", handlers);
-    for (const [index, some] of batches(busyPools, { count: MOST_METRICS_IN_ALARM }).entries()) {
+    for (const [index, some] of batches(busyPools, { count: MAX_METRICS_IN_ALARM }).entries()) {
       const passes = Object.fromEntries(some.map(({ pool, pass }) => [`pass of ${pool}`, pass]));
       this.watchErrors(`BusyPoolErrors${index + 1}`, passes);
     }

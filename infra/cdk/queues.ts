@@ -5,7 +5,7 @@ import type { DeadLetterKind } from "../admin/deployment-record.ts";
 import { SIZES } from "./sizes.ts";
 
 const SECURE = { encryption: QueueEncryption.SQS_MANAGED, enforceSSL: true };
-const MOST_RECEIVES = 5;
+const MAX_RECEIVES = 5;
 
 /** A pass that dies holds up its pool for this long, so it is only a little more than the function may take. */
 function visibilityFor(handler: keyof typeof SIZES): Duration {
@@ -31,7 +31,7 @@ export class Queues extends Construct {
     this.reports = new Queue(this, "Reports", {
       ...SECURE,
       visibilityTimeout: visibilityFor("reports"),
-      deadLetterQueue: { queue: this.deadLetters.reports, maxReceiveCount: MOST_RECEIVES },
+      deadLetterQueue: { queue: this.deadLetters.reports, maxReceiveCount: MAX_RECEIVES },
     });
   }
 
@@ -43,7 +43,7 @@ export class Queues extends Construct {
       deduplicationScope: DeduplicationScope.MESSAGE_GROUP,
       fifoThroughputLimit: FifoThroughputLimit.PER_MESSAGE_GROUP_ID,
       visibilityTimeout: visibilityFor("pass"),
-      deadLetterQueue: { queue: this.deadLetters.facts, maxReceiveCount: MOST_RECEIVES },
+      deadLetterQueue: { queue: this.deadLetters.facts, maxReceiveCount: MAX_RECEIVES },
     });
   }
 

@@ -2,7 +2,7 @@ import { type Duration, RemovalPolicy, Validations } from "aws-cdk-lib";
 import { AttributeType, BillingMode, ProjectionType, Table } from "aws-cdk-lib/aws-dynamodb";
 import { BlockPublicAccess, Bucket, BucketEncryption } from "aws-cdk-lib/aws-s3";
 import type { Construct } from "constructs";
-import { TABLE_LAYOUT } from "../../functions/store/layout.ts";
+import { TABLE_LAYOUT } from "../../store/layout.ts";
 
 function keys(layout: { partitionKey: string; sortKey: string }) {
   return {

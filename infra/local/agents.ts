@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../../events/connection.ts";
-import { enrolHost } from "../../functions/directory.ts";
-import { hostStanding } from "../../functions/store/host-records.ts";
-import { PoolRecord } from "../../functions/store/pool-records.ts";
-import type { Store } from "../../functions/store/store.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
+import { enrolHost } from "../../store/enrolment.ts";
+import { hostStanding } from "../../store/host-records.ts";
+import { PoolRecord } from "../../store/pool-records.ts";
+import type { Store } from "../../store/store.ts";
 import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
 import { hostConnection, hostPaths, type LocalHost, localHosts } from "./hosts.ts";
 import { keyIdOf } from "./keys.ts";

@@ -12,8 +12,8 @@ import {
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import { bootId, isRunning, type ProcessId, readStat } from "../../edge-agent/proc.ts";
 import { codeOf } from "../../shared/input-error.ts";
+import { bootId, isRunning, type ProcessId, readStat } from "../../shared/system/proc.ts";
 import { MiB, SECOND_MS } from "../../shared/units.ts";
 import { readJson, writePrivateJson } from "./private-files.ts";
 

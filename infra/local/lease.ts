@@ -1,4 +1,4 @@
-import { readConfig } from "../client/config.ts";
+import { readConfig } from "../../client/config.ts";
 import { changeCluster, namesAnotherCluster, runningState, start, stop } from "./lifecycle.ts";
 import { tryLock } from "./locks.ts";
 import { pathsIn } from "./state.ts";

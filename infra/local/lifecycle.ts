@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { accessSync, constants } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
+import { configPath, readConfig, writeConfig } from "../../client/config.ts";
 import type { Connection } from "../../events/connection.ts";
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
-import type { Store } from "../../functions/store/store.ts";
 import { InputError, messageOf } from "../../shared/input-error.ts";
-import { configPath, readConfig, writeConfig } from "../client/config.ts";
+import type { Store } from "../../store/store.ts";
 import { enrol, ensureAgent, stopAgents } from "./agents.ts";
 import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
 import { hostPaths, type LocalHost, localHosts, machineName, writeHost } from "./hosts.ts";

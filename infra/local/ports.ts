@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { Server } from "node:http";
 import { codeOf } from "../../shared/input-error.ts";
 
-const MOST_TRIES = 50;
+const MAX_TRIES = 50;
 const unprivilegedPort = () => randomInt(20_000, 32_000);
 
 /**
@@ -22,7 +22,7 @@ export async function listen(server: Server, wanted: number): Promise<number> {
       return port;
     } catch (error) {
       const code = codeOf(error);
-      if (tries === MOST_TRIES || (code !== "EADDRINUSE" && code !== "EACCES")) throw error;
+      if (tries === MAX_TRIES || (code !== "EADDRINUSE" && code !== "EACCES")) throw error;
       port = code === "EACCES" ? unprivilegedPort() : randomPort();
     }
   }

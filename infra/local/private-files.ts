@@ -1,8 +1,8 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type * as z from "zod";
-import { makeDirectory } from "../../edge-agent/make-directory.ts";
-import { readJsonFile } from "../../edge-agent/read-json.ts";
+import { makeDirectory } from "../../shared/system/make-directory.ts";
+import { readJsonFile } from "../../shared/system/read-json.ts";
 
 export function makePrivateDirectory(path: string): void {
   makeDirectory(path, 0o700);

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
-import { isRunning, type ProcessId } from "../../edge-agent/proc.ts";
 import type { Log } from "../../functions/ports.ts";
 import { InputError } from "../../shared/input-error.ts";
+import { isRunning, type ProcessId } from "../../shared/system/proc.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { stopAgents } from "./agents.ts";
 import { runningProcess, stopProcess } from "./daemons.ts";

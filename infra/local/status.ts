@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { hostStanding } from "../../functions/store/host-records.ts";
+import { hostStanding } from "../../store/host-records.ts";
 import { runningProcess } from "./daemons.ts";
 import { cgroupPrefix, hostPaths, localHosts } from "./hosts.ts";
 import { endpointAt } from "./names.ts";

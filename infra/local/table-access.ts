@@ -1,10 +1,10 @@
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { clientConfig } from "../../events/connection.ts";
 import { jobKey, parseJobKey } from "../../events/names.ts";
-import { DynamoTable } from "../../functions/aws/dynamo-table.ts";
-import { newId } from "../../functions/new-id.ts";
-import { shardsOf } from "../../functions/store/layout.ts";
-import { listingPrefix, openStore, type Store } from "../../functions/store/store.ts";
+import { newId } from "../../shared/system/new-id.ts";
+import { DynamoTable } from "../../store/dynamo-table.ts";
+import { shardsOf } from "../../store/layout.ts";
+import { listingPrefix, openStore, type Store } from "../../store/store.ts";
 import { credentialsOf } from "./keys.ts";
 import { connectionAt, TABLE } from "./names.ts";
 import type { LocalState } from "./state.ts";

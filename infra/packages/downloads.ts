@@ -3,7 +3,7 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
-import { makeDirectory } from "../../edge-agent/make-directory.ts";
+import { makeDirectory } from "../../shared/system/make-directory.ts";
 import { packageRoot } from "../package-root.ts";
 import type { Architecture } from "./target.ts";
 import { runTool } from "./tools.ts";

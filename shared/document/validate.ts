@@ -8,7 +8,7 @@ export interface DocumentFault {
   message: string;
 }
 
-const MOST_FAULTS = 20;
+const MAX_FAULTS = 20;
 const KINDS: Record<string, string> = {
   string: "text",
   number: "a number",
@@ -103,7 +103,7 @@ export function examine<T>(
     if (issue.code === "unrecognized_keys") {
       const choices = known.get(issue.keys) ?? [];
       return issue.keys
-        .slice(0, MOST_FAULTS)
+        .slice(0, MAX_FAULTS)
         .map((key) => ({ path: [...path, key], message: unknownKey(key, choices) }));
     }
     if (issue.code === "invalid_key") return issue.issues.flatMap((inner) => faultsOf(inner, path));
@@ -118,7 +118,7 @@ export function examine<T>(
   }
   return {
     ok: false,
-    faults: result.error.issues.slice(0, 10 * MOST_FAULTS).flatMap((issue) => faultsOf(issue, [])),
+    faults: result.error.issues.slice(0, 10 * MAX_FAULTS).flatMap((issue) => faultsOf(issue, [])),
   };
 }
 
@@ -130,8 +130,8 @@ export function documentError(document: Document, faults: readonly DocumentFault
     .map(({ line, path, message }) =>
       [placeIn(document.source, line), formatPath(path), message].filter(Boolean).join(": "),
     );
-  const more = lines.length > MOST_FAULTS ? ["and more"] : [];
-  return new InputError([...lines.slice(0, MOST_FAULTS), ...more].join("\n"));
+  const more = lines.length > MAX_FAULTS ? ["and more"] : [];
+  return new InputError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
 }
 
 /** The document's value as the schema reads it. `value` stands in for it where the caller has reshaped it. */

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { listProcesses } from "../../edge-agent/proc.ts";
+import { listProcesses } from "../../shared/system/proc.ts";
 import { receipt, runCommand } from "../support/agent-commands.ts";
 import { AgentRig } from "../support/agent-rig.ts";
 import { cannotConfine } from "../support/cluster.ts";

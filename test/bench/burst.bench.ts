@@ -4,10 +4,10 @@ import { parse } from "csv-parse/sync";
 import { decide } from "../../functions/burst/decide.ts";
 import { absorb, adoptSettings, advance, charged, noticeOf } from "../../functions/burst/fleet.ts";
 import { nominalOffer } from "../../functions/burst/offers.ts";
-import { BurstSettings } from "../../functions/store/burst-records.ts";
 import { groupBy } from "../../shared/batches.ts";
-import { resourceClass } from "../../shared/placement/resource-class.ts";
+import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
 import { formatDuration, HOUR_MS, MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
+import { BurstSettings } from "../../store/burst-records.ts";
 import { TestPool } from "../support/pool.ts";
 import { dataDir } from "../support/requires.ts";
 

@@ -2,9 +2,9 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "no
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { execaSync } from "execa";
-import { clusterOf } from "../../infra/simulate/cluster.ts";
-import { runExperiment } from "../../infra/simulate/experiment.ts";
-import { seededRandom } from "../../infra/simulate/random.ts";
+import { clusterOf } from "../../cli/simulate/cluster.ts";
+import { runExperiment } from "../../cli/simulate/experiment.ts";
+import { seededRandom } from "../../cli/simulate/random.ts";
 import { GiB, HOUR_MS } from "../../shared/units.ts";
 import { offer, TestPool } from "../support/pool.ts";
 import { dataDir, projectRoot } from "../support/requires.ts";

@@ -1,8 +1,8 @@
 import { JobSpec, placementRequest } from "../../events/job-spec.ts";
 import { HostProfile } from "../../events/reports.ts";
-import { enrolHost } from "../../functions/directory.ts";
 import { newJob } from "../../functions/jobs/new-job.ts";
-import { resourceClass } from "../../shared/placement/resource-class.ts";
+import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
+import { enrolHost } from "../../store/enrolment.ts";
 import { ControlPlane, profileOf } from "../support/control-plane.ts";
 
 const PENDING = 100_000;

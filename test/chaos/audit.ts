@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { listProcesses, readProcFile } from "../../edge-agent/proc.ts";
-import { shardsOf } from "../../functions/store/layout.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { listProcesses, readProcFile } from "../../shared/system/proc.ts";
+import { shardsOf } from "../../store/layout.ts";
 import { eventually } from "../support/cluster.ts";
 import { PATIENCE_MS } from "./site.ts";
 

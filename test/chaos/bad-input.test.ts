@@ -1,7 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { BerthClient } from "../../client/client.ts";
 import { JobSpec } from "../../events/job-spec.ts";
-import { BerthClient } from "../../infra/client/client.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { MiB } from "../../shared/units.ts";
 import { cannotConfine, eventually, isAlive, TestCluster, untilExists } from "../support/cluster.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { seededRandom } from "../../infra/simulate/random.ts";
+import { seededRandom } from "../../cli/simulate/random.ts";
 import { auditJobs, auditLeftovers, jobCgroupsOf, processesOf } from "./audit.ts";
 import { FAULTS } from "./faults.ts";
 import { Site } from "./site.ts";

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { BerthClient } from "../../infra/client/client.ts";
+import { BerthClient } from "../../client/client.ts";
 import { agentProgram, eventually, TestCluster } from "../support/cluster.ts";
 import { Link } from "./link.ts";
 import { SmallDisk } from "./small-disk.ts";

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { BerthClient } from "../../infra/index.ts";
+import { BerthClient } from "../../client/index.ts";
 import { MiB } from "../../shared/units.ts";
 import { ABSENT } from "../support/cloud/recorded-calls.ts";
 import { berthProgram, cannotConfine, eventually, TestCluster, untilExists } from "../support/cluster.ts";

@@ -1,4 +1,4 @@
-import { enrolHost } from "../../functions/directory.ts";
+import { enrolHost } from "../../store/enrolment.ts";
 import { ControlPlane } from "../support/control-plane.ts";
 
 let plane;

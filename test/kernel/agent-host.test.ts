@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { readStat } from "../../edge-agent/proc.ts";
+import { readStat } from "../../shared/system/proc.ts";
 import { MiB } from "../../shared/units.ts";
 import { runCommand } from "../support/agent-commands.ts";
 import { AgentRig, NOBODY, sh } from "../support/agent-rig.ts";

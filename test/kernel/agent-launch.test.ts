@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { listProcesses, readCommandLine } from "../../edge-agent/proc.ts";
+import { listProcesses, readCommandLine } from "../../shared/system/proc.ts";
 import { MiB } from "../../shared/units.ts";
 import { AgentRig, NOBODY, sh } from "../support/agent-rig.ts";
 import { cannotConfine } from "../support/cluster.ts";

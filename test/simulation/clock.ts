@@ -1,4 +1,4 @@
-import { Heap } from "../../shared/placement/heap.ts";
+import { Heap } from "../../shared/scheduler/placement/heap.ts";
 
 /** A new one each time: a shared one would keep every waiter, and so every seed's world, in memory. */
 export const never = () => new Promise(() => {});

@@ -1,6 +1,6 @@
 import { hostQueueUrl } from "../../events/connection.ts";
 import { createHandlers } from "../../functions/handlers.ts";
-import { openStore } from "../../functions/store/store.ts";
+import { openStore } from "../../store/store.ts";
 import { MemoryTable } from "../support/memory-table.ts";
 import { never } from "./clock.ts";
 import { SimulatedQueue } from "./queue.ts";

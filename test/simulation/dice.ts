@@ -1,4 +1,4 @@
-import { seededRandom } from "../../infra/simulate/random.ts";
+import { seededRandom } from "../../cli/simulate/random.ts";
 
 /** Each fault's chance at each opportunity, at its worst. */
 export const FAULTS = {

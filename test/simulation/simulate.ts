@@ -1,6 +1,6 @@
-import { enrolHost } from "../../functions/directory.ts";
-import { PoolRecord, TenantRecord } from "../../functions/store/pool-records.ts";
 import { HOUR_MS, MINUTE_MS } from "../../shared/units.ts";
+import { enrolHost } from "../../store/enrolment.ts";
+import { PoolRecord, TenantRecord } from "../../store/pool-records.ts";
 import { Checker } from "./checker.ts";
 import { VirtualClock } from "./clock.ts";
 import { Cloud, TICK_MS } from "./cloud.ts";

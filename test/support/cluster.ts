@@ -11,7 +11,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { hasExited, readStat } from "../../edge-agent/proc.ts";
+import { hasExited, readStat } from "../../shared/system/proc.ts";
 import { refusedOnAws } from "./cloud/recorded-calls.ts";
 import { readyTemplate } from "./cloud/template.ts";
 import { projectRoot } from "./requires.ts";

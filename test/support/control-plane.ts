@@ -1,12 +1,12 @@
 import { Command } from "../../events/commands.ts";
 import { NOTICES } from "../../events/notices.ts";
-import { enrolHost } from "../../functions/directory.ts";
 import { createHandlers } from "../../functions/handlers.ts";
-import { readStatus } from "../../functions/jobs/status.ts";
 import { DEFAULT_TIMING } from "../../functions/ports.ts";
-import { PoolRecord, TenantRecord } from "../../functions/store/pool-records.ts";
-import { openStore } from "../../functions/store/store.ts";
 import { GiB } from "../../shared/units.ts";
+import { enrolHost } from "../../store/enrolment.ts";
+import { readStatus } from "../../store/job-status.ts";
+import { PoolRecord, TenantRecord } from "../../store/pool-records.ts";
+import { openStore } from "../../store/store.ts";
 import { MemoryTable } from "./memory-table.ts";
 
 export function profileOf({ cpus = 2, memoryBytes = 8 * GiB, ...rest } = {}) {

@@ -1,6 +1,6 @@
 import { HostOffer } from "../../shared/host-offer.ts";
-import { createPoolModel } from "../../shared/placement/pool-model.ts";
 import { Chunk, Constraints } from "../../shared/resources.ts";
+import { createPoolModel } from "../../shared/scheduler/placement/pool-model.ts";
 import { GiB } from "../../shared/units.ts";
 
 /** An offer from a short sketch. A node's `cores` is a count, or the thread count of each core. */

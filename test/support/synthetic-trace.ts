@@ -1,4 +1,4 @@
-import { pick, seededRandom } from "../../infra/simulate/random.ts";
+import { pick, seededRandom } from "../../cli/simulate/random.ts";
 import { GiB } from "../../shared/units.ts";
 
 /** A made-up cluster and job mix. Seeds differ in node types, share sizes, popularity and what runs short. */

@@ -3,12 +3,12 @@ import type { Limits } from "../types.ts";
 import { type Controller, hits, writesTo } from "./controller.ts";
 
 /** The kernel rejects a limit above the most pids that it can ever have. */
-const MOST_PIDS = 4_194_304;
+const MAX_PIDS = 4_194_304;
 
 const steps = ({ pids }: Limits) => [
   writesTo("pids")(
     "pids.max",
-    pids === null ? "max" : Math.min(pids, MOST_PIDS),
+    pids === null ? "max" : Math.min(pids, MAX_PIDS),
     pids === null ? null : "pids",
   ),
 ];

@@ -10,7 +10,7 @@ import { type Findings, pbsNumber, Section } from "./section.ts";
 
 /** Where a PBS host keeps its vntype, under the usual PBS_HOME. */
 const VNTYPE_FILE = "/var/spool/pbs/mom_priv/vntype";
-const MOST_KEYS = 500;
+const MAX_KEYS = 500;
 
 const Seconds = pbsNumber(
   z
@@ -81,11 +81,11 @@ export function importPbs(document: Document): PbsImport {
   importControllers(draft, top.section("cgroup"), enabled);
   if (findings.faults.length > 0) throw documentError(document, findings.faults);
   const strangers = top.strangers();
-  if (strangers.length > MOST_KEYS) {
+  if (strangers.length > MAX_KEYS) {
     throw faultAt(
       document.source,
       undefined,
-      `is not a pbs_cgroups file: it has more than ${MOST_KEYS} unknown keys`,
+      `is not a pbs_cgroups file: it has more than ${MAX_KEYS} unknown keys`,
     );
   }
   findings.dropped.push(

@@ -5,7 +5,7 @@ import { formatDuration, formatSize, MiB } from "../../../shared/units.ts";
 import type { Settings } from "../../config/schema.ts";
 
 export type GpuSettings = Settings["gpus"];
-export const MOST_OUTPUT_BYTES = 32 * MiB;
+export const MAX_OUTPUT_BYTES = 32 * MiB;
 
 /** What the tool printed, which may be of use even where it failed. */
 export interface Answer {
@@ -58,8 +58,7 @@ export function runNvidiaSmi({ nvidiaSmi, timeout }: GpuSettings, args: readonly
     child.stdout?.on("data", (chunk: Buffer) => {
       chunks.push(chunk);
       bytes += chunk.length;
-      if (bytes > MOST_OUTPUT_BYTES)
-        abandon(`${nvidiaSmi} printed more than ${formatSize(MOST_OUTPUT_BYTES)}`);
+      if (bytes > MAX_OUTPUT_BYTES) abandon(`${nvidiaSmi} printed more than ${formatSize(MAX_OUTPUT_BYTES)}`);
     });
     child.stderr?.on("data", (chunk: Buffer) => {
       complaint = `${complaint}${chunk}`.slice(0, 1000);

@@ -7,7 +7,7 @@ import type { DriverJob, SpawnRequest } from "../driver.ts";
 import { MEMBER_PREFIX } from "./launch.ts";
 
 const REQUESTS = "mpi-requests";
-const MOST_REQUEST_BYTES = 16 * KiB;
+const MAX_REQUEST_BYTES = 16 * KiB;
 
 /** Stands in for ssh. A file needs no listener, so a request made while the agent is down waits for it. */
 const RSH_SCRIPT = `#!/bin/sh\nprintf '%s\\0' "$*" >>"\${0%/*}/${REQUESTS}"\n`;
@@ -23,7 +23,7 @@ export function parseRequests(text: string, members: number): SpawnRequest[] {
   const commands = new Map<number, string>();
   // The last piece is empty, or still being written.
   for (const request of text.split("\0").slice(0, -1)) {
-    if (!request.startsWith(MEMBER_PREFIX) || Buffer.byteLength(request) > MOST_REQUEST_BYTES) continue;
+    if (!request.startsWith(MEMBER_PREFIX) || Buffer.byteLength(request) > MAX_REQUEST_BYTES) continue;
     const [, member, command = ""] = /^(\d+) (.+)$/s.exec(request.slice(MEMBER_PREFIX.length)) ?? [];
     const target = Number(member);
     if (target >= 1 && target < members && !commands.has(target)) commands.set(target, command.trim());
@@ -41,7 +41,7 @@ export function readRequests(job: DriverJob): SpawnRequest[] {
   let file: number | undefined;
   try {
     file = openOwned(join(job.directory, REQUESTS));
-    const text = Buffer.alloc(Math.min(fstatSync(file).size, members * MOST_REQUEST_BYTES));
+    const text = Buffer.alloc(Math.min(fstatSync(file).size, members * MAX_REQUEST_BYTES));
     return parseRequests(text.toString("utf8", 0, readSync(file, text)), members);
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "EAGAIN") return [];

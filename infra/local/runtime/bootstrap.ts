@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CreateTableCommand, DescribeTableCommand, type DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { DEFAULT_POOL, Priority } from "../../../events/job-spec.ts";
-import { DynamoTable, tableDefinition } from "../../../functions/aws/dynamo-table.ts";
-import { newId } from "../../../functions/new-id.ts";
-import { PoolRecord, TenantRecord } from "../../../functions/store/pool-records.ts";
-import { openStore, type Store } from "../../../functions/store/store.ts";
+import { newId } from "../../../shared/system/new-id.ts";
+import { DynamoTable, tableDefinition } from "../../../store/dynamo-table.ts";
+import { PoolRecord, TenantRecord } from "../../../store/pool-records.ts";
+import { openStore, type Store } from "../../../store/store.ts";
 import { LOCAL_TENANT, TABLE } from "../names.ts";
 
-const MOST_LOOKS = 2000;
+const MAX_LOOKS = 2000;
 
 async function createTable(dynamo: DynamoDBClient): Promise<void> {
   try {
@@ -15,7 +15,7 @@ async function createTable(dynamo: DynamoDBClient): Promise<void> {
   } catch (error) {
     if (!(error instanceof Error && error.name === "ResourceInUseException")) throw error;
   }
-  for (let looks = 0; looks < MOST_LOOKS; looks++) {
+  for (let looks = 0; looks < MAX_LOOKS; looks++) {
     const { Table } = await dynamo.send(new DescribeTableCommand({ TableName: TABLE }));
     if (Table?.TableStatus === "ACTIVE") return;
     await sleep(2);

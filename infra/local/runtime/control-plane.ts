@@ -1,9 +1,9 @@
-import { putEvents } from "../../../functions/aws/event-bus.ts";
+import { putEvents } from "../../../events/put-events.ts";
 import { awsServices } from "../../../functions/aws/services.ts";
 import { createHandlers } from "../../../functions/handlers.ts";
 import type { Log } from "../../../functions/ports.ts";
-import type { Store } from "../../../functions/store/store.ts";
 import { SECOND_MS } from "../../../shared/units.ts";
+import type { Store } from "../../../store/store.ts";
 import { BUS, connectionAt, QUEUES, queueUrl } from "../names.ts";
 import { LocalProvider } from "../provider.ts";
 import type { BusEvent } from "../services/bus.ts";

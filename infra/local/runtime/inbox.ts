@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { sortableTime } from "../../../functions/store/layout.ts";
+import { sortableTime } from "../../../store/layout.ts";
 import { makePrivateDirectory } from "../private-files.ts";
 import { BusEvent } from "../services/bus.ts";
 

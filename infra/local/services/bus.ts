@@ -31,7 +31,7 @@ const Entry = z.object({
 });
 type Entry = z.infer<typeof Entry>;
 const PutEvents = z.object({ Entries: z.array(Entry).min(1).max(10) });
-const MOST_PUT_BYTES = 256 * KiB;
+const MAX_PUT_BYTES = 256 * KiB;
 const BUS_ARN = `arn:aws:events:${REGION}:${ACCOUNT}:event-bus/${BUS}`;
 
 function parseDetail(text: string): object | null {
@@ -93,10 +93,10 @@ export function busService({ rules, queues, log, route }: BusParts): Service {
         throw denied(caller, `put events from the source ${Source}`);
     }
     const bytes = Entries.reduce((sum, entry) => sum + Buffer.byteLength(entry.Detail), 0);
-    if (bytes > MOST_PUT_BYTES)
+    if (bytes > MAX_PUT_BYTES)
       throw new ApiError(
         "ValidationException",
-        `the entries hold ${bytes} bytes; the limit is ${MOST_PUT_BYTES}`,
+        `the entries hold ${bytes} bytes; the limit is ${MAX_PUT_BYTES}`,
       );
     const results = Entries.map(eventOf).map((event) => {
       if ("ErrorCode" in event) return event;

@@ -1,5 +1,5 @@
 import type { Log } from "../../../functions/ports.ts";
-import type { Store } from "../../../functions/store/store.ts";
+import type { Store } from "../../../store/store.ts";
 import { listen } from "../ports.ts";
 import { bootstrap } from "../runtime/bootstrap.ts";
 import { directClients } from "../runtime/direct-clients.ts";

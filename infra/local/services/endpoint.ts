@@ -5,7 +5,7 @@ import { MINUTE_MS, MiB } from "../../../shared/units.ts";
 import { ApiError, type ApiRequest, errorResponse, type Service, unsupported } from "./api.ts";
 import { signatureChecker } from "./signature.ts";
 
-const MOST_BODY_BYTES = 16 * MiB;
+const MAX_BODY_BYTES = 16 * MiB;
 
 /** One service out of many, chosen by the target that a call names. A call that names none is S3's. */
 export function combineServices(byTarget: Record<string, Service>, s3: Service, log: Log): Service {
@@ -30,11 +30,9 @@ function readBody(message: IncomingMessage): Promise<Buffer> {
     let bytes = 0;
     message.on("data", (chunk: Buffer) => {
       bytes += chunk.length;
-      if (bytes <= MOST_BODY_BYTES) chunks.push(chunk);
+      if (bytes <= MAX_BODY_BYTES) chunks.push(chunk);
       else
-        reject(
-          new ApiError("RequestEntityTooLarge", `a request holds at most ${MOST_BODY_BYTES} bytes`, 413),
-        );
+        reject(new ApiError("RequestEntityTooLarge", `a request holds at most ${MAX_BODY_BYTES} bytes`, 413));
     });
     message.on("end", () => resolve(Buffer.concat(chunks)));
     message.on("error", reject);

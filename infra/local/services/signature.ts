@@ -5,8 +5,8 @@ import { ApiError, type ApiRequest, type Caller } from "./api.ts";
 
 const AUTHORIZATION =
   /^AWS4-HMAC-SHA256 Credential=([^/]+)\/(\d{8}\/[\w-]+\/([\w-]+)\/aws4_request), ?SignedHeaders=([\w;-]+), ?Signature=([0-9a-f]{64})$/;
-const MOST_SKEW_MS = 15 * MINUTE_MS;
-const MOST_KEPT_KEYS = 1000;
+const MAX_SKEW_MS = 15 * MINUTE_MS;
+const MAX_KEPT_KEYS = 1000;
 
 const sha256 = (data: string | Buffer) => createHash("sha256").update(data).digest("hex");
 const hmac = (key: string | Buffer, text: string) => createHmac("sha256", key).update(text).digest();
@@ -34,7 +34,7 @@ export function signatureChecker(secret: string, now: () => number = Date.now) {
   const signingKey = (caller: Caller, name: string, scope: string) => {
     const kept = signingKeys.get(name);
     if (kept) return kept;
-    if (signingKeys.size >= MOST_KEPT_KEYS) signingKeys.clear();
+    if (signingKeys.size >= MAX_KEPT_KEYS) signingKeys.clear();
     const first = Buffer.from(`AWS4${credentialsOf(secret, caller).secretAccessKey}`);
     const key = scope.split("/").reduce<Buffer>(hmac, first);
     signingKeys.set(name, key);
@@ -49,7 +49,7 @@ export function signatureChecker(secret: string, now: () => number = Date.now) {
 
     const date = headers["x-amz-date"] ?? "";
     const signedAt = Date.parse(date.replace(/^(\d{4})(\d\d)(\d\dT\d\d)(\d\d)/, "$1-$2-$3:$4:"));
-    if (!(Math.abs(now() - signedAt) <= MOST_SKEW_MS)) throw refusal("the signature has expired");
+    if (!(Math.abs(now() - signedAt) <= MAX_SKEW_MS)) throw refusal("the signature has expired");
 
     // S3's clients may leave a streamed body unsigned.
     const claimed = headers["x-amz-content-sha256"] ?? "";

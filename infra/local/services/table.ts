@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { PUBLIC_PREFIXES, tenantPrefix } from "../../../functions/store/layout.ts";
+import { PUBLIC_PREFIXES, tenantPrefix } from "../../../store/layout.ts";
 import { type ApiRequest, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
 import { openDynalite } from "./dynalite/operations.ts";
 

@@ -1,5 +1,5 @@
 import { userInfo } from "node:os";
-import { BerthClient } from "../../../infra/client/client.ts";
+import { BerthClient } from "../../../client/client.ts";
 import { cannotConfine, TestCluster } from "../../support/cluster.ts";
 import { SLOTS } from "./measures.ts";
 

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { DynamoTable } from "../../../functions/aws/dynamo-table.ts";
+import { DynamoTable } from "../../../store/dynamo-table.ts";
 import { VirtualClock } from "../../simulation/clock.ts";
 import { itemBytes, MeteredDynamo } from "./dynamo.ts";
 import { dollars, Meter } from "./meter.ts";

@@ -1,9 +1,9 @@
 import { JobSpec } from "../../../events/job-spec.ts";
 import { tenantSource } from "../../../events/routing.ts";
-import { enrolHost } from "../../../functions/directory.ts";
-import { PoolRecord, TenantRecord } from "../../../functions/store/pool-records.ts";
-import { openStore } from "../../../functions/store/store.ts";
 import { GiB, HOUR_MS, SECOND_MS } from "../../../shared/units.ts";
+import { enrolHost } from "../../../store/enrolment.ts";
+import { PoolRecord, TenantRecord } from "../../../store/pool-records.ts";
+import { openStore } from "../../../store/store.ts";
 import { MeteredCloud } from "./cloud.ts";
 import { ScriptedHost } from "./host.ts";
 

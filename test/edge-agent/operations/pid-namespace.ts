@@ -1,7 +1,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { execa } from "execa";
-import { listProcesses, readCommandLine } from "../../../edge-agent/proc.ts";
+import { listProcesses, readCommandLine } from "../../../shared/system/proc.ts";
 import { eventually } from "../../support/cluster.ts";
 
 export const noPidNamespaces =

@@ -4,7 +4,7 @@ import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { refusalOf, reuseOf } from "../../../edge-agent/operations/terminate-rules.ts";
-import { ancestorsOf, isRunning, parseStat, readStat } from "../../../edge-agent/proc.ts";
+import { ancestorsOf, isRunning, parseStat, readStat } from "../../../shared/system/proc.ts";
 import { eventually } from "../../support/cluster.ts";
 import { commandFor, operate, outcomes } from "./operate.ts";
 

@@ -1,7 +1,8 @@
 // What AWS does and emulators do not: partial batches and empty pages.
-import { DynamoTable } from "../../../functions/aws/dynamo-table.ts";
-import { putEvents } from "../../../functions/aws/event-bus.ts";
+
+import { putEvents } from "../../../events/put-events.ts";
 import { SqsQueues } from "../../../functions/aws/sqs-queues.ts";
+import { DynamoTable } from "../../../store/dynamo-table.ts";
 
 function scripted(answer) {
   const calls = [];

@@ -1,7 +1,4 @@
 import fc from "fast-check";
-import { enrolHost } from "../../../functions/directory.ts";
-import { newId } from "../../../functions/new-id.ts";
-import { listingPrefix, openStore } from "../../../functions/store/store.ts";
 import { hostRoleName, hostRolePrefix } from "../../../infra/admin/names.ts";
 import {
   listPools,
@@ -12,6 +9,9 @@ import {
   setPool,
   setTenant,
 } from "../../../infra/admin/records.ts";
+import { newId } from "../../../shared/system/new-id.ts";
+import { enrolHost } from "../../../store/enrolment.ts";
+import { listingPrefix, openStore } from "../../../store/store.ts";
 import { MemoryTable } from "../../support/memory-table.ts";
 
 let store;

@@ -1,6 +1,6 @@
 import { hostQueueSuffix, logChunkKey, logPrefix } from "../../../events/connection.ts";
-import { openStore } from "../../../functions/store/store.ts";
 import { hostRoleName } from "../../../infra/admin/names.ts";
+import { openStore } from "../../../store/store.ts";
 import { allows } from "../../support/cloud/iam.ts";
 import { arn, readyTemplate, resolveTemplate } from "../../support/cloud/template.ts";
 

@@ -10,11 +10,11 @@ import { Queue } from "aws-cdk-lib/aws-sqs";
 import { AwsSolutionsChecks } from "cdk-nag";
 import { JobStatus } from "../../../events/job-status.ts";
 import { ROUTES } from "../../../events/routing.ts";
-import { tableDefinition } from "../../../functions/aws/dynamo-table.ts";
 import { settingsFrom } from "../../../functions/environment.ts";
 import { Deployment } from "../../../infra/admin/deployment-record.ts";
 import { BerthCluster } from "../../../infra/cdk/index.ts";
 import { jobEventPattern } from "../../../infra/cdk/job-events.ts";
+import { tableDefinition } from "../../../store/dynamo-table.ts";
 import { allows } from "../../support/cloud/iam.ts";
 import { arn, resolveTemplate } from "../../support/cloud/template.ts";
 

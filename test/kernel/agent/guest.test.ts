@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { BerthClient } from "../../../infra/client/client.ts";
+import { BerthClient } from "../../../client/client.ts";
 import { parseIdList } from "../../../shared/id-list.ts";
 import { MiB } from "../../../shared/units.ts";
 import { eventually, TestCluster } from "../../support/cluster.ts";

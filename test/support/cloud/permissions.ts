@@ -1,4 +1,4 @@
-import { TABLE_LAYOUT } from "../../../functions/store/layout.ts";
+import { TABLE_LAYOUT } from "../../../store/layout.ts";
 import { arn } from "./template.ts";
 
 function dynamo(operation, input) {

@@ -11,7 +11,7 @@ export interface Conditional {
 
 /** Such a condition is valid, and parses the same, whatever its values are. */
 const EQUALITIES = /^(\w+ = :\w+|attribute_not_exists\(\w+\))( OR \w+ = :\w+)*$/;
-const MOST_REMEMBERED = 100;
+const MAX_REMEMBERED = 100;
 
 /** Any other value dynalite must check, or put in its own form. */
 function isPlain(value: Values[string]): boolean {
@@ -43,7 +43,6 @@ export function rememberConditions(validate: (input: Conditional) => void): (inp
       return;
     }
     validate(input);
-    if (templates.size < MOST_REMEMBERED)
-      templates.set(key, templateOf(input._condition?.expression, values));
+    if (templates.size < MAX_REMEMBERED) templates.set(key, templateOf(input._condition?.expression, values));
   };
 }

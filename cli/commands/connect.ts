@@ -1,0 +1,25 @@
+import type { Command } from "commander";
+import { TenantName } from "../../events/names.ts";
+import { checked } from "../../infra/admin/checked.ts";
+import { readDeployment, resolveRegion } from "../../infra/admin/deployment.ts";
+import { ClusterName, DEFAULT_CLUSTER } from "../../infra/admin/names.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { inRegion, switchTo } from "../operator.ts";
+
+export function define(command: Command): void {
+  command
+    .description("Finds a deployed cluster by its name and writes $BERTH_HOME/cluster.json.")
+    .argument("[name]", "the cluster's name", DEFAULT_CLUSTER)
+    .option("--region <region>", "the AWS region (default: your AWS profile's)")
+    .option("--tenant <name>", "the tenant that your role acts for (an operator's default: default)")
+    .option("--operator", "your role is an operator's")
+    .action(async (name: string, flags: { region?: string; tenant?: string; operator?: boolean }) => {
+      if (flags.tenant === undefined && !flags.operator) {
+        throw new InputError("say who you are to the cluster: --tenant NAME, or --operator");
+      }
+      const tenant = checked("--tenant", TenantName, flags.tenant ?? "default");
+      const where = { name: checked("name", ClusterName, name), region: await resolveRegion(flags.region) };
+      const { connection } = await inRegion(where.region, readDeployment(where));
+      switchTo({ ...connection, tenant, operator: !!flags.operator });
+    });
+}

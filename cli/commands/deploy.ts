@@ -1,0 +1,96 @@
+import { userInfo } from "node:os";
+import type { Command } from "commander";
+import { BerthClient } from "../../client/client.ts";
+import { TenantName, UserName } from "../../events/names.ts";
+import { checked } from "../../infra/admin/checked.ts";
+import { deploy, synthesise } from "../../infra/admin/deploy.ts";
+import { resolveRegion } from "../../infra/admin/deployment.ts";
+import { type Deployment, DeploySettings, SecretPrefix } from "../../infra/admin/deployment-record.ts";
+import { DEFAULT_CLUSTER, TAGS } from "../../infra/admin/names.ts";
+import { listTenants, seedRecords } from "../../infra/admin/records.ts";
+import { commaList, inRegion, previousConfig, switchTo } from "../operator.ts";
+import { note, printJson, printLines } from "../terminal.ts";
+
+interface Flags {
+  name?: string;
+  region?: string;
+  bus?: string;
+  secretPrefixes?: string[];
+  busyPools?: string[];
+  alarmTopic?: string;
+  tenant?: string;
+  users?: string[];
+  bootstrap?: boolean;
+  yes?: boolean;
+  synth?: string;
+  json?: boolean;
+}
+
+function settingsOf(flags: Flags, name: string): DeploySettings {
+  const { shape } = DeploySettings;
+  return {
+    name: checked("--name", shape.name, name),
+    bus: checked("--bus", shape.bus, flags.bus),
+    alarmTopic: checked("--alarm-topic", shape.alarmTopic, flags.alarmTopic),
+    busyPools: checked("--busy-pools", shape.busyPools, flags.busyPools),
+    secretPrefixes: flags.secretPrefixes?.map((prefix) => checked("--secret-prefixes", SecretPrefix, prefix)),
+  };
+}
+
+function nextSteps({ name, connection, policies }: Deployment): string[] {
+  return [
+    `Cluster ${name} is deployed in ${connection.region}.`,
+    "Add a host:       berth hosts add NAME",
+    `Add a user:       attach ${policies.tenant} to their role and tag it ${TAGS.tenant}=TENANT`,
+    `Add an operator:  attach ${policies.operator} to their role`,
+    `They then run:    berth connect ${name} --region ${connection.region} --tenant TENANT`,
+  ];
+}
+
+async function run(flags: Flags): Promise<void> {
+  const before = previousConfig();
+  const settings = settingsOf(flags, flags.name ?? before?.name ?? DEFAULT_CLUSTER);
+  if (flags.synth !== undefined) {
+    // The template names no region, but the CDK's CLI would ask EC2's metadata service for one.
+    return printLines([await synthesise(settings, "us-east-1", flags.synth)]);
+  }
+  const current = before?.name === settings.name ? before : null;
+  const region = await resolveRegion(flags.region ?? current?.region);
+  const tenant = checked("--tenant", TenantName, flags.tenant ?? current?.tenant ?? "default");
+  const users = (flags.users ?? [userInfo().username]).map((user) => checked("--users", UserName, user));
+
+  const deployment = await inRegion(
+    region,
+    deploy(settings, { region, bootstrap: !!flags.bootstrap, yes: !!flags.yes }),
+  );
+  const config = { ...deployment.connection, tenant, operator: true };
+  switchTo(config);
+  const { store } = new BerthClient(config).link;
+  if (await seedRecords(store, { tenant, users }))
+    note(`tenant ${tenant} may run jobs as ${users.join(", ")}`);
+  else if (flags.users || !(await listTenants(store)).some((record) => record.tenant === tenant)) {
+    note(`the cluster's tenants were left as they are; see "berth tenants"`);
+  }
+  if (flags.json) printJson(deployment);
+  else printLines(nextSteps(deployment));
+}
+
+export function define(command: Command): void {
+  command
+    .description(
+      "Creates or upgrades a cluster with the AWS CDK. An upgrade keeps each setting that is left out.",
+    )
+    .option("--name <name>", `the cluster's name (default: the one in use, or ${DEFAULT_CLUSTER})`)
+    .option("--region <region>", "the AWS region (default: the cluster's, or your AWS profile's)")
+    .option("--bus <name>", "use this existing event bus")
+    .option("--secret-prefixes <list>", "the secrets that hosts may read (default: berth/)", commaList)
+    .option("--busy-pools <list>", "the pools that each get a scheduling function of their own", commaList)
+    .option("--alarm-topic <arn>", "the SNS topic that alarms go to")
+    .option("--tenant <name>", "the first tenant (default: default)")
+    .option("--users <list>", "the Unix users that its jobs may run as (default: you)", commaList)
+    .option("--bootstrap", "set up the CDK in this account and region if that has not been done")
+    .option("-y, --yes", "do not ask before creating or widening IAM permissions")
+    .option("--synth <folder>", "only write the template there, and print its path; needs no account")
+    .option("--json", "print the deployment as JSON")
+    .action(run);
+}

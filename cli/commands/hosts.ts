@@ -1,0 +1,40 @@
+import type { Command } from "commander";
+import { parseHostList } from "../../client/job-input/host-list.ts";
+import { withClient } from "../connect.ts";
+import { note, printJson, printLines } from "../terminal.ts";
+import { drawHost, listHostLines } from "../views/hosts.ts";
+import { defineHostAdmin } from "./hosts-admin.ts";
+
+interface Flags {
+  pool?: string;
+  brief?: boolean;
+  removed?: boolean;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  defineHostAdmin(command);
+  command
+    .description(
+      "Draw each host's NUMA nodes, CPUs, memory and GPUs. A letter is the job that holds a part, and a dot is free.",
+    )
+    .argument("[host...]", "only these: names, or ranges such as gpu-[01-04]")
+    .option("-p, --pool <NAME>", "only this pool's")
+    .option("--brief", "one line for each host")
+    .option("--removed", "removed hosts too")
+    .option("--json", "print them as JSON")
+    .action((lists: string[], { pool, brief, removed, json }: Flags) =>
+      withClient(async (client) => {
+        const names = lists.length > 0 ? lists.flatMap(parseHostList) : undefined;
+        const hosts = await client.hosts({ names, pool, removed });
+        if (json) printJson(hosts);
+        else if (hosts.length === 0)
+          note(`there are no hosts${pool ? ` in pool ${pool}` : ""}; "berth hosts add" enrols one`);
+        else if (brief) printLines(listHostLines(hosts));
+        else printLines(hosts.flatMap((host) => ["", ...drawHost(host, client.config.tenant)]).slice(1));
+        if (hosts.some(({ holds }) => holds === null)) {
+          note('only operators see who holds what; "berth queue --host NAME" lists your own jobs there');
+        }
+      }),
+    );
+}

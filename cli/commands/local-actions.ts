@@ -1,0 +1,173 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type * as z from "zod";
+import { explain } from "../../events/explain.ts";
+import { DEFAULT_POOL } from "../../events/job-spec.ts";
+import { HostName, PoolName } from "../../events/names.ts";
+import { runningProcess } from "../../infra/local/daemons.ts";
+import { type HostFlags, settingsFrom } from "../../infra/local/host-flags.ts";
+import { hostPaths, localHosts } from "../../infra/local/hosts.ts";
+import {
+  changeCluster,
+  placeHost,
+  requireRunning,
+  runningState,
+  start,
+  stop,
+} from "../../infra/local/lifecycle.ts";
+import { endpointAt } from "../../infra/local/names.ts";
+import { LocalTiming, pathsIn, readState } from "../../infra/local/state.ts";
+import { localStatus } from "../../infra/local/status.ts";
+import { withStore } from "../../infra/local/table-access.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { plural, quoted } from "../../shared/text.ts";
+import { DAY_MS } from "../../shared/units.ts";
+import { Duration } from "../../shared/written-values.ts";
+import type { Store } from "../../store/store.ts";
+import { columns, note, printJson, printLines } from "../terminal.ts";
+
+type UpFlags = HostFlags & { detach?: true; host: boolean } & Partial<
+    Record<"tick" | "repairAfter" | "silentAfter" | "lostAfter", string>
+  >;
+
+const Interval = Duration.refine((ms) => ms >= 10 && ms <= DAY_MS, {
+  error: "must be between 10ms and 1d",
+}).optional();
+
+function read<T>(what: string, schema: z.ZodType<T>, text: string | undefined): T {
+  const value = schema.safeParse(text);
+  if (!value.success) throw new InputError(`${what}: ${explain(value.error)}`);
+  return value.data;
+}
+
+function timingFrom(flags: UpFlags): LocalTiming | undefined {
+  const asked = {
+    tickMs: read("--tick", Interval, flags.tick),
+    repairAfterMs: read("--repair-after", Interval, flags.repairAfter),
+    silentAfterMs: read("--silent-after", Interval, flags.silentAfter),
+    lostAfterMs: read("--lost-after", Interval, flags.lostAfter),
+  };
+  if (!Object.values(asked).some(Boolean)) return undefined;
+  const timing = LocalTiming.parse(asked);
+  if (!asked.silentAfterMs)
+    timing.silentAfterMs = Math.min(timing.silentAfterMs, Math.ceil(timing.lostAfterMs / 2));
+  if (!asked.tickMs) timing.tickMs = Math.min(timing.tickMs, Math.ceil(timing.silentAfterMs / 4));
+  if (timing.silentAfterMs > timing.lostAfterMs)
+    throw new InputError("--silent-after may not be longer than --lost-after (default: 5m)");
+  if (timing.tickMs >= timing.silentAfterMs)
+    throw new InputError("--tick must be shorter than --silent-after");
+  return timing;
+}
+
+async function noteWarnings(store: Store, hosts: readonly string[]): Promise<void> {
+  for (const [index, record] of (await store.profiles.getMany(hosts)).entries())
+    for (const warning of record?.value.profile.warnings ?? []) note(`${hosts[index]}: ${warning}`);
+}
+
+export async function up(home: string, flags: UpFlags): Promise<void> {
+  const timing = timingFrom(flags);
+  const settings = await settingsFrom(flags);
+  if (settings && !flags.host)
+    throw new InputError("--no-host leaves no host for --cpus, --mem, --label or --config");
+  let interrupted = false;
+  for (const signal of flags.detach ? [] : ["SIGINT", "SIGTERM", "SIGHUP"])
+    process.on(signal, () => (interrupted = true));
+
+  const { state, started } = await changeCluster(home, () =>
+    start(home, { timing, primary: flags.host && settings }),
+  );
+  const hosts = localHosts(home)
+    .map(({ name }) => name)
+    .filter((name) => runningProcess(hostPaths(home, name).agent));
+  const where = `at ${endpointAt(state.port)}, with ${hosts.length > 0 ? `${hosts.length > 1 ? "hosts" : "host"} ${hosts.join(", ")}` : "no host"}`;
+  note(`the local cluster is ${started ? "up" : "already up"} ${where}`);
+  if (started) await withStore(state, (store) => noteWarnings(store, hosts));
+  else if (timing)
+    note('it keeps the timing that it started with; run "berth local down" first to change that');
+  if (flags.detach || !started) return;
+
+  note("Ctrl-C stops it");
+  while (!interrupted && runningState(home)) await sleep(200);
+  if (interrupted) await down(home);
+  else note(`the cluster has stopped; its log is ${pathsIn(home).controlPlane.log}`);
+}
+
+export async function down(home: string): Promise<void> {
+  if (!readState(home)) return note(`there is no local cluster in ${home}`);
+  const { jobsLeft } = await changeCluster(home, () => stop(home));
+  const left = jobsLeft ? `${plural(jobsLeft, "job")} still running will` : "any running job will";
+  note(`the local cluster is down; ${left} outlive it, and be adopted at the next "berth local up"`);
+}
+
+export async function status(home: string, flags: { json?: true }): Promise<void> {
+  const found = await localStatus(home);
+  if (!found?.running) process.exitCode = 1;
+  if (flags.json) return printJson(found ?? { running: false, hosts: [] });
+  if (!found) return printLines([`no local cluster in ${home}; start one with "berth local up --detach"`]);
+  const hosts = found.hosts.map((host) => [
+    host.name,
+    host.pool,
+    host.state ?? "-",
+    String(host.jobs ?? "-"),
+    String(host.pid ?? "stopped"),
+    host.log,
+  ]);
+  printLines([
+    found.running
+      ? `running at ${found.endpoint}, as process ${found.pid}`
+      : 'stopped; start it with "berth local up --detach"',
+    `log: ${found.log}`,
+    ...(found.deadLetters > 0
+      ? [`${plural(found.deadLetters, "dead letter")}: ${pathsIn(home).deadLetters}`]
+      : []),
+    ...(hosts.length > 0
+      ? ["", ...columns([["HOST", "POOL", "STATE", "JOBS", "AGENT", "LOG"], ...hosts])]
+      : []),
+  ]);
+}
+
+/** The scheduler takes hosts for separate machines, and would give one CPU to a job on each. */
+async function noteSharedCpus(store: Store, name: string, all: readonly string[]): Promise<void> {
+  const cpusOf = async (host: string) =>
+    (await store.profiles.get(host))?.value.profile.offer.topology.cpus.map(({ id }) => id) ?? [];
+  const own = await cpusOf(name);
+  for (const other of all.filter((host) => host !== name)) {
+    if ((await cpusOf(other)).some((cpu) => own.includes(cpu)))
+      note(
+        `${name} and ${other} offer some of the same CPUs, so their jobs may share them; --cpus keeps them apart`,
+      );
+  }
+}
+
+export async function join(
+  home: string,
+  typed: string,
+  flags: HostFlags & { pool?: string; start: boolean },
+): Promise<void> {
+  const name = read(`the name ${quoted(typed)}`, HostName, typed);
+  const askedPool = read("--pool", PoolName.optional(), flags.pool);
+  const settings = await settingsFrom(flags);
+  requireRunning(home);
+  await changeCluster(home, () => {
+    const state = requireRunning(home);
+    return withStore(state, async (store) => {
+      const before = localHosts(home).find((host) => host.name === name);
+      const pool = askedPool ?? before?.pool ?? DEFAULT_POOL;
+      const host = {
+        name,
+        pool,
+        primary: before?.primary ?? false,
+        managed: flags.start,
+        settings: settings ?? before?.settings ?? {},
+      };
+      await placeHost(home, state, store, { version: 1, ...host });
+      if (!flags.start) return printLines([hostPaths(home, name).config]);
+      note(`${name} has joined pool ${pool}`);
+      await noteWarnings(store, [name]);
+      await noteSharedCpus(
+        store,
+        name,
+        localHosts(home).map((each) => each.name),
+      );
+    });
+  });
+}

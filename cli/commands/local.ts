@@ -1,0 +1,62 @@
+import type { Command } from "commander";
+import { berthHome } from "../../client/config.ts";
+
+const actions = () => import("./local-actions.ts");
+
+function withHostFlags(command: Command): Command {
+  return command
+    .option("--cpus <ids>", "the ids of the CPUs that the host offers, such as 0-3,8 (default: all)")
+    .option("--mem <size>", "the most memory that it offers, such as 8G")
+    .option(
+      "--label <name=value>",
+      "a label for jobs to ask for; may be repeated",
+      (label, all: string[] = []) => [...all, label],
+    )
+    .option("--config <file>", "further agent settings, in YAML or JSON");
+}
+
+export function define(local: Command): void {
+  local.addHelpText(
+    "after",
+    "\nThe cluster and its jobs' history are kept in $BERTH_HOME (default: ~/.berth).",
+  );
+
+  const up = local
+    .command("up")
+    .summary("start the cluster, with this machine as a host")
+    .description(
+      "Start whatever part of the cluster is not running. Host flags are kept until others are given.",
+    )
+    .option("-d, --detach", "return once the cluster is ready, and leave it running");
+  withHostFlags(up)
+    .option("--no-host", "do not add this machine as a host; add hosts with join")
+    .option("--tick <duration>", "how often lost messages and silent hosts are looked for (default: 2s)")
+    .option("--repair-after <duration>", "when an unanswered message is sent again (default: 4s)")
+    .option("--silent-after <duration>", "when a silent host gets no new jobs (default: 100s)")
+    .option("--lost-after <duration>", "when a silent host's --requeue jobs run elsewhere (default: 5m)")
+    .action(async (flags) => (await actions()).up(berthHome(), flags));
+
+  local
+    .command("down")
+    .description("stop the cluster and its agents; running jobs go on")
+    .action(async () => (await actions()).down(berthHome()));
+
+  local
+    .command("status")
+    .description("show the cluster's processes; exits 1 if it is not running")
+    .option("--json", "print JSON")
+    .action(async (flags) => (await actions()).status(berthHome(), flags));
+
+  const join = local
+    .command("join")
+    .description("add a host, as one more agent on this machine")
+    .argument("<name>", "the host's name")
+    .option("--pool <pool>", "its pool, which is created if new (default: default)");
+  withHostFlags(join)
+    .option("--no-start", "print the path of its config, for berth-agent run --config, and start nothing")
+    .action(async (name, flags) => (await actions()).join(berthHome(), name, flags));
+
+  local
+    .command("serve", { hidden: true })
+    .action(async () => (await import("../../infra/local/serve.ts")).serve(berthHome()));
+}

@@ -1,0 +1,51 @@
+import { type Command, Option } from "commander";
+import { parseInteger, parsePositive, within } from "../../client/job-input/values.ts";
+import { noteOutage, withClient } from "../connect.ts";
+import { note, writeBytes } from "../terminal.ts";
+
+interface Flags {
+  follow?: boolean;
+  stdout?: boolean;
+  stderr?: boolean;
+  member?: number;
+  attempt?: number;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description(
+      "Print the output of a job's latest attempt, byte for byte: stdout to stdout, stderr to stderr.",
+    )
+    .argument("<id>", "a job; for an array, its tasks in order")
+    .option("-f, --follow", "go on until the job ends")
+    .option("--stdout", "only its stdout")
+    .addOption(new Option("--stderr", "only its stderr, printed to stdout").conflicts("stdout"))
+    .option("--member <N>", "only this member of a gang, from 0", (text) =>
+      within("--member", () => parseInteger(text)),
+    )
+    .option("--attempt <N>", "an earlier attempt of a job that ran again, from 1", (text) =>
+      within("--attempt", () => parsePositive(text)),
+    )
+    .option("--json", "print a line of JSON for each piece: {jobId, attempt, member, stream, base64}")
+    .action((id: string, { follow, stdout, stderr, member, attempt, json }: Flags) =>
+      withClient(async (client) => {
+        const only = stdout ? "stdout" : stderr ? "stderr" : undefined;
+        const chunks = client.logs(id, {
+          follow,
+          stream: only,
+          member,
+          attempt,
+          onNotice: note,
+          onOutage: noteOutage,
+        });
+        for await (const { data, ...origin } of chunks) {
+          if (!json) await writeBytes(only ? "stdout" : origin.stream, data);
+          else {
+            const line = JSON.stringify({ ...origin, base64: Buffer.from(data).toString("base64") });
+            await writeBytes("stdout", Buffer.from(`${line}\n`));
+          }
+        }
+      }),
+    );
+}

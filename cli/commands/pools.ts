@@ -1,0 +1,80 @@
+import { type Command, Option } from "commander";
+import { PoolName } from "../../events/names.ts";
+import { checked } from "../../infra/admin/checked.ts";
+import { listPools, removePool, setPool } from "../../infra/admin/records.ts";
+import { formatDuration, parseDuration } from "../../shared/units.ts";
+import { PoolRecord } from "../../store/pool-records.ts";
+import type { Store } from "../../store/store.ts";
+import { type BurstFlags, burstChange, showInstances } from "../burst.ts";
+import { withClient } from "../connect.ts";
+import { asOperator } from "../operator.ts";
+import { columns, printJson, printLines } from "../terminal.ts";
+import { describeCaps } from "../views/instances.ts";
+
+const readPools = () => withClient(({ link }) => listPools(link.store));
+const change = (work: (store: Store) => Promise<void>) =>
+  asOperator("change pools", ({ link }) => work(link.store));
+
+function print(pools: PoolRecord[]): void {
+  const rows = pools.map(({ pool, policy, handOnAfterMs, burst }) => [
+    pool,
+    policy,
+    formatDuration(handOnAfterMs),
+    burst ? describeCaps(burst) : "-",
+  ]);
+  printLines(columns([["POOL", "POLICY", "HAND ON AFTER", "BURSTS TO"], ...rows]));
+}
+
+export function define(command: Command): void {
+  command
+    .command("list", { isDefault: true })
+    .description("List the pools")
+    .option("--json", "print JSON")
+    .action(async ({ json }: { json?: boolean }) => (json ? printJson : print)(await readPools()));
+
+  command
+    .command("set")
+    .description("Make a pool, or change the settings that are given")
+    .argument("<name>")
+    .addOption(
+      new Option("--policy <name>", "how jobs are laid over its hosts").choices(
+        PoolRecord.shape.policy.unwrap().options,
+      ),
+    )
+    .option(
+      "--hand-on-after <duration>",
+      "how long a job waits here before its next pool gets it",
+      parseDuration,
+    )
+    .option("--burst <file>", "start and end instances as this YAML or JSON file says; - is stdin")
+    .option("--no-burst", "stop bursting, once the pool has no instances")
+    .option("--max-instances <count>", "change its cap on instances; 0 starts no more")
+    .option("--max-hourly-cost <amount>", "change its cap on their cost")
+    .action(
+      async (name: string, flags: BurstFlags & { policy?: PoolRecord["policy"]; handOnAfter?: number }) => {
+        const pool = checked("name", PoolName, name);
+        await asOperator("change pools", async (client) => {
+          const burst = await burstChange(client, pool, flags);
+          await setPool(client.link.store, pool, {
+            policy: flags.policy,
+            handOnAfterMs: flags.handOnAfter,
+            burst,
+          });
+        });
+        print((await readPools()).filter(({ pool }) => pool === name));
+      },
+    );
+
+  command
+    .command("instances")
+    .description("Show the instances of a pool that bursts")
+    .argument("<name>")
+    .option("--json", "print JSON")
+    .action(showInstances);
+
+  command
+    .command("remove")
+    .description("Remove a pool that has no hosts and no waiting jobs")
+    .argument("<name>")
+    .action((name: string) => change((store) => removePool(store, name)));
+}

@@ -1,0 +1,42 @@
+import { type Command, Option } from "commander";
+import { parsePositive, within } from "../../client/job-input/values.ts";
+import { withClient } from "../connect.ts";
+import { defineFilterFlags, type FilterFlags, filterOf } from "../job-filter.ts";
+import { note, printJson, printLines } from "../terminal.ts";
+import { describeQueue } from "../views/queue.ts";
+
+interface Flags extends FilterFlags {
+  all?: boolean;
+  finished?: boolean;
+  limit: number;
+  json?: boolean;
+}
+
+const DEFAULT_LIMIT = 1000;
+
+export function define(command: Command): void {
+  defineFilterFlags(command)
+    .description("List jobs that wait or run, the newest first, each with where it runs or why it waits.")
+    .option("-a, --all", "finished jobs too")
+    .addOption(new Option("--finished", "only finished jobs").conflicts("all"))
+    .option(
+      "--limit <N>",
+      "the most to list",
+      (text) => within("--limit", () => parsePositive(text)),
+      DEFAULT_LIMIT,
+    )
+    .option("--json", "print a list of statuses as JSON")
+    .action((flags: Flags) =>
+      withClient(async (client) => {
+        const stage = flags.all ? "all" : flags.finished ? "ended" : undefined;
+        const found = await client.jobs({ ...filterOf(flags), stage, limit: flags.limit + 1 });
+        const jobs = found.slice(0, flags.limit);
+        if (flags.json) printJson(jobs);
+        else printLines(describeQueue(jobs, Date.now()));
+        if (jobs.length === 0 && flags.name?.includes(","))
+          note("--name takes one pattern, so the comma was read as part of a name");
+        if (found.length > jobs.length)
+          note(`there are more than these ${jobs.length}; raise --limit, or filter`);
+      }),
+    );
+}

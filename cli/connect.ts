@@ -1,0 +1,51 @@
+import { BerthClient } from "../client/client.ts";
+import type { ClientConfig } from "../client/config.ts";
+import { codeOf, InputError, messageOf } from "../shared/input-error.ts";
+import { note } from "./terminal.ts";
+
+/** `$BERTH_TENANT` lets an operator act for another tenant. */
+export function connect(): BerthClient {
+  return BerthClient.connect({ tenant: process.env.BERTH_TENANT });
+}
+
+/** What an SDK error means to the person at the terminal. Null for any other error. */
+export function diagnose(
+  error: unknown,
+  { endpoint, region, table, logBucket }: Pick<ClientConfig, "endpoint" | "region" | "table" | "logBucket">,
+): string | null {
+  if (!(error instanceof Error) || error instanceof InputError) return null;
+  const { name, message } = error;
+  const code = codeOf(error) ?? "";
+  if (endpoint && code === "ECONNREFUSED") {
+    return `nothing answers at ${endpoint}; if that is the local cluster, start it with "berth local up --detach"`;
+  }
+  if (/^E(CONN|NOTFOUND|AI_AGAIN|TIMEDOUT|HOSTUNREACH|NETUNREACH)/.test(code) || name === "TimeoutError") {
+    return `cannot reach ${endpoint ?? `AWS in ${region}`} (${message || code}); check the network and HTTPS_PROXY`;
+  }
+  if (name === "CredentialsProviderError")
+    return `no AWS credentials (${message}); sign in, or set AWS_PROFILE`;
+  if (/^(ExpiredToken|UnrecognizedClient|InvalidSignature|InvalidAccessKey|InvalidClientToken)/.test(name)) {
+    return `the credentials were refused (${message}); sign in again`;
+  }
+  if (name.startsWith("AccessDenied")) return `these credentials may not do that: ${message}`;
+  if (name === "ResourceNotFoundException")
+    return `there is no table ${table} in ${region} for these credentials`;
+  return name === "NoSuchBucket" ? `there is no bucket ${logBucket}` : null;
+}
+
+export async function withClient<T>(work: (client: BerthClient) => Promise<T>): Promise<T> {
+  const client = connect();
+  try {
+    return await work(client);
+  } catch (error) {
+    const meaning = diagnose(error, client.config);
+    throw meaning ? new Error(meaning, { cause: error }) : error;
+  } finally {
+    client.close();
+  }
+}
+
+export function noteOutage(error: unknown): void {
+  if (error === null) note("the cluster is back");
+  else note(`the cluster does not answer (${messageOf(error) || codeOf(error)}); still trying`);
+}

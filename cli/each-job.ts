@@ -1,0 +1,48 @@
+import type { BerthClient } from "../client/client.ts";
+import type { ControlResult } from "../client/control.ts";
+import { RequestRejected } from "../client/errors.ts";
+import { mapLimited } from "../shared/batches.ts";
+import { InputError } from "../shared/input-error.ts";
+import { withClient } from "./connect.ts";
+import { expandId, splitIds } from "./job-ids.ts";
+import { note, printJson } from "./terminal.ts";
+
+/** Does `work` for each job. A refusal is told and sets the exit status, and the other jobs go on. */
+export async function forEachJob<T>(ids: readonly string[], work: (id: string) => Promise<T>): Promise<T[]> {
+  const results = await mapLimited(new Set(ids), async (id): Promise<T[]> => {
+    try {
+      return [await work(id)];
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      note(error instanceof RequestRejected ? `job ${id}: ${error.message}` : error.message);
+      process.exitCode = 2;
+      return [];
+    }
+  });
+  return results.flat();
+}
+
+/** As `expandIds`, but an item that names nothing is told of, and the others go on. */
+export async function idsNamed(client: BerthClient, words: readonly string[]): Promise<string[]> {
+  return (await forEachJob(splitIds(words), (item) => expandId(client, item))).flat();
+}
+
+/** Says nothing of a request that was carried out. */
+export function controlJobs(
+  ids: readonly string[],
+  { json }: { json?: boolean },
+  request: (client: BerthClient, id: string) => Promise<ControlResult>,
+): Promise<void> {
+  return withClient(async (client) => {
+    const results = await forEachJob(await idsNamed(client, ids), async (id) => {
+      await client.status(id);
+      const result = await request(client, id);
+      if (result.outcome === "pending") {
+        const why = result.reason ?? (await client.status(id)).reason;
+        note(`job ${id}: the request is taken, and still to be carried out${why ? `: ${why}` : ""}`);
+      }
+      return { id, ...result };
+    });
+    if (json) printJson(results);
+  });
+}

@@ -1,0 +1,69 @@
+import { userInfo } from "node:os";
+import * as z from "zod";
+import { berthHome, requireConfig } from "../client/config.ts";
+import { DEFAULT_POOL } from "../events/job-spec.ts";
+import { HostName, PoolName } from "../events/names.ts";
+import { checked } from "../infra/admin/checked.ts";
+import { hostInstructions, localInstructions } from "../infra/admin/host-instructions.ts";
+import type { Identity } from "../infra/admin/host-role.ts";
+import { addHost, removeHost } from "../infra/admin/hosts.ts";
+import { InputError } from "../shared/input-error.ts";
+import { asOperator } from "./operator.ts";
+import { note, printJson, printLines } from "./terminal.ts";
+
+export interface AddFlags {
+  pool?: string;
+  identity?: Identity["kind"];
+  trustAnchor?: string;
+  profile?: string;
+  json?: boolean;
+}
+
+function arnOf(kind: string, value: string | undefined): string {
+  if (value === undefined) throw new InputError(`--identity roles-anywhere needs --${kind} ARN`);
+  const pattern = new RegExp(`^arn:[\\w-]+:rolesanywhere:[\\w-]+:\\d{12}:${kind}/[\\w-]+$`);
+  return checked(
+    `--${kind}`,
+    z.string().regex(pattern, `must be the ARN of a Roles Anywhere ${kind}`),
+    value,
+  );
+}
+
+function identityOf({ identity: kind = "ssm", trustAnchor, profile }: AddFlags): Identity {
+  if (kind === "roles-anywhere") {
+    return { kind, trustAnchor: arnOf("trust-anchor", trustAnchor), profile: arnOf("profile", profile) };
+  }
+  if (trustAnchor ?? profile)
+    throw new InputError("--trust-anchor and --profile go with --identity roles-anywhere");
+  return { kind };
+}
+
+/** A local cluster listens on loopback, so its hosts are agents on this machine. */
+async function addLocal(host: string, pool: string, { json }: AddFlags): Promise<void> {
+  const { enrolLocalHost } = await import("../infra/local/lifecycle.ts");
+  const connection = await enrolLocalHost(berthHome(), { host, pool });
+  const instructions = localInstructions(host, connection, userInfo().username);
+  note(`${host} is enrolled in pool ${pool}`);
+  if (json) printJson({ host, pool, connection, instructions });
+  else printLines(instructions);
+}
+
+export async function add(name: string, flags: AddFlags): Promise<void> {
+  const host = checked("name", HostName, name);
+  const pool = checked("--pool", PoolName, flags.pool ?? DEFAULT_POOL);
+  const identity = identityOf(flags);
+  if (requireConfig().name === undefined) {
+    if (flags.identity) throw new InputError("a local cluster's hosts need no --identity");
+    return addLocal(host, pool, flags);
+  }
+  const enrolment = await asOperator("add hosts", (client) => addHost(client, { host, pool, identity }));
+  note(`${host} is enrolled in pool ${pool}, with role ${enrolment.role.name}`);
+  const instructions = hostInstructions(enrolment);
+  if (flags.json) printJson({ ...enrolment, instructions });
+  else printLines(instructions);
+}
+
+export async function remove(name: string, { force = false }: { force?: boolean }): Promise<void> {
+  await asOperator("remove hosts", (client) => removeHost(client, checked("name", HostName, name), force));
+  note(`${name} is removed`);
+}

@@ -1,0 +1,114 @@
+import { constants } from "node:os";
+import type { BerthClient } from "../client/client.ts";
+import type { Job } from "../client/job-input/build-job.ts";
+import { newJobId } from "../client/submit.ts";
+import type { JobStatus } from "../events/job-status.ts";
+import { codeOf, messageOf } from "../shared/input-error.ts";
+import { noteOutage } from "./connect.ts";
+import { exitStatusOf } from "./exit-status.ts";
+import { note, writeBytes } from "./terminal.ts";
+import { closingLine } from "./views/status.ts";
+
+/** A wait shorter than this is not worth a line. */
+const NOTICEABLE_MS = 400;
+const SIGNAL_BASE = 128;
+/** Enough of a stream's end to hold the line that a host adds for a job that hit a limit. */
+const TAIL_BYTES = 1024;
+
+/** Catches what would end this process, so that the job can be cancelled first. */
+export class Interrupts {
+  /** The status to exit with, once there has been one. */
+  status: number | null = null;
+  quiet = false;
+  private count = 0;
+  private listener: (count: number) => void = () => {};
+
+  constructor() {
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+      process.on(signal, () => this.raise(SIGNAL_BASE + constants.signals[signal]));
+    }
+    for (const stream of [process.stdout, process.stderr]) {
+      stream.on("error", (error) => {
+        if (this.status !== null) return;
+        this.quiet = codeOf(error) === "EPIPE";
+        if (!this.quiet) note(`cannot write the output: ${error.message}`);
+        this.raise(this.quiet ? SIGNAL_BASE + constants.signals.SIGPIPE : 1);
+      });
+    }
+  }
+
+  /** `listener` hears of those that have already come, too. */
+  listen(listener: (count: number) => void): void {
+    this.listener = listener;
+    if (this.count > 0) listener(this.count);
+  }
+
+  private raise(status: number): void {
+    this.status ??= status;
+    this.listener(++this.count);
+    if (this.count > 2) process.exit(this.status);
+  }
+}
+
+/** Tells why a job waits and what is unenforced, each once. */
+function narrator(): (status: JobStatus) => void {
+  const told = new Set<string>();
+  let waiting: NodeJS.Timeout | undefined;
+  const tell = (message: string) => {
+    if (!told.has(message)) note(message);
+    told.add(message);
+  };
+  return ({ id, state, reason, unenforced }) => {
+    clearTimeout(waiting);
+    for (const limit of unenforced) tell(`not enforced: ${limit}`);
+    if (state === "PENDING" || state === "HELD" || state === "SUSPENDED") {
+      const message = `job ${id} is ${state}${reason ? `: ${reason}` : ""}`;
+      if (reason || state !== "PENDING") waiting = setTimeout(tell, NOTICEABLE_MS, message).unref();
+    }
+  };
+}
+
+/** Runs a job as if it were a command here, and gives the status to exit with. */
+export async function runInForeground(
+  client: BerthClient,
+  job: Job,
+  interrupts: Interrupts,
+): Promise<number> {
+  const id = job.id ?? newJobId();
+  if (interrupts.status !== null) return interrupts.status;
+  await client.submit(job.spec, { id });
+  const stop = new AbortController();
+  interrupts.listen((count) => {
+    if (count > 2) return note(`leaving; "berth status ${id}" shows what became of the job`);
+    if (!interrupts.quiet)
+      note(count === 1 ? `cancelling job ${id}; interrupt again to kill it at once` : `killing job ${id}`);
+    client
+      .cancel(id, { graceMs: count === 1 ? undefined : 0, signal: stop.signal })
+      .catch((error: unknown) => {
+        stop.abort(new Error(`could not cancel job ${id}, which may still run: ${messageOf(error)}`));
+      });
+  });
+  const tails = { stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+  const copyOutput = async () => {
+    for await (const { stream, data } of client.logs(id, {
+      follow: true,
+      onNotice: note,
+      signal: stop.signal,
+    })) {
+      if (interrupts.quiet) return;
+      tails[stream] = Buffer.concat([tails[stream], data.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
+      await writeBytes(stream, data);
+    }
+  };
+  try {
+    const [status] = await Promise.all([
+      client.wait(id, { onStatus: narrator(), onOutage: noteOutage, signal: stop.signal }),
+      copyOutput(),
+    ]);
+    const line = closingLine(status, `${tails.stdout}\n${tails.stderr}`);
+    if (line && !interrupts.quiet) note(line);
+    return interrupts.status ?? exitStatusOf(status);
+  } finally {
+    stop.abort();
+  }
+}

@@ -1,0 +1,49 @@
+import type { BerthClient } from "../client/client.ts";
+import { type ClientConfig, configPath, readConfig, writeConfig } from "../client/config.ts";
+import { InputError } from "../shared/input-error.ts";
+import { diagnose, withClient } from "./connect.ts";
+import { note } from "./terminal.ts";
+
+export function asOperator<T>(what: string, work: (client: BerthClient) => Promise<T>): Promise<T> {
+  return withClient((client) => {
+    if (client.config.operator) return work(client);
+    throw new InputError(
+      `only an operator may ${what}, and this client is tenant ${client.config.tenant}; with an operator's role, run "berth connect --operator"`,
+    );
+  });
+}
+
+/** For calls made before any cluster is known: puts the SDK's errors in words, as `withClient` does. */
+export function inRegion<T>(region: string, call: Promise<T>): Promise<T> {
+  return call.catch((error: unknown) => {
+    const meaning = diagnose(error, { region, table: "", logBucket: "" });
+    throw meaning ? new Error(meaning, { cause: error }) : error;
+  });
+}
+
+/** The config that is about to be replaced. One that cannot be read is no reason to stop. */
+export function previousConfig(): ClientConfig | null {
+  try {
+    return readConfig();
+  } catch {
+    return null;
+  }
+}
+
+export function switchTo(config: ClientConfig): void {
+  const before = previousConfig();
+  writeConfig(config);
+  const who = config.operator ? `an operator, for tenant ${config.tenant}` : `tenant ${config.tenant}`;
+  note(`${configPath()} now names cluster ${config.name} in ${config.region}, as ${who}`);
+  if (before && before.name === undefined) {
+    note('it named a local cluster; to go back, delete the file and run "berth local up --detach"');
+  }
+}
+
+/** `a,b` as a list. Empty text is the empty list. */
+export function commaList(text: string): string[] {
+  return text
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);
+}

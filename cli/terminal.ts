@@ -1,0 +1,53 @@
+import { printable, redact } from "../shared/text.ts";
+
+/** Text from a job or a host, fit to show: one line, no control characters, no passwords. */
+export function safe(text: string): string {
+  return printable(redact(text));
+}
+
+/** Berth's own messages go to stderr, so that stdout holds only data. */
+export function note(message: string): void {
+  process.stderr.write(`berth: ${safe(message)}\n`);
+}
+
+export function printLines(lines: readonly string[]): void {
+  if (lines.length > 0) process.stdout.write(`${lines.map(safe).join("\n")}\n`);
+}
+
+function writeJson(value: unknown, replacer?: (key: string, item: unknown) => unknown): void {
+  // JSON leaves these control characters raw; escaped, they parse to the same value.
+  const text = JSON.stringify(value, replacer, 2).replace(
+    /[\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  process.stdout.write(`${text}\n`);
+}
+
+export function printJson(value: unknown): void {
+  writeJson(value, (_, item) => (typeof item === "string" ? redact(item) : item));
+}
+
+/** Without redaction, for the user's own input, which must read back the same. */
+export function printExactJson(value: unknown): void {
+  writeJson(value);
+}
+
+/** Resolves once the stream has taken the bytes, so that a slow reader slows the source. */
+export function writeBytes(stream: "stdout" | "stderr", data: Uint8Array): Promise<void> {
+  return new Promise((resolve) => process[stream].write(data, () => resolve()));
+}
+
+/** Rows as aligned columns. The last column is not padded, so it suits free text. */
+export function columns(rows: readonly (readonly string[])[]): string[] {
+  const cells = rows.map((row) => row.map(safe));
+  const widths: number[] = [];
+  for (const row of cells) {
+    for (const [index, cell] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, cell.length);
+  }
+  return cells.map((row) =>
+    row
+      .map((cell, index) => cell.padEnd(widths[index] ?? 0))
+      .join("  ")
+      .trimEnd(),
+  );
+}

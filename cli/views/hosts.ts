@@ -1,0 +1,176 @@
+import type { HostHold, HostStatus } from "../../client/hosts.ts";
+import type { HostProfile } from "../../events/reports.ts";
+import { type Allocation, WHOLE_GPU_MILLI } from "../../shared/allocation.ts";
+import { groupBy } from "../../shared/batches.ts";
+import { formatIdList } from "../../shared/id-list.ts";
+import { plural } from "../../shared/text.ts";
+import type { Cpu, Gpu, NumaNode, Topology } from "../../shared/topology.ts";
+import { formatSize } from "../../shared/units.ts";
+import { columns } from "../terminal.ts";
+import { formatTime } from "./status.ts";
+
+const MARKS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+const CPUS_PER_LINE = 64;
+const BAR_WIDTH = 16;
+const MAX_HOLDS_SHOWN = MARKS.length;
+
+/** Null where this client may not see who holds what. */
+type Holds = readonly HostHold[] | null;
+
+const markOf = (index: number) => MARKS[index] ?? "#";
+const sum = (values: readonly number[]) => values.reduce((total, value) => total + value, 0);
+
+function holder(holds: Holds, has: (allocation: Allocation) => boolean): string {
+  if (!holds) return "?";
+  const index = holds.findIndex(({ allocation }) => has(allocation));
+  return index < 0 ? "." : markOf(index);
+}
+
+/** Each hold's part of `total` in its own mark. A part too small for a cell still gets one. */
+function bar(holds: Holds, total: number, partOf: (allocation: Allocation) => number): string {
+  if (!holds) return `[${"?".repeat(BAR_WIDTH)}]`;
+  let cells = "";
+  let held = 0;
+  for (const [index, { allocation }] of holds.entries()) {
+    if (partOf(allocation) === 0) continue;
+    held += partOf(allocation);
+    cells = cells.padEnd(
+      Math.max(cells.length + 1, Math.round((Math.min(held, total) / (total || 1)) * BAR_WIDTH)),
+      markOf(index),
+    );
+  }
+  return `[${cells.slice(0, BAR_WIDTH).padEnd(BAR_WIDTH, ".")}]`;
+}
+
+/** Sibling threads stand together, with a space between cores. */
+function cpuLines(cpus: readonly Cpu[], holds: Holds): string[] {
+  const cores = [...groupBy(cpus, ({ core }) => core).values()].map((threads) =>
+    threads.map(({ id }) => holder(holds, (allocation) => allocation.cpus.includes(id))).join(""),
+  );
+  const gap = cores.length < cpus.length ? " " : "";
+  const perLine = Math.max(1, Math.floor(CPUS_PER_LINE / ((cores[0]?.length ?? 1) + gap.length)));
+  return Array.from(
+    { length: Math.ceil(cores.length / perLine) },
+    (_, line) => `[${cores.slice(line * perLine, (line + 1) * perLine).join(gap)}]`,
+  );
+}
+
+function gpuRows(gpu: Gpu, index: number, holds: Holds): string[][] {
+  const milli = ({ gpus }: Allocation) => gpus.find(({ uuid }) => uuid === gpu.uuid)?.milli ?? 0;
+  const about = [
+    gpu.model,
+    gpu.memoryBytes && formatSize(gpu.memoryBytes),
+    gpu.unavailable && `unavailable: ${gpu.unavailable}`,
+  ];
+  const slices = gpu.mig.map(
+    ({ uuid, profile }) => `${profile ?? "MIG"}[${holder(holds, ({ mig }) => mig.includes(uuid))}]`,
+  );
+  const drawing = slices.length > 0 ? slices.join(" ") : bar(holds, WHOLE_GPU_MILLI, milli);
+  return [[`GPU ${gpu.minor ?? index}`, `${drawing} ${about.filter(Boolean).join(", ")}`]];
+}
+
+function deviceRows(
+  { gpus, phis }: Topology,
+  holds: Holds,
+  here: (node: number | null) => boolean,
+): string[][] {
+  return [
+    ...gpus.flatMap((gpu, index) => (here(gpu.node) ? gpuRows(gpu, index, holds) : [])),
+    ...phis
+      .filter(({ node }) => here(node))
+      .map(({ index }) => [
+        `Phi ${index}`,
+        `[${holder(holds, (allocation) => allocation.phis.includes(index))}]`,
+      ]),
+  ];
+}
+
+function nodeRows(node: NumaNode, topology: Topology, holds: Holds): string[][] {
+  const cpus = topology.cpus.filter((cpu) => cpu.node === node.id);
+  const amount = (label: string, total: number, field: "memory" | "hugepages") => {
+    const partOf = (allocation: Allocation) =>
+      allocation[field].find((part) => part.node === node.id)?.bytes ?? 0;
+    const held = holds
+      ? `${formatSize(sum(holds.map(({ allocation }) => partOf(allocation))))} held of `
+      : "";
+    return total > 0 ? [[label, `${bar(holds, total, partOf)} ${held}${formatSize(total)}`]] : [];
+  };
+  return [
+    ...cpuLines(cpus, holds).map((line, index) =>
+      index === 0 ? ["CPUs", `${line} ${formatIdList(cpus.map(({ id }) => id))}`] : ["", line],
+    ),
+    ...amount("memory", node.memoryBytes, "memory"),
+    ...amount("huge pages", node.hugepageBytes, "hugepages"),
+    ...deviceRows(topology, holds, (id) => id === node.id),
+  ];
+}
+
+function describeHold({ tenant, jobId, member, allocation }: HostHold, ownTenant: string): string[] {
+  const memoryBytes = sum(allocation.memory.map(({ bytes }) => bytes));
+  const gpus = sum(allocation.gpus.map(({ milli }) => milli)) / WHOLE_GPU_MILLI;
+  const parts = [
+    allocation.cpus.length > 0 ? `CPUs ${formatIdList(allocation.cpus)}` : "no CPUs of its own",
+    memoryBytes > 0 && formatSize(memoryBytes),
+    gpus > 0 && `${gpus} GPU`,
+    allocation.mig.length > 0 && plural(allocation.mig.length, "MIG device"),
+    allocation.wholeHost && "the whole host",
+  ];
+  const name = `${tenant === ownTenant ? "" : `${tenant}/`}${jobId}${member > 0 ? ` member ${member}` : ""}`;
+  return [name, parts.filter(Boolean).join(", ")];
+}
+
+function standing({ state, reason, drainDeadline }: HostStatus): string {
+  const deadline = drainDeadline === null ? "" : `; jobs are stopped at ${formatTime(drainDeadline)}`;
+  return reason ? `${state} (${reason}${deadline})` : state;
+}
+
+export function drawHost(status: HostStatus, ownTenant: string): string[] {
+  const { host, pool, profile, holds, jobs } = status;
+  const head = `${host}  ${standing(status)}  pool ${pool}  ${plural(jobs, "job")}`;
+  if (!profile) return [head];
+  const { topology, labels, drivers } = profile.offer;
+  const elsewhere = deviceRows(topology, holds, (id) => !topology.nodes.some((node) => node.id === id));
+  const hardware = [
+    ...topology.nodes.flatMap((node) =>
+      nodeRows(node, topology, holds).map((row, index) => [index === 0 ? `node ${node.id}` : "", ...row]),
+    ),
+    ...elsewhere.map((row, index) => [index === 0 ? "any node" : "", ...row]),
+  ];
+  const legend = (holds ?? [])
+    .slice(0, MAX_HOLDS_SHOWN)
+    .map((hold, index) => [markOf(index), ...describeHold(hold, ownTenant)]);
+  const hidden = (holds?.length ?? 0) - legend.length;
+  const tags = Object.entries(labels).map(([name, value]) => `${name}=${value}`);
+  const body = [
+    ...columns(hardware),
+    ...columns(legend),
+    ...(hidden > 0 ? [`#  ${hidden} more`] : []),
+    ...(tags.length > 0 ? [`labels: ${tags.join(" ")}`] : []),
+    ...(drivers.length > 0 ? [`drivers: ${drivers.map((name) => withNote(name, profile)).join(", ")}`] : []),
+    ...profile.warnings.map((warning) => `warning: ${warning}`),
+  ];
+  return [head, ...body.map((line) => `  ${line}`)];
+}
+
+/** One line a host, for a fleet too large to draw. */
+export function listHostLines(hosts: readonly HostStatus[]): string[] {
+  const rows = hosts.map((status) => {
+    const topology = status.profile?.offer.topology;
+    const held = (partOf: (allocation: Allocation) => number, format: (value: number) => string = String) =>
+      status.holds ? format(sum(status.holds.map(({ allocation }) => partOf(allocation)))) : "?";
+    const figures = topology && [
+      `${held(({ cpus }) => cpus.length)}/${topology.cpus.length}`,
+      `${held(({ memory }) => sum(memory.map(({ bytes }) => bytes)), formatSize)}/${formatSize(sum(topology.nodes.map(({ memoryBytes }) => memoryBytes)))}`,
+      `${held(
+        ({ gpus }) => sum(gpus.map(({ milli }) => milli)),
+        (milli) => String(milli / WHOLE_GPU_MILLI),
+      )}/${topology.gpus.length}`,
+    ];
+    return [status.host, status.pool, String(status.jobs), ...(figures ?? ["-", "-", "-"]), standing(status)];
+  });
+  return columns([["HOST", "POOL", "JOBS", "CPUS", "MEMORY", "GPUS", "STATE"], ...rows]);
+}
+
+function withNote(driver: string, { driverNotes }: HostProfile): string {
+  return driverNotes?.[driver] ? `${driver} (${driverNotes[driver]})` : driver;
+}

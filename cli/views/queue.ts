@@ -1,0 +1,29 @@
+import type { JobStatus } from "../../events/job-status.ts";
+import { shorten } from "../../shared/text.ts";
+import { formatDuration } from "../../shared/units.ts";
+import { columns, safe } from "../terminal.ts";
+import { describeResources } from "./resources.ts";
+import { describeTasks, runTimeMs } from "./status.ts";
+
+const NAME_WIDTH = 24;
+
+export function describeQueue(jobs: readonly JobStatus[], now: number): string[] {
+  const rows = jobs.map((job) => {
+    const ranMs = runTimeMs(job, now);
+    const hosts = [...new Set(job.placement.map(({ host }) => host))];
+    const where =
+      hosts.length > 3 ? `${hosts.slice(0, 2).join(",")} and ${hosts.length - 2} more` : hosts.join(",");
+    const about = [job.tasks && describeTasks(job.tasks), where, job.reason];
+    return [
+      job.id,
+      shorten(safe(job.name), NAME_WIDTH) || "-",
+      job.user || "-",
+      job.pool,
+      job.state,
+      ranMs === null ? "-" : formatDuration(ranMs),
+      describeResources(job.resources, job.members),
+      about.filter(Boolean).join("; "),
+    ];
+  });
+  return columns([["ID", "NAME", "USER", "POOL", "STATE", "TIME", "NEEDS", "WHERE, OR WHY"], ...rows]);
+}

@@ -1,0 +1,69 @@
+import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
+import { arraySize } from "../../shared/job-array.ts";
+import { plural, quoteCommand, redact } from "../../shared/text.ts";
+import { formatDuration } from "../../shared/units.ts";
+import { columns } from "../terminal.ts";
+import { describeResources } from "./resources.ts";
+
+export type Row = [label: string, value: string | null | undefined | false];
+
+/** Labelled lines, without those that have nothing to say. */
+export function labelled(rows: readonly Row[]): string[] {
+  return columns(rows.flatMap(([label, value]) => (value ? [[label, value]] : [])));
+}
+
+const shown = (argv: readonly string[]) => quoteCommand(argv.map((word) => redact(word)));
+
+/** What the job runs, quoted so that it can be pasted. */
+export function programRows({ command, steps, script, mpi, container }: JobSpec): Row[] {
+  const lines = script && plural(script.text.trimEnd().split("\n").length, "line");
+  return [
+    ["command", command && shown(command)],
+    ...(steps ?? []).map((step, index): Row => [`step ${index + 1}`, shown(step)]),
+    ["script", script && `${lines}${script.args.length > 0 ? `, given ${shown(script.args)}` : ""}`],
+    ["mpi", mpi && (mpi.ranks === null ? "one rank for each CPU" : plural(mpi.ranks, "rank"))],
+    ...(mpi?.programs ?? []).map(
+      ({ ranks, command }): Row => ["", `${plural(ranks, "rank")} of ${shown(command)}`],
+    ),
+    ["image", container?.image],
+  ];
+}
+
+export function describeSpec(spec: JobSpec): string[] {
+  const { array, constraints } = spec;
+  const pairs = (map: object) => Object.entries(map).map(([name, value]) => `${name}=${value}`);
+  const placement = [
+    ...pairs(constraints.labels),
+    constraints.hosts.length > 0 && `on ${constraints.hosts.join(",")}`,
+    constraints.excludeHosts.length > 0 && `not on ${constraints.excludeHosts.join(",")}`,
+    constraints.wholeHost && "whole hosts",
+    constraints.numa === "strict" && "one NUMA node",
+    constraints.policy,
+  ];
+  return labelled([
+    ["name", spec.name],
+    ...programRows(spec),
+    ["user", spec.user],
+    ["directory", spec.chdir],
+    [
+      "needs",
+      chunksOf(spec)
+        .map(({ count, resources }) => describeResources(resources, count))
+        .join(" + "),
+    ],
+    ["placement", placement.filter(Boolean).join(", ")],
+    ["time limit", spec.timeLimitMs === null ? "none" : formatDuration(spec.timeLimitMs)],
+    ["pools", spec.pools.join(", ")],
+    ["priority", spec.priority !== 0 && String(spec.priority)],
+    [
+      "array",
+      array &&
+        `${plural(arraySize(array), "task")}${array.maxRunning ? `, ${array.maxRunning} at a time` : ""}`,
+    ],
+    ["after", spec.after.map(({ jobId, outcome }) => `${jobId} (${outcome})`).join(", ")],
+    ["output", spec.output],
+    ["error", spec.error],
+    ["variables", Object.keys(spec.env).join(" ")],
+    ["secrets", Object.keys(spec.secrets).join(" ")],
+  ]);
+}

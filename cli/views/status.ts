@@ -1,0 +1,140 @@
+import type { JobSpec } from "../../events/job-spec.ts";
+import type { JobStatus, MemberPlacement } from "../../events/job-status.ts";
+import { formatIdList } from "../../shared/id-list.ts";
+import { plural } from "../../shared/text.ts";
+import { formatDuration, formatSize, SECOND_MS } from "../../shared/units.ts";
+import { columns } from "../terminal.ts";
+import { describeCpus, describeDevices, describeResources } from "./resources.ts";
+import { labelled, programRows, type Row } from "./spec.ts";
+
+const MAX_MEMBERS_SHOWN = 32;
+
+/** In this machine's time zone. */
+export function formatTime(ms: number): string {
+  const local = new Date(ms - new Date(ms).getTimezoneOffset() * 60 * SECOND_MS);
+  return local.toISOString().slice(0, 19).replace("T", " ");
+}
+
+export function runTimeMs({ startedAt, endedAt }: JobStatus, now: number): number | null {
+  return startedAt === null ? null : Math.max(0, (endedAt ?? now) - startedAt);
+}
+
+export function describeTasks({ total, waiting, active, ended }: NonNullable<JobStatus["tasks"]>): string {
+  const counts = Object.entries({ waiting, "under way": active, ...ended }).filter(([, count]) => count > 0);
+  return `${plural(total, "task")}: ${counts.map(([stage, count]) => `${count} ${stage}`).join(", ")}`;
+}
+
+/** Such as `FAILED, exit 3`. */
+export function describeState({ state, exitCode }: JobStatus): string {
+  return exitCode === null ? state : `${state}, exit ${exitCode}`;
+}
+
+/** The reason, unless it only repeats the exit status. */
+export function causeOf({ reason, exitCode }: JobStatus): string | null {
+  return reason === `exited with status ${exitCode}` ? null : reason;
+}
+
+export function describeOutcome(status: JobStatus): string {
+  const cause = causeOf(status);
+  return `job ${status.id} ${describeState(status)}${cause ? `: ${cause}` : ""}`;
+}
+
+/** What `run` adds to a job's output, whose end is `shown`. The host may have written the cause there already. */
+export function closingLine(status: JobStatus, shown: string): string | null {
+  const { id, state, usage } = status;
+  const cause = causeOf(status);
+  // A plain failure speaks through its exit status, as a command's does.
+  if (state === "COMPLETED" ? !usage.oomKills : state === "FAILED" && !cause) return null;
+  const told = shown.split(`berth: job ${id} `).slice(1).at(-1)?.split("\n")[0];
+  const untold = told && cause?.endsWith(told) ? cause.slice(0, -told.length).replace(/[;:] $/, "") : cause;
+  return describeOutcome({ ...status, reason: untold });
+}
+
+function describeMember({ host, cpus, mems, gpus }: MemberPlacement): string {
+  return [
+    `${host}: ${cpus.length > 0 ? `CPUs ${formatIdList(cpus)}` : "shared CPUs"}`,
+    ...(mems.length > 0 ? [`NUMA ${formatIdList(mems)}`] : []),
+    ...gpus,
+  ].join(", ");
+}
+
+function usageTable(status: JobStatus, now: number): string[] {
+  const { usage, resources, members, placement } = status;
+  const ranMs = runTimeMs(status, now);
+  if (ranMs === null || status.tasks) return [];
+  const size = (bytes: number | null) => (bytes === null ? "unknown" : formatSize(bytes));
+  const each = members > 1 ? `, first of ${members} members` : "";
+  const limits = placement.flatMap(({ memoryBytes }) => memoryBytes ?? []);
+  const limit = limits.length > 0 ? limits.reduce((sum, bytes) => sum + bytes) : resources.memoryBytes;
+  const share = (used: number | null, asked: number | null) =>
+    used !== null && asked ? ` (${Math.round((100 * used) / asked)}%)` : "";
+  const busy = usage.cpuPercent === null ? "" : `, ${Math.round(usage.cpuPercent)}% of one CPU`;
+  const gpuBusy =
+    usage.gpuUtilisationPercent === null ? "" : `, ${Math.round(usage.gpuUtilisationPercent)}% busy`;
+  const devices = describeDevices(resources).join(", ");
+  const rows: (string[] | false)[] = [
+    ["", "USED", "ASKED"],
+    [
+      "time",
+      formatDuration(ranMs) + share(ranMs, status.timeLimitMs),
+      status.timeLimitMs === null ? "no limit" : formatDuration(status.timeLimitMs),
+    ],
+    [
+      "CPU",
+      usage.cpuSeconds === null ? "unknown" : formatDuration(usage.cpuSeconds * SECOND_MS) + busy,
+      describeCpus(resources) + each,
+    ],
+    [
+      "peak memory",
+      size(usage.peakMemoryBytes) + share(usage.peakMemoryBytes, limit),
+      limit ? size(limit) : "no limit",
+    ],
+    Boolean(resources.swapBytes || usage.peakSwapBytes) && [
+      "peak swap",
+      size(usage.peakSwapBytes),
+      resources.swapBytes === null ? "the host's default" : size(resources.swapBytes) + each,
+    ],
+    Boolean(resources.hugepageBytes) && [
+      "huge pages",
+      size(usage.peakHugepageBytes),
+      size(resources.hugepageBytes) + each,
+    ],
+    devices !== "" && ["GPU memory", size(usage.peakGpuMemoryBytes) + gpuBusy, devices + each],
+  ];
+  return ["", ...columns(rows.filter((row) => row !== false))];
+}
+
+export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now: number): string[] {
+  const { placement, usage, submittedAt, startedAt, endedAt } = status;
+  const hits = Object.entries(usage.limitHits).filter(([, count]) => count > 0);
+  const listed = (label: string, values: string[]) =>
+    values.map((value, index): Row => [index === 0 ? label : "", value]);
+  const hidden = placement.length - MAX_MEMBERS_SHOWN;
+  const head = labelled([
+    ["job", status.id],
+    ["name", status.name],
+    ["state", describeState(status)],
+    ["reason", causeOf(status)],
+    ["array", status.tasks && describeTasks(status.tasks)],
+    ...(spec ? programRows(spec) : []),
+    ["user", status.user && `${status.user}, of tenant ${status.tenant}`],
+    ["pool", `${status.pool}${status.priority === 0 ? "" : `, priority ${status.priority}`}`],
+    [
+      "needs",
+      (startedAt === null || status.tasks !== null) && describeResources(status.resources, status.members),
+    ],
+    ["attempt", status.attempt > 1 && String(status.attempt)],
+    ["submitted", formatTime(submittedAt)],
+    [
+      "started",
+      startedAt !== null && `${formatTime(startedAt)}, after ${formatDuration(startedAt - submittedAt)}`,
+    ],
+    ["ended", endedAt !== null && formatTime(endedAt)],
+    ...listed("placed on", placement.slice(0, MAX_MEMBERS_SHOWN).map(describeMember)),
+    ["", hidden > 0 && `and ${hidden} more; --json lists all`],
+    ...listed("unenforced", status.unenforced),
+    ["limits hit", hits.map(([limit, count]) => `${limit} ${plural(count, "time")}`).join(", ")],
+    ["OOM kills", Boolean(usage.oomKills) && String(usage.oomKills)],
+  ]);
+  return [...head, ...usageTable(status, now)];
+}

@@ -1,0 +1,157 @@
+import type { JobSpec, JobSpecInput } from "../events/job-spec.ts";
+import type { JobStatus } from "../events/job-status.ts";
+import type { Signal } from "../events/names.ts";
+import type { OperationInput, OperationResult } from "../events/operations.ts";
+import type { JobChange } from "../events/requests.ts";
+import { berthHome, ClientConfig, type ClientConfigInput, readConfig, requireConfig } from "./config.ts";
+import {
+  type CancelOptions,
+  type ControlOptions,
+  type ControlResult,
+  cancelJobs,
+  controlJob,
+} from "./control.ts";
+import { UnknownJob } from "./errors.ts";
+import {
+  type DrainOptions,
+  drainHost,
+  type HostFilter,
+  type HostStatus,
+  listHosts,
+  removeHost,
+  runOperation,
+  undrainHost,
+} from "./hosts.ts";
+import type { LogChunk, LogOptions } from "./job-output.ts";
+import { awsLink, type Link } from "./link.ts";
+import { type JobFilter, listJobs } from "./listing.ts";
+import { readLogs } from "./logs.ts";
+import { checked, type RequestOptions } from "./requests.ts";
+import { jobRef, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
+import { type SubmitOptions, submitJob } from "./submit.ts";
+
+/** One tenant's way into a cluster. It writes by putting events on the bus, and reads the table and the bucket. */
+export class BerthClient {
+  /** The services underneath, for what the methods here do not cover. */
+  readonly link: Link;
+
+  constructor(to: ClientConfigInput | Link) {
+    this.link = "store" in to ? to : awsLink(checked(ClientConfig, to, "the client's config:"));
+  }
+
+  /** From `cluster.json` in `$BERTH_HOME`, which is read again if the cluster stops answering. */
+  static connect({ home = berthHome(), tenant }: { home?: string; tenant?: string } = {}): BerthClient {
+    const actingFor = (config: ClientConfig) =>
+      checked(ClientConfig, { ...config, ...(tenant && { tenant }) });
+    return new BerthClient(
+      awsLink(actingFor(requireConfig(home)), () => {
+        const config = readConfig(home);
+        return config && actingFor(config);
+      }),
+    );
+  }
+
+  get config(): ClientConfig {
+    return this.link.config;
+  }
+
+  /** Resolves with the job's id once the job is stored. */
+  submit(spec: JobSpecInput, options: SubmitOptions = {}): Promise<string> {
+    return submitJob(this.link, spec, options);
+  }
+
+  status(id: string): Promise<JobStatus> {
+    return statusOf(this.link, id);
+  }
+
+  /** The job as it was submitted. Undefined for an id that was cancelled first, or never used. */
+  async spec(id: string): Promise<JobSpec | undefined> {
+    return (await this.link.store.specs.get(jobRef(this.link, id)))?.value.spec;
+  }
+
+  jobs(filter: JobFilter = {}): Promise<JobStatus[]> {
+    return listJobs(this.link, filter);
+  }
+
+  /** Resolves with the job's final status, whichever that is. */
+  async wait(id: string, options: WaitOptions = {}): Promise<JobStatus> {
+    return this.sole(id, await this.waitAll([id], options));
+  }
+
+  waitAll(ids: readonly string[], options: WaitOptions = {}): Promise<JobStatus[]> {
+    return waitForJobs(this.link, ids, options);
+  }
+
+  logs(id: string, options: LogOptions = {}): AsyncGenerator<LogChunk> {
+    return readLogs(this.link, id, options);
+  }
+
+  /** Resolves once the job is bound to end. An id not yet submitted is spent: no job will run under it. */
+  async cancel(id: string, options: CancelOptions = {}): Promise<JobStatus> {
+    return this.sole(id, await this.cancelAll([id], options));
+  }
+
+  cancelAll(ids: readonly string[], options: CancelOptions = {}): Promise<JobStatus[]> {
+    return cancelJobs(this.link, ids, options);
+  }
+
+  suspend(jobId: string, options: ControlOptions = {}): Promise<ControlResult> {
+    return controlJob(this.link, "Suspend Job", { jobId }, options);
+  }
+
+  resume(jobId: string, options: ControlOptions = {}): Promise<ControlResult> {
+    return controlJob(this.link, "Resume Job", { jobId }, options);
+  }
+
+  hold(jobId: string, options: ControlOptions = {}): Promise<ControlResult> {
+    return controlJob(this.link, "Hold Job", { jobId }, options);
+  }
+
+  release(jobId: string, options: ControlOptions = {}): Promise<ControlResult> {
+    return controlJob(this.link, "Release Job", { jobId }, options);
+  }
+
+  signal(jobId: string, signal: Signal, options: ControlOptions = {}): Promise<ControlResult> {
+    return controlJob(this.link, "Signal Job", { jobId, signal }, options);
+  }
+
+  /** Changes a job that waits, or resizes one that runs. */
+  change(jobId: string, change: JobChange, options: ControlOptions = {}): Promise<ControlResult> {
+    return controlJob(this.link, "Change Job", { jobId, change }, options);
+  }
+
+  hosts(filter: HostFilter = {}): Promise<HostStatus[]> {
+    return listHosts(this.link, filter);
+  }
+
+  drain(host: string, options: DrainOptions = {}): Promise<void> {
+    return drainHost(this.link, host, options);
+  }
+
+  undrain(host: string, options: RequestOptions = {}): Promise<void> {
+    return undrainHost(this.link, host, options);
+  }
+
+  /** Its jobs end NODE_FAIL, or are requeued if they allow it. */
+  removeHost(host: string, options: RequestOptions = {}): Promise<void> {
+    return removeHost(this.link, host, options);
+  }
+
+  /** Work on one host that is not a job. Resolves with the host's result, also one that is not `ok`. */
+  runOperation(
+    host: string,
+    operation: OperationInput,
+    options: RequestOptions = {},
+  ): Promise<OperationResult> {
+    return runOperation(this.link, host, operation, options);
+  }
+
+  close(): void {
+    this.link.close();
+  }
+
+  private sole(id: string, [status]: JobStatus[]): JobStatus {
+    if (!status) throw new UnknownJob(id, this.config.tenant);
+    return status;
+  }
+}

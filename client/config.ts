@@ -1,0 +1,51 @@
+import { renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { Connection } from "../events/connection.ts";
+import { TenantName } from "../events/names.ts";
+import { InputError, messageOf } from "../shared/input-error.ts";
+import { makeDirectory } from "../shared/system/make-directory.ts";
+import { readJsonFile } from "../shared/system/read-json.ts";
+import { berthHome } from "./home.ts";
+
+/** Where a cluster is, and who this client is to it. */
+export const ClientConfig = Connection.extend({
+  /** Whose jobs it submits and reads. */
+  tenant: TenantName,
+  /** It sends as the operator, which may also manage hosts and act for any tenant. */
+  operator: z.boolean().default(false),
+});
+export type ClientConfig = z.infer<typeof ClientConfig>;
+export type ClientConfigInput = z.input<typeof ClientConfig>;
+
+export { berthHome };
+
+export function configPath(home = berthHome()): string {
+  return join(home, "cluster.json");
+}
+
+/** Null if there is no such file. */
+export function readConfig(home = berthHome()): ClientConfig | null {
+  const remedy = 'get a new one with "berth connect", or remove it and run "berth local up"';
+  return readJsonFile(configPath(home), ClientConfig, remedy) ?? null;
+}
+
+export function requireConfig(home = berthHome()): ClientConfig {
+  const config = readConfig(home);
+  if (config) return config;
+  throw new InputError(
+    `no cluster: ${configPath(home)} does not exist; run "berth local up --detach", or put your operator's cluster.json there`,
+  );
+}
+
+/** Whole or not at all, and for its owner alone: a local cluster's holds its key. */
+export function writeConfig(config: ClientConfig, home = berthHome()): void {
+  try {
+    makeDirectory(home, 0o700);
+  } catch (error) {
+    throw new InputError(`cannot make ${home}: ${messageOf(error)}; set BERTH_HOME to a directory of yours`);
+  }
+  const draft = `${configPath(home)}.${process.pid}`;
+  writeFileSync(draft, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600 });
+  renameSync(draft, configPath(home));
+}

@@ -1,0 +1,18 @@
+export type { JobSpec, JobSpecInput } from "../events/job-spec.ts";
+export type { JobStatus } from "../events/job-status.ts";
+export type { Signal } from "../events/names.ts";
+export type { OperationInput, OperationResult } from "../events/operations.ts";
+export type { JobChange } from "../events/requests.ts";
+export { InputError } from "../shared/input-error.ts";
+export { isFinal, type JobState } from "../shared/job-state.ts";
+export { parseDuration, parseSize } from "../shared/units.ts";
+export { BerthClient } from "./client.ts";
+export { ClientConfig, type ClientConfigInput } from "./config.ts";
+export type { CancelOptions, ControlOptions, ControlResult } from "./control.ts";
+export { NoAnswer, RequestRejected, UnknownJob } from "./errors.ts";
+export type { DrainOptions, HostFilter, HostHold, HostStatus } from "./hosts.ts";
+export type { LogChunk, LogOptions } from "./job-output.ts";
+export type { JobFilter } from "./listing.ts";
+export type { RequestOptions } from "./requests.ts";
+export type { WaitOptions } from "./statuses.ts";
+export { newJobId, type SubmitOptions } from "./submit.ts";

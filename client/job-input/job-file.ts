@@ -1,0 +1,180 @@
+import * as z from "zod";
+import { Container, JobSpec, Mpi } from "../../events/job-spec.ts";
+import {
+  type Document,
+  isMapping,
+  lineOf,
+  type Path,
+  pathKey,
+  placeIn,
+} from "../../shared/document/document.ts";
+import {
+  describeValue,
+  documentError,
+  examine,
+  formatPath,
+  unknownKey,
+} from "../../shared/document/validate.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { Constraints, Resources } from "../../shared/resources.ts";
+import { type ChunkDraft, extend, type JobDraft } from "./draft.ts";
+import { OPTIONS_BY_NAME } from "./options/all.ts";
+import type { JobOption } from "./options/option.ts";
+import { within } from "./values.ts";
+
+/** Fields of the normalised job, which a file may give exactly as `--dry-run --json` prints them. */
+const EXACT = new Map<string, z.ZodType>(
+  Object.entries({ ...JobSpec.shape, ...Resources.shape, ...Constraints.shape, ...Container.shape }),
+);
+const RESOURCE_KEYS = [
+  ...Object.keys(Resources.shape),
+  ...["cores", "mem", "memory", "swap", "vmem", "hugepages", "gpuModel", "memPerCpu"],
+];
+/** The keys that each nested mapping may have. */
+const SECTIONS = new Map([
+  ["resources", RESOURCE_KEYS],
+  ["constraints", Object.keys(Constraints.shape)],
+  ["container", Object.keys(Container.shape)],
+]);
+/** Exact fields that are also read as people write sizes and durations. */
+const IN_UNITS = new Map([
+  ["memoryBytes", "mem"],
+  ["swapBytes", "swap"],
+  ["hugepageBytes", "hugepages"],
+  ["timeLimitMs", "time"],
+  ["graceMs", "grace"],
+]);
+
+const camelCase = (key: string) => key.replace(/[-_]([a-z])/g, (_, letter: string) => letter.toUpperCase());
+const OPTIONS = new Map([...OPTIONS_BY_NAME].map(([name, option]) => [camelCase(name), option]));
+const TOP_KEYS = [...new Set([...OPTIONS.keys(), ...EXACT.keys()])];
+const MAX_ITEMS = 4096;
+
+class JobFile {
+  constructor(
+    private readonly document: Document,
+    private readonly warn: (message: string) => void,
+  ) {}
+
+  mapping(value: unknown, path: Path, known: readonly string[]): JobDraft {
+    if (!isMapping(value))
+      throw this.fault(path, `must be a mapping of keys to values, not ${describeValue(value)}`);
+    let draft: JobDraft = {};
+    for (const [key, item] of Object.entries(value)) {
+      const here = [...path, key];
+      if (!known.includes(camelCase(key))) throw this.fault(here, unknownKey(key, known));
+      if (item === null) {
+        // The normalised job has nulls of its own. Any other is likely a template's unset variable.
+        if (!EXACT.get(camelCase(key))?.safeParse(null).success)
+          this.warn(`${this.place(here)}: has no value, and is ignored`);
+        continue;
+      }
+      const more = this.entry(camelCase(key), item, here);
+      const twice = Object.keys(more).find(
+        (field) => field in draft && typeof Reflect.get(more, field) !== "object",
+      );
+      if (twice) throw this.fault(here, `sets ${twice}, as an earlier key does; keep one`);
+      draft = extend(draft, more);
+    }
+    return draft;
+  }
+
+  private entry(key: string, value: unknown, path: Path): JobDraft {
+    const section = SECTIONS.get(key);
+    if (section) return this.mapping(value, path, section);
+    if (key === "command") {
+      const command = this.command(value, path);
+      return typeof command === "string" ? { commandLine: command } : { command };
+    }
+    if (key === "steps") return { steps: this.list(value, path, (step, here) => this.command(step, here)) };
+    if (key === "script" && typeof value === "string") return { script: { text: value, args: [] } };
+    if (key === "select" && Array.isArray(value)) {
+      return { select: this.list(value, path, (chunk, here) => this.chunk(chunk, here)) };
+    }
+    if (key === "array" && Array.isArray(value))
+      return this.entry(key, this.list(value, path, (item, here) => this.text(item, here)).join(","), path);
+    if (key === "mpi" && isMapping(value)) {
+      const { ranks, programs, options } = this.exact(Mpi, value, path);
+      return { mpi: true, ranks: ranks ?? undefined, programs, mpiOptions: options };
+    }
+    const schema = EXACT.get(key);
+    const option = OPTIONS.get(typeof value === "string" ? (IN_UNITS.get(key) ?? key) : key);
+    const isExact = isMapping(value) && schema?.safeParse(value).success;
+    const settings = option && !isExact && this.settings(option, value, path);
+    if (option && settings) {
+      return settings.map(([text, here]) => this.read(option, text, here)).reduce(extend, {});
+    }
+    if (schema) return { [key]: this.exact(schema, value, path) };
+    throw this.fault(path, `cannot be ${describeValue(value)}`);
+  }
+
+  /** The values that the flag of the same name would be given. Null if it has another shape. */
+  private settings(option: JobOption, value: unknown, path: Path): [string, Path][] | null {
+    const isPlain = (item: unknown) => typeof item !== "object";
+    if (isPlain(value)) return [[this.text(value, path), path]];
+    if (Array.isArray(value)) {
+      if (!option.repeats || !value.every(isPlain)) return null;
+      return this.list(value, path, (item, here) => [this.text(item, here), here]);
+    }
+    if (!isMapping(value) || option.repeats !== "pairs" || !Object.values(value).every(isPlain)) return null;
+    return this.list(Object.keys(value), path, (key) => {
+      const name = String(key);
+      if (name.includes("=")) throw this.fault([...path, name], "a name may not hold =");
+      return [`${name}=${this.text(value[name], [...path, name])}`, [...path, name]];
+    });
+  }
+
+  private place(path: Path): string {
+    return `${placeIn(this.document.source, lineOf(this.document, path))}: ${formatPath(path)}`;
+  }
+
+  private read(option: JobOption, text: string, path: Path): JobDraft {
+    const place = this.place(path);
+    const warn = (message: string) => this.warn(`${place}: ${message}`);
+    return within(place, () => option.read(text, { inDirective: false, warn }));
+  }
+
+  private chunk(value: unknown, path: Path): ChunkDraft {
+    const { count, ...rest } = this.exact(z.looseObject({ count: z.int().min(1).default(1) }), value, path);
+    return { count, resources: this.mapping(rest, path, ["resources", ...RESOURCE_KEYS]) };
+  }
+
+  private command(value: unknown, path: Path): string | string[] {
+    return Array.isArray(value)
+      ? value.map((word, index) => this.text(word, [...path, index]))
+      : this.text(value, path);
+  }
+
+  /** As it was written: YAML would read the argument 1.10 as the number 1.1. */
+  private text(value: unknown, path: Path): string {
+    if (typeof value === "object") {
+      throw this.fault(path, `must be text, not ${describeValue(value)}; put quotes around it`);
+    }
+    return this.document.spellings?.get(pathKey(path)) ?? String(value);
+  }
+
+  private list<T>(value: unknown, path: Path, read: (item: unknown, path: Path) => T): T[] {
+    if (!Array.isArray(value)) throw this.fault(path, `must be a list, not ${describeValue(value)}`);
+    if (value.length > MAX_ITEMS) throw this.fault(path, `has more than the limit of ${MAX_ITEMS} items`);
+    return value.map((item, index) => read(item, [...path, index]));
+  }
+
+  private exact<T>(schema: z.ZodType<T>, value: unknown, path: Path): T {
+    const result = examine(schema, value);
+    if (result.ok) return result.data;
+    throw documentError(
+      this.document,
+      result.faults.map((fault) => ({ ...fault, path: [...path, ...fault.path] })),
+    );
+  }
+
+  private fault(path: Path, message: string): InputError {
+    return documentError(this.document, [{ path, message }]);
+  }
+}
+
+/** A job file's keys are the flags' names, or the fields of the normalised job. */
+export function readJobFile(document: Document, warn: (message: string) => void): JobDraft {
+  if (document.value === null) throw new InputError(`${placeIn(document.source, undefined)} is empty`);
+  return new JobFile(document, warn).mapping(document.value, [], TOP_KEYS);
+}

@@ -1,0 +1,146 @@
+import { logPrefix, type Stream } from "../events/connection.ts";
+import { mapLimited } from "../shared/batches.ts";
+import { plural } from "../shared/text.ts";
+import type { JobRecord, Member } from "../store/job-record.ts";
+import type { Link } from "./link.ts";
+import { LogCursor } from "./log-cursor.ts";
+import type { Poller, PollOptions } from "./poller.ts";
+
+export interface LogOptions extends PollOptions {
+  /** Go on until the job has ended. */
+  follow?: boolean;
+  stream?: Stream;
+  /** Only this member of a gang, counted from 0. */
+  member?: number;
+  /** An earlier attempt of a job that ran again, counted from 1. By default, the latest. */
+  attempt?: number;
+  /** Told of output that is not in the bucket, and of a new attempt. */
+  onNotice?(message: string): void;
+}
+
+export interface LogChunk {
+  jobId: string;
+  attempt: number;
+  member: number;
+  stream: Stream;
+  data: Uint8Array;
+}
+
+interface Source {
+  member: Member;
+  stream: Stream;
+  cursor: LogCursor;
+}
+
+export const STREAMS = ["stdout", "stderr"] as const;
+
+function hasUnread({ member, stream, cursor }: Source): boolean {
+  const shipped = member.result?.output;
+  if (shipped) return cursor.offset < shipped[`${stream}Bytes`];
+  return member.result !== null || !member.idle;
+}
+
+/** The member ended while the bucket was out of reach, and its host has yet to catch up. */
+function isLate({ member: { result, startedAt }, cursor }: Source): boolean {
+  return result?.output === null && startedAt !== null && cursor.end === null;
+}
+
+export const cutShortBy = (host: string) =>
+  `the output passed the cap on what ${host} ships, and is cut short here`;
+
+/** What the bucket lacks of a member that has ended. */
+function shortfall(source: Source): string | null {
+  const { member, stream, cursor } = source;
+  const shipped = member.result?.output;
+  if (isLate(source)) return `${member.host} has not shipped all of the output; its own files have it`;
+  const missing = (shipped?.[`${stream}Bytes`] ?? 0) - cursor.offset;
+  if (missing > 0) return `the last ${plural(missing, "byte")} of ${stream} are not in the log bucket`;
+  const cut = (shipped ?? cursor.end)?.truncated;
+  return cut ? cutShortBy(member.host) : null;
+}
+
+/** What the cursor's last look found. */
+export async function* chunksOf(
+  cursor: LogCursor,
+  origin: Omit<LogChunk, "data">,
+  skipGaps: boolean,
+  poller: Poller,
+  { onNotice }: LogOptions,
+): AsyncGenerator<LogChunk> {
+  const next = () => poller.call(() => cursor.next(skipGaps));
+  for (let pieces = await next(); pieces.length > 0; pieces = await next()) {
+    for (const { missing, data } of pieces) {
+      if (missing > 0) onNotice?.(`${plural(missing, "byte")} of ${origin.stream} are not in the log bucket`);
+      if (data.length > 0) yield { ...origin, data };
+    }
+  }
+}
+
+/** The output of a job's latest attempt, read a little further at each call. */
+export class JobOutput {
+  private readonly sources = new Map<string, Source>();
+  private attempt = 0;
+
+  constructor(
+    private readonly link: Link,
+    private readonly poller: Poller,
+    private readonly options: LogOptions,
+  ) {}
+
+  /** All that has been shipped since the last call. */
+  async *read(job: JobRecord): AsyncGenerator<LogChunk> {
+    const { poller, options } = this;
+    if (job.attempt !== this.attempt && this.sources.size > 0) {
+      yield* this.drain(job);
+      this.sources.clear();
+      options.onNotice?.(`job ${job.jobId} is running again, as attempt ${job.attempt}`);
+    }
+    if (this.attempt === 0 && job.attempt > (job.members.length > 0 ? 1 : 0)) {
+      const shown =
+        job.members.length > 0
+          ? `this is attempt ${job.attempt} of job ${job.jobId}`
+          : `job ${job.jobId} has no attempt in place`;
+      if (options.attempt === undefined)
+        options.onNotice?.(`${shown}; an earlier one's output, which --attempt selects, is not shown`);
+    }
+    this.attempt = job.attempt;
+    for (const member of job.members) {
+      if (options.member !== undefined && options.member !== member.index) continue;
+      for (const stream of options.stream ? [options.stream] : STREAMS) {
+        const prefix = logPrefix(
+          member.host,
+          { ...job, attempt: member.attempt, member: member.index },
+          stream,
+        );
+        const cursor = this.sources.get(prefix)?.cursor ?? new LogCursor(this.link.bucket, prefix);
+        this.sources.set(prefix, { member, stream, cursor });
+      }
+    }
+    for await (const chunk of this.drain(job)) {
+      poller.stir();
+      yield chunk;
+    }
+  }
+
+  /** Whether a host that is still there owes output. */
+  expectsMore(): boolean {
+    return [...this.sources.values()].some(
+      (source) => isLate(source) && source.member.result?.cause !== "lost",
+    );
+  }
+
+  shortfalls(): Set<string> {
+    return new Set([...this.sources.values()].flatMap((source) => shortfall(source) ?? []));
+  }
+
+  /** What is new of the attempt in hand. */
+  async *drain({ jobId }: JobRecord): AsyncGenerator<LogChunk> {
+    const open = [...this.sources.values()].filter(hasUnread);
+    if (open.length === 0) return;
+    await this.poller.call(() => mapLimited(open, ({ cursor }) => cursor.look()));
+    for (const { member, stream, cursor } of open) {
+      const origin = { jobId, attempt: member.attempt, member: member.index, stream };
+      yield* chunksOf(cursor, origin, member.result !== null, this.poller, this.options);
+    }
+  }
+}

@@ -1,0 +1,65 @@
+import { logChunkKey, logChunkOffset, logEndKey } from "../events/connection.ts";
+import { mapLimited } from "../shared/batches.ts";
+import type { Bucket } from "./link.ts";
+
+const CHUNKS_AT_ONCE = 8;
+
+export interface Piece {
+  /** Bytes before `data` that the bucket does not have. */
+  missing: number;
+  data: Uint8Array;
+}
+
+/** A place in one stream of one member. Each byte is read once, in order, however chunks are written again. */
+export class LogCursor {
+  offset = 0;
+  /** Set once the mark of a stream that was shipped late has been seen. */
+  end: { truncated: boolean } | null = null;
+  private lastChunk = 0;
+  private listed: { key: string; start: number; end: number }[] = [];
+
+  constructor(
+    private readonly bucket: Bucket,
+    private readonly prefix: string,
+  ) {}
+
+  /** Looks for new chunks, starting at the last one read, which may have grown. */
+  async look(): Promise<void> {
+    const after = this.lastChunk > 0 ? logChunkKey(this.prefix, this.lastChunk - 1) : undefined;
+    const objects = await this.bucket.list(this.prefix, after);
+    for (const truncated of [false, true]) {
+      if (objects.some(({ key }) => key === logEndKey(this.prefix, truncated))) this.end = { truncated };
+    }
+    this.listed = objects.flatMap(({ key, bytes }) => {
+      const start = logChunkOffset(this.prefix, key);
+      return start === null ? [] : [{ key, start, end: start + bytes }];
+    });
+  }
+
+  /** The next few chunks that `look` found. It stops at a gap, unless that will never be filled. */
+  async next(skipGaps: boolean): Promise<Piece[]> {
+    const wanted: typeof this.listed = [];
+    let reach = this.offset;
+    for (const chunk of this.listed) {
+      if (chunk.end <= reach) continue;
+      if (wanted.length === CHUNKS_AT_ONCE || (chunk.start > reach && !skipGaps)) break;
+      wanted.push(chunk);
+      reach = chunk.end;
+    }
+    const bodies = await mapLimited(wanted, async ({ key, start }) => ({
+      start,
+      body: await this.bucket.read(key),
+    }));
+    const pieces = bodies.map(({ start, body }) => {
+      const piece = {
+        missing: Math.max(0, start - this.offset),
+        data: body.subarray(Math.max(0, this.offset - start)),
+      };
+      this.offset = Math.max(this.offset, start + body.length);
+      this.lastChunk = start;
+      return piece;
+    });
+    this.listed = this.listed.filter((chunk) => chunk.end > this.offset && !wanted.includes(chunk));
+    return pieces;
+  }
+}

@@ -1,0 +1,104 @@
+import { attemptLogPrefix, logPrefix } from "../events/connection.ts";
+import { mapLimited } from "../shared/batches.ts";
+import { InputError } from "../shared/input-error.ts";
+import { arraySize, indexAt, taskId } from "../shared/job-array.ts";
+import { isFinal } from "../shared/job-state.ts";
+import { plural } from "../shared/text.ts";
+import type { JobRecord } from "../store/job-record.ts";
+import { shardsOf } from "../store/layout.ts";
+import { chunksOf, cutShortBy, JobOutput, type LogChunk, type LogOptions, STREAMS } from "./job-output.ts";
+import type { Link } from "./link.ts";
+import { LogCursor } from "./log-cursor.ts";
+import { Poller } from "./poller.ts";
+import { jobRef, statusOf } from "./statuses.ts";
+
+/** An agent tries a bucket that it could not reach at least every 30 seconds. */
+const LATE_OUTPUT_MS = 45_000;
+
+/** A job's item forgets where its earlier attempts ran, so the bucket is asked under each host's name. */
+async function* earlierOutput(
+  link: Link,
+  poller: Poller,
+  { tenant, jobId, memberCount }: JobRecord,
+  attempt: number,
+  options: LogOptions,
+): AsyncGenerator<LogChunk> {
+  const hosts = await poller.call(() => link.store.hosts.within(shardsOf("hosts")));
+  const listings = await mapLimited(hosts, async ({ value: { host } }) => {
+    const folder = attemptLogPrefix(host, { tenant, jobId, attempt });
+    const objects = await poller.call(() => link.bucket.list(folder));
+    return objects.map(({ key }) => [Number.parseInt(key.slice(folder.length), 10), host] as const);
+  });
+  const hostOf = new Map(listings.flat());
+  if (hostOf.size === 0) {
+    options.onNotice?.(
+      `no output of attempt ${attempt} of job ${jobId} was found: it shipped none, or its host's record is gone`,
+    );
+  }
+  for (let member = 0; member < memberCount; member++) {
+    const host = hostOf.get(member);
+    if (host === undefined || (options.member ?? member) !== member) continue;
+    for (const stream of options.stream ? [options.stream] : STREAMS) {
+      const cursor = new LogCursor(link.bucket, logPrefix(host, { tenant, jobId, attempt, member }, stream));
+      await poller.call(() => cursor.look());
+      yield* chunksOf(cursor, { jobId, attempt, member, stream }, true, poller, options);
+      if (cursor.end?.truncated) options.onNotice?.(cutShortBy(host));
+    }
+  }
+}
+
+/** A job's output as it was written. For an array, its tasks' in order of index. */
+export async function* readLogs(link: Link, jobId: string, options: LogOptions): AsyncGenerator<LogChunk> {
+  const poller = new Poller(link, options);
+  const record = (id: string) =>
+    poller.call(async () => (await link.store.jobs.get(jobRef(link, id)))?.value);
+
+  async function* outputOf(id: string, first: JobRecord | undefined): AsyncGenerator<LogChunk> {
+    const output = new JobOutput(link, poller, options);
+    let state: string | undefined;
+    let giveUpAt = Infinity;
+    for (let job = first; ; job = await record(id)) {
+      // A task that has not been taken yet has no item.
+      const now = job ?? (await poller.call(() => statusOf(link, id)));
+      if (now.state !== state) poller.stir();
+      state = now.state;
+      job ??= isFinal(now.state) ? await record(id) : undefined;
+      if (job && job.attempt > (options.attempt ?? Infinity)) return yield* output.drain(job);
+      if (job) yield* output.read(job);
+      if (isFinal(now.state)) {
+        // A reader that does not follow waits only for the output of a job that has just ended.
+        const since = options.follow ? Date.now() : Math.min(Date.now(), now.endedAt ?? 0);
+        giveUpAt = Math.min(giveUpAt, since + LATE_OUTPUT_MS);
+        if (!output.expectsMore() || Date.now() > giveUpAt) break;
+      } else if (!options.follow) break;
+      await poller.pause();
+    }
+    for (const message of output.shortfalls()) options.onNotice?.(message);
+  }
+
+  let job = await record(jobId);
+  if (job && options.member !== undefined && options.member >= job.memberCount) {
+    throw new InputError(`job ${jobId} has ${plural(job.memberCount, "member")}, counted from 0`);
+  }
+  const array = job?.tasks?.array;
+  const { attempt } = options;
+  if (attempt !== undefined) {
+    if (array)
+      throw new InputError(
+        `job ${jobId} is an array; for an attempt, name a task, as in ${taskId(jobId, indexAt(array, 0))}`,
+      );
+    const latest = (job ?? (await poller.call(() => statusOf(link, jobId)))).attempt;
+    if (!Number.isInteger(attempt) || attempt < 1 || attempt > latest)
+      throw new InputError(`job ${jobId} has had ${plural(latest, "attempt")}, counted from 1`);
+    if (job && (attempt < latest || job.members.length === 0))
+      return yield* earlierOutput(link, poller, job, attempt, options);
+  }
+  if (!array) return yield* outputOf(jobId, job);
+  for (let position = 0; position < arraySize(array); position++) {
+    const untaken = () => position >= (job?.tasks?.taken ?? 0);
+    if (untaken()) job = await record(jobId);
+    if (untaken() && (!options.follow || !job || isFinal(job.state))) return;
+    const id = taskId(jobId, indexAt(array, position));
+    yield* outputOf(id, await record(id));
+  }
+}

@@ -1,0 +1,112 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type * as z from "zod";
+import { explain } from "../events/explain.ts";
+import { VERSION } from "../events/names.ts";
+import { REQUESTS, type RequestInput, type RequestType } from "../events/requests.ts";
+import { InputError } from "../shared/input-error.ts";
+import { newId } from "../shared/system/new-id.ts";
+import { formatDuration } from "../shared/units.ts";
+import { NoAnswer, RequestRejected } from "./errors.ts";
+import type { Link, OutgoingEvent } from "./link.ts";
+import { Poller, type PollOptions } from "./poller.ts";
+
+export interface RequestOptions extends PollOptions {
+  /** How long to wait for the cluster to take the request. The default is 30 seconds. */
+  timeoutMs?: number;
+}
+
+export type RequestBody<T extends RequestType> = Omit<
+  RequestInput<T>,
+  "version" | "requestId" | "requestedAt" | "tenant"
+>;
+
+export interface Prepared extends OutgoingEvent {
+  /** Where its rejection or its result will be kept. */
+  ref: { tenant: string | null; requestId: string };
+  requestedAt: number;
+}
+
+const ANSWER_TIMEOUT_MS = 30_000;
+const FIRST_LOOK_AFTER_MS = 8;
+const RESEND_AFTER_MS = 5000;
+const LOOKS_PER_REJECTION_CHECK = 4;
+
+export function checked<T>(schema: z.ZodType<T>, value: unknown, what?: string): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw new InputError(`${what ? `${what} ` : ""}${explain(result.error)}`);
+}
+
+let lastRequestedAt = 0;
+
+/** `forTenant` is false for what an operator asks in no tenant's name. */
+export function prepare<T extends RequestType>(
+  { config }: Pick<Link, "config">,
+  type: T,
+  body: RequestBody<T>,
+  forTenant = true,
+): Prepared {
+  // Two requests in one millisecond must still have an order.
+  lastRequestedAt = Math.max(Date.now(), lastRequestedAt + 1);
+  const schema = REQUESTS[type];
+  const requestId = newId();
+  const tenant = config.operator && !forTenant ? null : config.tenant;
+  const detail = checked<unknown>(schema, {
+    ...body,
+    version: VERSION,
+    requestId,
+    ...("requestedAt" in schema.shape && { requestedAt: lastRequestedAt }),
+    ...(config.operator && tenant !== null && { tenant }),
+  });
+  return { type, detail, ref: { tenant, requestId }, requestedAt: lastRequestedAt };
+}
+
+export function ask<T>(
+  link: Link,
+  request: Prepared,
+  effect: () => Promise<T | undefined>,
+  options: RequestOptions = {},
+): Promise<T> {
+  return put(link, [request]).then(() => confirm(link, request, effect, options));
+}
+
+/** A look straight after the put finds nothing, and takes a local cluster's time from the request itself. */
+export async function put(link: Link, requests: readonly Prepared[]): Promise<void> {
+  await link.put(requests);
+  await sleep(FIRST_LOOK_AFTER_MS);
+}
+
+/**
+ * Waits until `effect` finds the work of a request that has been put. The bus's own answer proves nothing:
+ * it reports success even for a bus that does not exist. A repeat is harmless, so silence gets one.
+ */
+export async function confirm<T>(
+  link: Link,
+  request: Prepared,
+  effect: () => Promise<T | undefined>,
+  options: RequestOptions = {},
+): Promise<T> {
+  const { timeoutMs = ANSWER_TIMEOUT_MS } = options;
+  const poller = new Poller(link, options);
+  const deadline = Date.now() + timeoutMs;
+  let sentAt = Date.now();
+  for (let looks = 1; ; looks++) {
+    const found = await poller.call(effect, deadline);
+    if (found !== undefined) return found;
+    const late = Date.now() > deadline;
+    if (late || looks % LOOKS_PER_REJECTION_CHECK === 0) {
+      const rejection = await poller.call(() => link.store.rejections.get(request.ref), deadline);
+      if (rejection) throw new RequestRejected(rejection.value.reason, rejection.value.field);
+    }
+    if (late) {
+      throw new NoAnswer(
+        `"${request.type}" was put on bus ${link.config.bus} and not taken within ${formatDuration(timeoutMs)}; it may still be. "berth doctor" checks the cluster`,
+      );
+    }
+    if (Date.now() - sentAt > RESEND_AFTER_MS) {
+      await poller.call(() => link.put([request]), deadline);
+      sentAt = Date.now();
+    }
+    await poller.pause();
+  }
+}

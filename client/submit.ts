@@ -1,0 +1,45 @@
+import { randomInt } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { JobSpec, type JobSpecInput } from "../events/job-spec.ts";
+import { NoAnswer, RequestRejected } from "./errors.ts";
+import type { Link } from "./link.ts";
+import { ask, checked, prepare, type RequestOptions } from "./requests.ts";
+
+export interface SubmitOptions extends RequestOptions {
+  /** Submitting the same job under the same id again is safe: it runs once. */
+  id?: string;
+}
+
+/** Without the letters that pass for digits. */
+const LETTERS = "abcdefghjkmnpqrstvwxyz";
+const SYMBOLS = `${LETTERS}0123456789`;
+
+/** About 59 random bits. It starts with a letter, so that no YAML file or spreadsheet takes it for a number. */
+export function newJobId(): string {
+  const pick = (from: string) => from.charAt(randomInt(from.length));
+  return pick(LETTERS) + Array.from({ length: 11 }, () => pick(SYMBOLS)).join("");
+}
+
+const asStored = (value: unknown): unknown => JSON.parse(JSON.stringify(value ?? null));
+
+export async function submitJob(link: Link, input: JobSpecInput, options: SubmitOptions): Promise<string> {
+  const spec = checked(JobSpec, input);
+  const jobId = options.id ?? newJobId();
+  const request = prepare(link, "Submit Job", { jobId, spec });
+  const ref = { tenant: link.config.tenant, jobId };
+  const accepted = async () => {
+    const job = (await link.store.jobs.get(ref))?.value;
+    // The tombstone of a cancel that came first is named for its submit once that arrives.
+    if (!job?.submitId) return undefined;
+    if (job.submitId === request.ref.requestId) return jobId;
+    const stored = await link.store.specs.get(ref);
+    if (isDeepStrictEqual(asStored(stored?.value.spec), asStored(spec))) return jobId;
+    throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);
+  };
+  try {
+    return await ask(link, request, accepted, options);
+  } catch (error) {
+    if (!(error instanceof NoAnswer)) throw error;
+    throw new NoAnswer(`${error.message}. Submit again with id ${jobId}, and the job runs only once`);
+  }
+}

@@ -1,0 +1,173 @@
+import { createHash } from "node:crypto";
+import { type Allocation, WHOLE_GPU_MILLI } from "../../allocation.ts";
+import type { HostOffer } from "../../host-offer.ts";
+import { cached, least, sum } from "../../lists.ts";
+import type { MigDevice, Topology } from "../../topology.ts";
+import { GiB } from "../../units.ts";
+import {
+  ANY_NODE,
+  type Device,
+  type DeviceSort,
+  type Layout,
+  makeRoom,
+  type NodeLayout,
+  type Room,
+  withFree,
+} from "./room.ts";
+
+/** The kernel's distances where firmware gives none. */
+const LOCAL_DISTANCE = 10;
+const REMOTE_DISTANCE = 20;
+
+interface NodeHardware {
+  id: number;
+  /** The CPU ids of each core, smallest core first. */
+  cores: number[][];
+  memoryBytes: number;
+  hugepageBytes: number;
+}
+
+/** An offer, indexed for placement. */
+export interface Hardware extends Record<DeviceSort, Device[]> {
+  topology: Topology;
+  layout: Layout;
+  nodes: NodeHardware[];
+  /** By `Device.index`. */
+  migIds: { uuid: string; parent: string }[];
+}
+
+function nodesOf({ cpus, nodes, hugepageSizeBytes }: Topology): NodeHardware[] {
+  const ids = [...new Set([...nodes.map((node) => node.id), ...cpus.map((cpu) => cpu.node)])];
+  return ids
+    .sort((a, b) => a - b)
+    .map((id) => {
+      const cores = new Map<number, number[]>();
+      for (const cpu of cpus.filter(({ node }) => node === id).sort((a, b) => a.id - b.id))
+        cached(cores, cpu.core, () => []).push(cpu.id);
+      const { memoryBytes = 0, hugepageBytes = 0 } = nodes.find((node) => node.id === id) ?? {};
+      return {
+        id,
+        cores: [...cores.values()].sort((a, b) => a.length - b.length),
+        memoryBytes,
+        hugepageBytes: hugepageBytes - (hugepageBytes % (hugepageSizeBytes || 1)),
+      };
+    });
+}
+
+function nodeLayouts(topology: Topology, nodes: NodeHardware[]): NodeLayout[] {
+  const withMemory = [...nodes.keys()].filter((at) => (nodes[at]?.memoryBytes ?? 0) > 0);
+  return nodes.map(({ id, cores, memoryBytes }, at) => {
+    const described = topology.nodes.find((node) => node.id === id);
+    const known = described?.distances ?? {};
+    const distances = nodes.map(
+      (other) => known[other.id] ?? (other.id === id ? LOCAL_DISTANCE : REMOTE_DISTANCE),
+    );
+    const memoryNode = memoryBytes > 0 ? at : (least(withMemory, (other) => distances[other] ?? 0) ?? at);
+    const sharedByAll = described?.gpuMemory === true || (cores.length === 0 && memoryBytes > 0);
+    return { id, hasCpus: cores.length > 0, hasMemory: memoryBytes > 0, sharedByAll, distances, memoryNode };
+  });
+}
+
+function migMemoryBytes({ memoryBytes, profile }: MigDevice): number {
+  return memoryBytes ?? Number(/(\d+)gb/i.exec(profile ?? "")?.[1] ?? 0) * GiB;
+}
+
+/** `mended` counts the GPUs that are unavailable for now, to tell what a host could ever run. */
+export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, mended = false): Hardware {
+  const nodes = nodesOf(topology);
+  const device = (index: number, node: number | null, model: string): Device => {
+    const at = nodes.findIndex(({ id, cores }) => id === node && cores.length > 0);
+    return {
+      index,
+      node: at < 0 ? ANY_NODE : at,
+      model,
+      profile: null,
+      memoryBytes: 0,
+      freeMilli: WHOLE_GPU_MILLI,
+    };
+  };
+  const usable = [...topology.gpus.entries()].filter(([, gpu]) => mended || gpu.unavailable === null);
+  const gpus = usable
+    .filter(([, gpu]) => gpu.mig.length === 0)
+    .map(([index, gpu]) => device(index, gpu.node, gpu.model));
+  const slices = usable.flatMap(([, gpu]) => gpu.mig.map((slice) => ({ gpu, slice })));
+  const mig = slices.map(({ gpu, slice }, index) => ({
+    ...device(index, gpu.node, gpu.model),
+    profile: slice.profile?.toLowerCase() ?? null,
+    memoryBytes: migMemoryBytes(slice),
+  }));
+  const fixed = {
+    policy,
+    labels,
+    drivers,
+    nodes: nodeLayouts(topology, nodes),
+    threads: topology.cpus.length,
+    threadsPerCore: topology.cpus.length / (sum(nodes, (node) => node.cores.length) || 1),
+    memoryBytes: sum(nodes, (node) => node.memoryBytes),
+    gpuMilli: gpus.length * WHOLE_GPU_MILLI,
+    pageBytes: topology.hugepageSizeBytes,
+  };
+  return {
+    topology,
+    layout: {
+      key: createHash("sha256").update(JSON.stringify(fixed)).digest("base64").slice(0, 16),
+      ...fixed,
+    },
+    nodes,
+    gpus,
+    // Smallest first, so that a job takes the least that serves it.
+    mig: mig.sort((a, b) => a.memoryBytes - b.memoryBytes),
+    migIds: slices.map(({ gpu, slice }) => ({ uuid: slice.uuid, parent: gpu.uuid })),
+    phis: topology.phis.map((phi) => device(phi.index, phi.node, "")),
+  };
+}
+
+export function heldCpus(allocations: readonly Allocation[]): Set<number> {
+  const held = new Set<number>();
+  for (const { cpus } of allocations) for (const id of cpus) held.add(id);
+  return held;
+}
+
+/** What the allocations leave free. What they hold of hardware that has gone is passed over. */
+export function roomOf(hardware: Hardware, allocations: readonly Allocation[]): Room {
+  const { topology, layout, migIds } = hardware;
+  const cpus = heldCpus(allocations);
+  const milli = new Map<string | number | undefined, number>();
+  for (const { gpus, mig, phis } of allocations) {
+    for (const gpu of gpus) milli.set(gpu.uuid, (milli.get(gpu.uuid) ?? 0) + gpu.milli);
+    for (const id of [...mig, ...phis]) milli.set(id, WHOLE_GPU_MILLI);
+  }
+  const free = (id: string | number | undefined) => WHOLE_GPU_MILLI - (milli.get(id) ?? 0);
+  const nodes = hardware.nodes.map(({ id, cores, memoryBytes, hugepageBytes }) => {
+    const held = (field: "memory" | "hugepages") =>
+      sum(allocations, (allocation) => sum(allocation[field], (part) => (part.node === id ? part.bytes : 0)));
+    let threads = 0;
+    const whole: number[] = [];
+    for (const core of cores) {
+      const idle = sum(core, (cpu) => Number(!cpus.has(cpu)));
+      threads += idle;
+      if (idle === core.length) whole.push(idle);
+    }
+    return {
+      threads,
+      cores: whole,
+      memoryBytes: Math.max(0, memoryBytes - held("memory")),
+      hugepageBytes: Math.max(0, hugepageBytes - held("hugepages")),
+      jobs: sum(allocations, ({ mems }) => Number(mems.includes(id))),
+    };
+  });
+  const swapHeld = layout.policy.scheduleSwap ? sum(allocations, ({ swapBytes }) => swapBytes ?? 0) : 0;
+  return makeRoom({
+    layout,
+    nodes,
+    gpus: withFree(hardware.gpus, ({ index }) => free(topology.gpus[index]?.uuid)),
+    // A job may still hold the whole of a GPU that has since been split.
+    mig: withFree(hardware.mig, ({ index }) =>
+      milli.has(migIds[index]?.parent) ? 0 : free(migIds[index]?.uuid),
+    ),
+    phis: withFree(hardware.phis, ({ index }) => free(index)),
+    swapBytes: Math.max(0, topology.swapBytes - swapHeld),
+    jobs: allocations.length,
+    owner: allocations.some(({ wholeHost }) => wholeHost) ? "job" : "nobody",
+  });
+}

@@ -1,0 +1,71 @@
+import * as z from "zod";
+import { HostName, PoolName, Time } from "../events/names.ts";
+import type { HostState } from "../events/notices.ts";
+import { HostProfile } from "../events/reports.ts";
+import { Allocation } from "../shared/allocation.ts";
+import { Count } from "../shared/topology.ts";
+
+/** The operator's record of a host, and its standing. Small, since the tick reads all of them. */
+export const HostRecord = z.object({
+  host: HostName,
+  pool: PoolName,
+  /** The SQS `SenderId` that speaks for it. `ROLEID:*` allows any session of a role that is this host's alone. */
+  sender: z.string(),
+  enrolledAt: Time,
+  /** From its latest profile; null until it first reports. */
+  agent: HostProfile.pick({ incarnation: true, revision: true, drain: true }).nullable(),
+  /** An operator's drain. */
+  drain: z.object({ reason: z.string(), deadline: Time.nullable() }).nullable(),
+  /** When the latest drain or undrain was asked for. */
+  drainRequestedAt: Time,
+  silence: z.object({ since: Time, lost: z.boolean() }).nullable(),
+  removedAt: Time.nullable(),
+  /** For a host that its pool started. `drainedAt` is for being idle; `retired` is never undone. */
+  instance: z.object({ group: z.string(), drainedAt: Time.nullable(), retired: z.boolean() }).optional(),
+});
+export type HostRecord = z.infer<typeof HostRecord>;
+
+/** `sentAt` is SQS's clock, which orders the profiles of different journals. */
+export const ProfileRecord = z.object({ profile: HostProfile, sentAt: Time });
+export type ProfileRecord = z.infer<typeof ProfileRecord>;
+
+export const Heartbeat = z.object({ host: HostName, at: Time, jobs: Count });
+export type Heartbeat = z.infer<typeof Heartbeat>;
+
+export const LedgerHold = z.object({
+  /** The member's key. */
+  id: z.string(),
+  allocation: Allocation,
+  endsAt: Time.nullable(),
+  incarnation: z.string(),
+  /** The job item's `rev` that commits this. From that `rev` on, the job item says what is held. */
+  commitRev: Count,
+  /** The commit is known to have happened. */
+  confirmed: z.boolean(),
+});
+export type LedgerHold = z.infer<typeof LedgerHold>;
+
+export const Ledger = z.object({
+  holds: z.array(LedgerHold),
+  /** When it last became empty. */
+  idleSince: Time.nullable(),
+});
+export type Ledger = z.infer<typeof Ledger>;
+
+export function hostStanding(host: HostRecord): { state: HostState; reason: string | null } {
+  if (host.removedAt !== null)
+    return {
+      state: "REMOVED",
+      reason: host.instance ? "its instance is given up" : "removed by an operator",
+    };
+  if (!host.agent) return { state: "ENROLLED", reason: "its agent has not reported yet" };
+  if (host.silence) {
+    const reason = `not heard from since ${new Date(host.silence.since).toISOString()}`;
+    return { state: host.silence.lost ? "LOST" : "SILENT", reason };
+  }
+  const idle = host.instance?.drainedAt == null ? null : { reason: "its instance is about to be ended" };
+  const drain = host.drain ?? host.agent.drain ?? idle;
+  return drain
+    ? { state: "DRAINED", reason: drain.reason || "drained by an operator" }
+    : { state: "READY", reason: null };
+}

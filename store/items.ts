@@ -1,0 +1,102 @@
+import type * as z from "zod";
+import { mapLimited } from "../shared/batches.ts";
+import type { Key, Range, Row, Table } from "./table.ts";
+
+/** The version of every record's format. Fields with defaults may be added without raising it. */
+export const FORMAT = 1;
+
+export interface Stored<T> {
+  value: T;
+  /** 0 for a value that has not been written yet. */
+  rev: number;
+}
+
+export interface ItemKind<Id, T> {
+  schema: z.ZodType<T>;
+  key(id: Id): Key;
+  extras?(value: T): Pick<Row, "listing" | "expiresAt">;
+}
+
+/** Another writer got there first. */
+export class Conflict extends Error {
+  override name = "Conflict";
+}
+
+/** Typed access to one kind of record. */
+export class Items<Id, T> {
+  constructor(
+    private readonly table: Table,
+    private readonly newId: () => string,
+    private readonly kind: ItemKind<Id, T>,
+  ) {}
+
+  key(id: Id): Key {
+    return this.kind.key(id);
+  }
+
+  row(id: Id, value: T, rev = 1): Row {
+    const data = JSON.stringify(value);
+    return { ...this.key(id), format: FORMAT, rev, writer: this.newId(), data, ...this.kind.extras?.(value) };
+  }
+
+  decode(row: Row): Stored<T> {
+    if (row.format > FORMAT) {
+      throw new Error(
+        `${row.pk} is stored in format ${row.format} and this Berth reads up to ${FORMAT}; upgrade it`,
+      );
+    }
+    return { value: this.kind.schema.parse(JSON.parse(row.data)), rev: row.rev };
+  }
+
+  async get(id: Id): Promise<Stored<T> | undefined> {
+    const row = await this.table.get(this.key(id));
+    return row && this.decode(row);
+  }
+
+  /** In the order of `ids`. */
+  async getMany(ids: readonly Id[]): Promise<(Stored<T> | undefined)[]> {
+    const keys = ids.map((id) => this.key(id));
+    const rows = new Map((await this.table.getMany(keys)).map((row) => [keyText(row), row]));
+    return keys.map((key) => {
+      const row = rows.get(keyText(key));
+      return row && this.decode(row);
+    });
+  }
+
+  async within(partitions: readonly string[], range?: Range): Promise<Stored<T>[]> {
+    const pages = await mapLimited(partitions, (pk) => this.table.query(pk, range));
+    return pages.flat().map((row) => this.decode(row));
+  }
+
+  /** Replaces the record as it was at `rev`. Undefined if it has changed since. */
+  async swap(id: Id, value: T, rev: number): Promise<Stored<T> | undefined> {
+    return (await this.table.swap(this.row(id, value, rev + 1))) ? { value, rev: rev + 1 } : undefined;
+  }
+
+  /** For records that only one writer, or only one value, can ever have. */
+  async put(id: Id, value: T): Promise<void> {
+    await this.table.write([this.row(id, value)], []);
+  }
+
+  async delete(id: Id): Promise<void> {
+    await this.table.write([], [this.key(id)]);
+  }
+
+  /** Reads, changes and writes until no rival gets between. `change` returns undefined to leave it alone. */
+  async update(id: Id, change: (value: T | undefined) => T | undefined | Promise<T | undefined>) {
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      const before = await this.get(id);
+      const value = await change(before?.value);
+      if (value === undefined) return { stored: before, changed: false };
+      const stored = await this.swap(id, value, before?.rev ?? 0);
+      if (stored) return { stored, changed: true };
+    }
+    throw new Conflict(`${keyText(this.key(id))} changed under each of ${MAX_TRIES} tries`);
+  }
+}
+
+export const MAX_TRIES = 20;
+
+export function keyText({ pk, sk }: Key): string {
+  return `${pk} ${sk}`;
+}

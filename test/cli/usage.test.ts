@@ -1,0 +1,133 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Command } from "commander";
+import { execa } from "execa";
+import { COMMANDS } from "../../cli/registry.ts";
+import { JOB_OPTIONS } from "../../client/job-input/options/all.ts";
+import { berthProgram } from "../support/cluster.ts";
+import { projectRoot } from "../support/requires.ts";
+
+const home = mkdtempSync(join(tmpdir(), "berth-usage-"));
+afterAll(() => rmSync(home, { recursive: true }));
+
+const berth = (args, options = {}) =>
+  execa(process.execPath, [berthProgram, ...args], {
+    cwd: home,
+    env: { BERTH_HOME: home },
+    reject: false,
+    ...options,
+  });
+const dryRun = async (args, options) =>
+  JSON.parse((await berth(["submit", "--dry-run", "--json", ...args], options)).stdout);
+const reference = readFileSync(join(projectRoot, "docs/cli.md"), "utf8");
+
+test.each([
+  [["stauts"], /Did you mean status/],
+  [["sbatch", "job.sh"], /use "berth submit"/],
+  [["submit", "--mem", "4096", "--", "x"], /--mem: "4096" has no unit/],
+  [["run", "python", "x.py", "--name", "a"], /then --, then the command/],
+  [["submit", "missing.sh"], /cannot read missing.sh: there is no such file/],
+  [["submit", "--\x1b[2J"], /unknown option '--\\x1b\[2J'/],
+  [["run", "--pty", "bash"], /--pty is not supported; there are no interactive jobs/],
+  [["submit", "--test-only", "--", "x"], /use --dry-run/],
+  [["status", "abc"], /no cluster.*berth local up/],
+  [["cancel"], /either job ids, or filters/],
+])("%j exits 2 with a message and no stack", async (args, message) => {
+  const { exitCode, stdout, stderr } = await berth(args);
+  expect([exitCode, stdout]).toEqual([2, ""]);
+  expect(stderr).toMatch(message);
+  expect(stderr).not.toMatch(/^\s+at /m);
+});
+
+test("a dry run keeps arguments as typed, and reads back from stdin", async () => {
+  const command = ["echo", "--mem", "--", "$(id)\n\u009b", "https://u:p@example.com"];
+  const job = await dryRun([
+    "-J",
+    "n",
+    "--requeue",
+    "--no-requeue",
+    "--nice",
+    "-3",
+    "--id",
+    "mine",
+    "--",
+    ...command,
+  ]);
+  expect(job).toMatchObject({ id: "mine", name: "n", requeue: false, priority: 3, command });
+  expect(await dryRun(["--file", "-"], { input: JSON.stringify(job) })).toEqual(job);
+});
+
+test("Slurm's flags for accounts and mail get a warning, and change nothing", async () => {
+  const flags = ["-A", "lab", "--mail-type=END"];
+  const { stdout, stderr } = await berth(["submit", "--dry-run", "--json", ...flags, "--", "x"]);
+  expect(stderr).toMatch(/--account is not supported and is ignored.*\n.*--mail-type is not supported/);
+  expect(JSON.parse(stdout)).toEqual(await dryRun(["--", "x"]));
+});
+
+test("flags may follow a script, whose own go after --", async () => {
+  writeFileSync(join(home, "job"), "#SBATCH -t 5\necho\n");
+  expect(await dryRun(["job", "a", "--time", "1s", "--", "-x"])).toMatchObject({
+    timeLimitMs: 1000,
+    script: { args: ["a", "-x"] },
+  });
+});
+
+test("the reference's job file is valid", async () => {
+  const [, input] = /```yaml\n(.*?)```/s.exec(reference);
+  expect((await dryRun(["--file", "-"], { input })).command.at(-1)).toBe("0.10");
+});
+
+test("the reference names every flag that help shows", () => {
+  const shown = JOB_OPTIONS.filter(({ help }) => help).map(({ names }) => `--${names[0]}`);
+  expect(shown.filter((flag) => !reference.includes(flag))).toEqual([]);
+});
+
+test("every command loads and describes itself", async () => {
+  for (const [name, { load }] of Object.entries(COMMANDS)) {
+    const command = new Command(name);
+    (await load()).define(command);
+    expect(command.helpInformation()).toContain(`Usage: ${name}`);
+  }
+});
+
+test("a closed pipe ends a command quietly", async () => {
+  const help = berth(["submit", "--help"]);
+  help.stdout.destroy();
+  expect(await help).toMatchObject({ exitCode: 0, stderr: "" });
+});
+
+test("compiled code is reused, unless it is damaged or others could have written it", async () => {
+  const replacedAfter = async (change) => {
+    const path = join(
+      home,
+      "cache",
+      readdirSync(join(home, "cache")).find((name) => name.startsWith("dry-run")),
+    );
+    change(path);
+    const { ino } = statSync(path);
+    expect((await dryRun(["--", "x"])).command).toEqual(["x"]);
+    return statSync(path).ino !== ino;
+  };
+  await dryRun(["--", "x"]);
+  expect(await replacedAfter(() => {})).toBe(false);
+  expect(await replacedAfter((path) => writeFileSync(path, readFileSync(path).fill(0, 5000, 9000)))).toBe(
+    true,
+  );
+  expect(await replacedAfter((path) => chmodSync(path, 0o666))).toBe(true);
+});
+
+test.each(["stdout", "stderr"])("a refusal exits 2 though nobody reads its %s", async (stream) => {
+  const child = spawn(process.execPath, [berthProgram, "status", "abc"], { env: { BERTH_HOME: home } });
+  child[stream].destroy();
+  expect(await once(child, "exit")).toEqual([2, null]);
+});
+
+test("output that cannot be written exits 1", async () => {
+  const line = '"$0" "$1" submit --dry-run -- x >/dev/full';
+  const options = { env: { BERTH_HOME: home }, reject: false };
+  const { exitCode, stderr } = await execa("sh", ["-c", line, process.execPath, berthProgram], options);
+  expect([exitCode, stderr]).toEqual([1, expect.stringContaining("cannot write the output")]);
+});
