@@ -22,7 +22,7 @@ const berth = (args, options = {}) =>
   });
 const dryRun = async (args, options) =>
   JSON.parse((await berth(["submit", "--dry-run", "--json", ...args], options)).stdout);
-const reference = readFileSync(join(projectRoot, "docs/cli.md"), "utf8");
+const reference = readFileSync(join(projectRoot, "docs/reference/cli.md"), "utf8");
 
 test.each([
   [["stauts"], /Did you mean status/],

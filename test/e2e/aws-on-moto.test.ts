@@ -64,7 +64,10 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
     // The stack is in moto already, whose CloudFormation cannot load it, so the CDK's CLI only has to succeed.
     const skipCdk = 'if (process.argv[1].endsWith("/cdk")) process.exit(0)';
     const NODE_OPTIONS = `--import=data:text/javascript,${encodeURIComponent(skipCdk)}`;
-    const { stdout } = await runShell(blockWith("deploy", "berth deploy"), as("admin", { NODE_OPTIONS }));
+    const { stdout } = await runShell(
+      blockWith("operators/deploy", "berth deploy"),
+      as("admin", { NODE_OPTIONS }),
+    );
     expect(stdout).toContain(account.stack.deployment().policies.tenant);
     expect(await berth("admin", "tenants", "--json")).toMatchObject([
       { tenant: "physics", users: ["ada", "grace"] },
@@ -74,15 +77,18 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
   slow("an operator connects and makes tenants and pools, and users connect", async () => {
     await berth("operator", "connect", "--operator", "--tenant", "physics");
     await berth("operator", "tenants", "set", "physics", "--users", user);
-    const { stdout } = await runShell(blockWith("deploy", "berth pools set gpu"), as("operator"));
+    const { stdout } = await runShell(blockWith("operators/deploy", "berth pools set gpu"), as("operator"));
     expect(stdout).toMatch(/gpu +pack +5m.*chemistry +marie +default,gpu +2 +10.*physics/s);
-    await runShell(blockWith("deploy", "berth connect berth"), as("physics"));
+    await runShell(blockWith("operators/deploy", "berth connect berth"), as("physics"));
     await berth("chemistry", "connect", "--tenant", "chemistry");
     expect(await berth("physics", "pools", "--json")).toMatchObject([{ pool: "default" }, { pool: "gpu" }]);
   });
 
   slow("a host is enrolled, joins by the printed script and reports", async () => {
-    const { stdout: script } = await runShell(blockWith("add-a-host", "berth hosts add"), as("operator"));
+    const { stdout: script } = await runShell(
+      blockWith("operators/add-a-host", "berth hosts add"),
+      as("operator"),
+    );
     expect(await berth("operator", "hosts", "add", "gpu-01")).toBe(script);
     const etc = join(root, "etc");
     mkdirSync(etc);
@@ -175,12 +181,12 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
   slow("another scheduler submits and follows a job with the SDK alone", async () => {
     const { QueueUrl } = await account.sqs.send(new CreateQueueCommand({ QueueName: "physics-events" }));
     const events = new EventBridgeClient(account.moto.connection);
-    const EventPattern = blockWith("subscribe-to-events", '"detail-type"');
+    const EventPattern = blockWith("users/subscribe-to-events", '"detail-type"');
     await events.send(new PutRuleCommand({ Name: "physics", EventBusName: "berth", EventPattern }));
     const Targets = [{ Id: "queue", Arn: arn("sqs", "physics-events") }];
     await events.send(new PutTargetsCommand({ Rule: "physics", EventBusName: "berth", Targets }));
     const run = (JOB_USER) =>
-      runModule(blockWith("submit-from-another-scheduler", "Submit Job"), {
+      runModule(blockWith("users/submit-from-another-scheduler", "Submit Job"), {
         reject: false,
         env: {
           ...account.env("physics"),
@@ -217,7 +223,10 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
     ]);
     await bury("commands", { version: 1, type: "describe" });
 
-    const { stdout } = await runShell(blockWith("deploy", "berth redrive --dry-run"), as("operator"));
+    const { stdout } = await runShell(
+      blockWith("operators/deploy", "berth redrive --dry-run"),
+      as("operator"),
+    );
     const outcomes = [...stdout.matchAll(/^([a-z]+) +\S+ +(\w+)/gm)].map(
       ([, kind, outcome]) => `${kind} ${outcome}`,
     );
@@ -267,7 +276,7 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
   slow("removing hosts leaves no role or queue, and can be repeated", async () => {
     agent.kill();
     await agent;
-    await runShell(blockWith("add-a-host", "berth hosts remove"), as("operator"));
+    await runShell(blockWith("operators/add-a-host", "berth hosts remove"), as("operator"));
     await berth("operator", "hosts", "remove", "gpu-01");
     expect((await account.iam.send(new ListRolesCommand({}))).Roles).toEqual([]);
     expect((await account.iam.send(new ListInstanceProfilesCommand({}))).InstanceProfiles).toEqual([]);

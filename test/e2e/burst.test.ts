@@ -15,7 +15,9 @@ function settingsFile(text) {
 }
 
 test("a job waits, gets an instance of the type that can be had and runs; the idle instance is ended", async () => {
-  const guide = /```yaml\n(.*?)```/s.exec(readFileSync(join(projectRoot, "docs/burst.md"), "utf8"))[1];
+  const guide = /```yaml\n(.*?)```/s.exec(
+    readFileSync(join(projectRoot, "docs/operators/burst.md"), "utf8"),
+  )[1];
   const quick = guide.replace(/^(after|idle): \w+/gm, "$1: 1s");
   await cluster.berth("pools", "set", "cloud", "--burst", settingsFile(quick));
   const script = `echo ran; ${untilExists("go")}`;

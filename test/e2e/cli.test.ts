@@ -243,7 +243,7 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
   });
 
   test("the examples for users of Slurm and PBS print what their page says", async () => {
-    const blocks = codeBlocks("from-slurm-or-pbs.md");
+    const blocks = codeBlocks("users/from-slurm-or-pbs.md");
     for (const { title, body } of blocks) if (title) writeFileSync(join(cluster.work, title), body);
     const sessions = blocks.filter(({ kind }) => kind === "console");
     expect(sessions).toHaveLength(3);
@@ -257,7 +257,7 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
   });
 
   test("the library's example runs against the built package", async () => {
-    const [{ body }] = codeBlocks("client-library.md");
+    const [{ body }] = codeBlocks("users/client-library.md");
     const options = {
       cwd: projectRoot,
       env: { BERTH_HOME: cluster.home },

@@ -1,4 +1,4 @@
-// All that the model takes on trust. docs/cost-and-scale.md gives the sources.
+// All that the model takes on trust. docs/reference/cost-and-scale.md gives the sources.
 
 /** Milliseconds. Chosen, not measured. */
 export const LATENCY = {

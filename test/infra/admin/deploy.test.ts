@@ -47,8 +47,8 @@ test.each([
 });
 
 test.each([
-  ["deploy", "grantSubmit", "berth.tenant.physics"],
-  ["subscribe-to-events", "onJobEvent", "OUT_OF_MEMORY"],
+  ["operators/deploy", "grantSubmit", "berth.tenant.physics"],
+  ["users/subscribe-to-events", "onJobEvent", "OUT_OF_MEMORY"],
 ])(
   "the CDK example in %s synthesises from the built package",
   async (page, text, wanted) => {
