@@ -1,14 +1,14 @@
 import * as z from "zod";
 import type { BerthClient } from "../client/client.ts";
-import { readDocument } from "../edge-agent/config/load.ts";
 import { MAX_INSTANCES } from "../events/capacity.ts";
-import { adoptSettings } from "../functions/burst/fleet.ts";
 import { BurstFile, burstSettingsOf } from "../infra/admin/burst-settings.ts";
 import { checked } from "../infra/admin/checked.ts";
 import { requirePools } from "../infra/admin/records.ts";
 import { validateDocument } from "../shared/document/validate.ts";
 import { InputError } from "../shared/input-error.ts";
+import { readDocument } from "../shared/system/read-document.ts";
 import type { BurstSettings } from "../store/burst-records.ts";
+import { adoptSettings } from "../store/instance-groups.ts";
 import type { Store } from "../store/store.ts";
 import { asOperator } from "./operator.ts";
 import { printJson, printLines } from "./terminal.ts";

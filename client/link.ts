@@ -5,17 +5,8 @@ import { newId } from "../shared/system/new-id.ts";
 import { DynamoTable } from "../store/dynamo-table.ts";
 import { openStore, type Store } from "../store/store.ts";
 import type { ClientConfig } from "./config.ts";
-
-export interface Bucket {
-  /** In order of key. */
-  list(prefix: string, after?: string): Promise<{ key: string; bytes: number }[]>;
-  read(key: string): Promise<Uint8Array>;
-}
-
-export interface OutgoingEvent {
-  type: string;
-  detail: unknown;
-}
+import type { Bucket } from "./log-bucket.ts";
+import type { OutgoingEvent } from "./request-bus.ts";
 
 /** The three services that a client talks to. */
 export interface Link {

@@ -1,5 +1,10 @@
 import { GetObjectCommand, ListObjectsV2Command, S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
-import type { Bucket } from "./link.ts";
+
+export interface Bucket {
+  /** In order of key. */
+  list(prefix: string, after?: string): Promise<{ key: string; bytes: number }[]>;
+  read(key: string): Promise<Uint8Array>;
+}
 
 export function openBucket(settings: S3ClientConfig, name: string): Bucket & { destroy(): void } {
   const client = new S3Client({ ...settings, forcePathStyle: settings.endpoint !== undefined });

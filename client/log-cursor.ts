@@ -1,6 +1,6 @@
 import { logChunkKey, logChunkOffset, logEndKey } from "../events/connection.ts";
 import { mapLimited } from "../shared/batches.ts";
-import type { Bucket } from "./link.ts";
+import type { Bucket } from "./log-bucket.ts";
 
 const CHUNKS_AT_ONCE = 8;
 

@@ -1,6 +1,10 @@
 import { EventBridgeClient, type EventBridgeClientConfig } from "@aws-sdk/client-eventbridge";
 import { putEvents } from "../events/put-events.ts";
-import type { OutgoingEvent } from "./link.ts";
+
+export interface OutgoingEvent {
+  type: string;
+  detail: unknown;
+}
 
 export function openBus(settings: EventBridgeClientConfig, bus: string, source: string) {
   const client = new EventBridgeClient(settings);

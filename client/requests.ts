@@ -7,8 +7,9 @@ import { InputError } from "../shared/input-error.ts";
 import { newId } from "../shared/system/new-id.ts";
 import { formatDuration } from "../shared/units.ts";
 import { NoAnswer, RequestRejected } from "./errors.ts";
-import type { Link, OutgoingEvent } from "./link.ts";
+import type { Link } from "./link.ts";
 import { Poller, type PollOptions } from "./poller.ts";
+import type { OutgoingEvent } from "./request-bus.ts";
 
 export interface RequestOptions extends PollOptions {
   /** How long to wait for the cluster to take the request. The default is 30 seconds. */

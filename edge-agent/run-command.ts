@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, existsSync, mkdirSync, readdirSync, rmdirSync, writeSync } from "node:fs";
 import { join } from "node:path";
+import type { AgentConfig } from "../events/agent-config/schema.ts";
 import { Connection } from "../events/connection.ts";
 import { InputError, messageOf } from "../shared/input-error.ts";
+import type { Log } from "../shared/log.ts";
 import { bootId, readProcFile } from "../shared/system/proc.ts";
 import { readJsonFile } from "../shared/system/read-json.ts";
 import { DAY_MS, SECOND_MS } from "../shared/units.ts";
@@ -12,9 +14,8 @@ import { sqsLink } from "./aws/sqs-link.ts";
 import { openTree } from "./cgroups/index.ts";
 import type { OpenedTree } from "./cgroups/types.ts";
 import { DEFAULT_CONFIG_PATH, loadConfig } from "./config/load.ts";
-import type { AgentConfig } from "./config/schema.ts";
 import { Agent } from "./core/agent.ts";
-import type { Clock, Log, Settings } from "./core/ports.ts";
+import type { Clock, Settings } from "./core/ports.ts";
 import { enterDelegatedScope } from "./delegated-scope.ts";
 import { driversFor } from "./drivers/index.ts";
 import { journalDisk } from "./journal-disk.ts";
@@ -45,6 +46,7 @@ function logLine(level: string, fields: object, msg: string): void {
 const log: Log = {
   info: (fields, message) => logLine("info", fields, message),
   warn: (fields, message) => logLine("warn", fields, message),
+  error: (fields, message) => logLine("error", fields, message),
 };
 
 function readConnection(path: string): Connection {

@@ -1,18 +1,7 @@
 import * as z from "zod";
 import { explain } from "../events/explain.ts";
+import { FunctionEnvironment } from "../events/function-environment.ts";
 import type { AwsSettings } from "./aws/services.ts";
-
-/** What the CDK construct tells each function. */
-export const FunctionEnvironment = z.object({
-  BERTH_BUS: z.string().min(1),
-  BERTH_TABLE: z.string().min(1),
-  BERTH_FACTS_QUEUE_URL: z.url(),
-  /** Separated by commas. */
-  BERTH_BUSY_POOLS: z.string().optional(),
-  BERTH_BUSY_QUEUE_URL_PREFIX: z.url().optional(),
-  BERTH_HOST_QUEUE_URL_PREFIX: z.url(),
-});
-export type FunctionEnvironment = z.infer<typeof FunctionEnvironment>;
 
 export function settingsFrom(env: Record<string, string | undefined>): AwsSettings {
   const { data, error } = FunctionEnvironment.extend({ AWS_REGION: z.string().min(1) }).safeParse(env);

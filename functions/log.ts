@@ -1,5 +1,5 @@
 import { pino } from "pino";
-import type { Log } from "./ports.ts";
+import type { Log } from "../shared/log.ts";
 
 /** JSON lines on stdout. `cluster` is the dimension of the metrics among them. */
 export function createLog(cluster = "local"): Log {

@@ -1,11 +1,8 @@
 import type { Notice } from "../events/notices.ts";
+import type { OutgoingMessage } from "../events/send-messages.ts";
+import type { Timing } from "../events/timing.ts";
+import type { Log } from "../shared/log.ts";
 import type { Table } from "../store/table.ts";
-
-export interface OutgoingMessage {
-  body: string;
-  /** For a FIFO queue. */
-  fifo?: { group: string; deduplicationId: string };
-}
 
 export interface Queues {
   /** Throws if any message could not be sent. */
@@ -16,23 +13,6 @@ export interface Bus {
   /** Throws if any notice could not be put. */
   publish(notices: readonly Notice[]): Promise<void>;
 }
-
-export interface Log {
-  info(fields: object, message: string): void;
-  warn(fields: object, message: string): void;
-  error(fields: object, message: string): void;
-}
-
-export interface Timing {
-  /** Work that is still unsettled after this long is repaired by the tick. */
-  repairAfterMs: number;
-  /** A host not heard from for this long gets no new jobs. */
-  silentAfterMs: number;
-  /** After this long, its jobs that allow it run again elsewhere. */
-  lostAfterMs: number;
-}
-
-export const DEFAULT_TIMING: Timing = { repairAfterMs: 30_000, silentAfterMs: 100_000, lostAfterMs: 300_000 };
 
 /** All that the handlers take from the world. */
 export interface Services {

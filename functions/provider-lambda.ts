@@ -1,8 +1,9 @@
 import { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
 import * as z from "zod";
 import { clientConfig } from "../events/connection.ts";
+import { ProviderEnvironment } from "../events/function-environment.ts";
 import { awsClients } from "./aws/services.ts";
-import { createAutoScalingProvider, ProviderEnvironment } from "./burst/auto-scaling-provider.ts";
+import { createAutoScalingProvider } from "./burst/auto-scaling-provider.ts";
 
 // A bundle of its own, so that the other functions do not load the Auto Scaling client.
 const env = ProviderEnvironment.extend({ AWS_REGION: z.string().min(1) }).parse(process.env);

@@ -1,60 +1,153 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { readSources } from "./support/import-graph.ts";
 import { projectRoot } from "./support/requires.ts";
 
-const MAY_IMPORT = {
-  shared: [],
-  events: ["shared"],
-  functions: ["shared", "events"],
-  "edge-agent": ["shared", "events"],
-  infra: ["shared", "events", "functions", "edge-agent", "node_modules"],
-};
-/** Packages that do no I/O. */
-const PURE = ["zod", "yaml", "node:crypto", "node:util"];
+/** A folder may import only from the rows below its own. */
+const ROWS = [["cli"], ["infra"], ["client", "functions", "edge-agent"], ["store"], ["events"], ["shared"]];
+/** All that another folder may import from these two. */
+const ENTRY_POINTS = { functions: "functions/index.ts", "edge-agent": "edge-agent/main.ts" };
 
-function sourcesOf(folder) {
-  return readdirSync(join(projectRoot, folder), { recursive: true })
-    .filter((name) => name.endsWith(".ts"))
-    .map((name) => ({
-      file: join(folder, name),
-      text: readFileSync(join(projectRoot, folder, name), "utf8"),
-    }));
+const SCHEDULER_PACKAGES = ["lru-cache", "node:crypto", "tinyqueue", "zod"];
+const PACKAGES_WITHOUT_IO = [
+  ...SCHEDULER_PACKAGES,
+  "fastest-levenshtein",
+  "jsonc-parser",
+  "node:util",
+  "picomatch",
+  "yaml",
+];
+/** The clock, randomness and the process can all be reached with no import, or through node:crypto. */
+const OUTSIDE_WORLD =
+  /\b(Date\.now|new Date\(\)|performance\.now|Math\.random|random(UUID|Bytes|Int)|process\.[a-z]\w*|console\.\w+|fetch\(|set(Timeout|Interval|Immediate)\()/g;
+
+const folderOf = (file) => file.split("/")[0];
+const rowOf = (file) => ROWS.findIndex((row) => row.includes(folderOf(file)));
+
+function importsBetweenFolders(sources) {
+  return sources
+    .filter(({ file }) => folderOf(file) !== "scripts")
+    .flatMap(({ file, files }) => files.map((target) => [file, target]))
+    .filter(([file, target]) => folderOf(file) !== folderOf(target));
 }
 
-/** Each import of a file: a top-level folder of the project, or a package. */
-function importsOf({ file, text }) {
-  return [...text.matchAll(/(?:\bfrom |^import |\b(?:import|require)\(\s*)"([^"\s]+)"/gm)].map(([, name]) =>
-    name.startsWith(".")
-      ? { file, folder: relative(projectRoot, join(projectRoot, dirname(file), name)).split("/")[0] }
-      : { file, package: name },
+function circlesIn(sources) {
+  const imports = new Map(sources.map(({ file, files }) => [file, files]));
+  const visited = new Set();
+  function visit(file, path) {
+    if (path.includes(file)) return [[...path.slice(path.indexOf(file)), file].join(" imports ")];
+    if (visited.has(file)) return [];
+    visited.add(file);
+    return imports.get(file).flatMap((target) => visit(target, [...path, file]));
+  }
+  return [...imports.keys()].sort().flatMap((file) => visit(file, []));
+}
+
+function impurities(sources, allowedPackages) {
+  return sources.flatMap(({ file, files, packages, text }) =>
+    [
+      ...files.filter((target) => target.startsWith("shared/system/")),
+      ...packages.filter((name) => !allowedPackages.includes(name)),
+      ...(text.match(OUTSIDE_WORLD) ?? []),
+    ].map((used) => `${file} uses ${used}`),
   );
 }
 
-test("every form of import is seen", () => {
-  const text =
-    'import "../events/a.ts";\nexport { b } from "./b.ts";\nawait import("../infra/c.ts");\nimport type { D } from "zod";';
-  expect(importsOf({ file: "shared/x.ts", text }).map((found) => found.folder ?? found.package)).toEqual([
-    "events",
-    "shared",
-    "infra",
-    "zod",
-  ]);
+const RULES = {
+  "a folder imports only from the rows below it": (sources) =>
+    importsBetweenFolders(sources)
+      .filter(([file, target]) => rowOf(file) === -1 || rowOf(target) <= rowOf(file))
+      .map((pair) => pair.join(" imports ")),
+  "the functions and the agent are used only through their entry points": (sources) =>
+    importsBetweenFolders(sources)
+      .filter(([, target]) => target !== (ENTRY_POINTS[folderOf(target)] ?? target))
+      .map((pair) => pair.join(" imports ")),
+  "no files import each other in a circle": circlesIn,
+  "within shared/, only system/ does I/O": (sources) =>
+    impurities(
+      sources.filter(({ file }) => /^shared\/(?!system\/|scheduler\/)/.test(file)),
+      PACKAGES_WITHOUT_IO,
+    ),
+  "the scheduler is pure": (sources) =>
+    impurities(
+      sources.filter(({ file }) => file.startsWith("shared/scheduler/")),
+      SCHEDULER_PACKAGES,
+    ),
+};
+
+describe("in Berth's source", () => {
+  let sources;
+  beforeAll(async () => {
+    sources = await readSources(projectRoot);
+  });
+
+  test("every folder is read, and has a row", () => {
+    expect(new Set(sources.map(({ file }) => folderOf(file)))).toEqual(new Set([...ROWS.flat(), "scripts"]));
+  });
+
+  test.each(Object.keys(RULES))("%s", (rule) => expect(RULES[rule](sources)).toEqual([]));
 });
 
-test.each(Object.entries(MAY_IMPORT))("%s imports only from %j", (folder, allowed) => {
-  const imports = sourcesOf(folder).flatMap(importsOf);
-  expect(imports.length).toBeGreaterThan(0);
-  expect(
-    imports.filter((found) => found.folder && ![folder, "package.json", ...allowed].includes(found.folder)),
-  ).toEqual([]);
-});
+describe("in a project that breaks every rule", () => {
+  const FILES = {
+    "cli/allowed.ts": 'import "../functions/index.ts"; import "../shared/system/disk.ts";',
+    "cli/nosy.ts": 'import type { Pass } from "../functions/pass.ts";',
+    "infra/nosy.ts": 'await import("../edge-agent/core.ts");',
+    "client/sideways.ts": 'export * from "../functions/index.ts";',
+    "functions/index.ts": 'import "./pass.ts";',
+    "functions/pass.ts": "export type Pass = 1;",
+    "edge-agent/core.ts": "export type Core = 1;",
+    "store/table.ts": "export type Table = 1;",
+    "events/upward.ts": 'export type Row = import("../store/table.ts").Table;',
+    "events/a.ts": 'import type { B } from "./b.ts"; export type A = B[];',
+    "events/b.ts": 'export type { C as B } from "./c.ts";',
+    "events/c.ts": 'import { type A } from "./a.ts"; export interface C { a: A }',
+    "shared/system/disk.ts": 'import "node:fs"; Date.now();',
+    "shared/allowed.ts": 'import "yaml";',
+    "shared/reads.ts": 'import "node:fs"; import "./system/disk.ts"; process.env.HOME;',
+    "shared/scheduler/allowed.ts": 'import "tinyqueue"; import "lru-cache";',
+    "shared/scheduler/impure.ts": 'import "yaml"; import "../system/disk.ts"; Date.now(); Math.random();',
+    "package.json": '{ "type": "module" }',
+    "tsconfig.json":
+      '{ "compilerOptions": { "module": "nodenext", "rewriteRelativeImportExtensions": true } }',
+  };
+  const FAULTS = {
+    "a folder imports only from the rows below it": [
+      "client/sideways.ts imports functions/index.ts",
+      "events/upward.ts imports store/table.ts",
+    ],
+    "the functions and the agent are used only through their entry points": [
+      "cli/nosy.ts imports functions/pass.ts",
+      "infra/nosy.ts imports edge-agent/core.ts",
+    ],
+    "no files import each other in a circle": [
+      "events/a.ts imports events/b.ts imports events/c.ts imports events/a.ts",
+    ],
+    "within shared/, only system/ does I/O": [
+      "shared/reads.ts uses node:fs",
+      "shared/reads.ts uses process.env",
+      "shared/reads.ts uses shared/system/disk.ts",
+    ],
+    "the scheduler is pure": [
+      "shared/scheduler/impure.ts uses Date.now",
+      "shared/scheduler/impure.ts uses Math.random",
+      "shared/scheduler/impure.ts uses shared/system/disk.ts",
+      "shared/scheduler/impure.ts uses yaml",
+    ],
+  };
 
-test("shared does no I/O and reads no clock", () => {
-  const sources = sourcesOf("shared");
-  expect(
-    sources.flatMap(importsOf).filter((found) => found.package && !PURE.includes(found.package)),
-  ).toEqual([]);
-  const impure =
-    /Date\.now|new Date\(\)|performance\.now|Math\.random|\bprocess\.(env|stdout|stderr|hrtime)|setTimeout\(/;
-  expect(sources.filter(({ text }) => impure.test(text)).map(({ file }) => file)).toEqual([]);
+  let sources;
+  beforeAll(async () => {
+    const root = mkdtempSync(join(tmpdir(), "berth-imports-"));
+    for (const [file, text] of Object.entries(FILES)) {
+      mkdirSync(dirname(join(root, file)), { recursive: true });
+      writeFileSync(join(root, file), text);
+    }
+    sources = await readSources(root).finally(() => rmSync(root, { recursive: true }));
+  });
+
+  test.each(Object.keys(RULES))("this rule finds its faults and no others: %s", (rule) =>
+    expect(RULES[rule](sources).sort()).toEqual(FAULTS[rule]),
+  );
 });

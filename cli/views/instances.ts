@@ -1,8 +1,8 @@
-import { charged, restsUntil } from "../../functions/burst/fleet.ts";
 import { sum } from "../../shared/lists.ts";
 import { plural, printable } from "../../shared/text.ts";
 import { formatDuration, formatSize } from "../../shared/units.ts";
 import type { BurstSettings, FleetRecord } from "../../store/burst-records.ts";
+import { charged, restsUntil } from "../../store/instance-groups.ts";
 import { columns } from "../terminal.ts";
 
 const price = (cost: number) => String(Number(cost.toFixed(4)));

@@ -3,8 +3,8 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { messageOf } from "../../shared/input-error.ts";
+import type { Log } from "../../shared/log.ts";
 import { SECOND_MS } from "../../shared/units.ts";
-import type { Log } from "../core/ports.ts";
 import { parseLine } from "../core/tombstones.ts";
 
 const ANSWER_WITHIN_MS = 5 * SECOND_MS;

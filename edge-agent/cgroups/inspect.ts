@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { parseIdList } from "../../shared/id-list.ts";
 import { whyNoFilter } from "../devices/bpf-attach.ts";
 import { childNames, fieldIn, numberIn, readText } from "./files.ts";
 import { type Layout, readLayout } from "./layout.ts";
 import { lineage } from "./mounts.ts";
-import type { CgroupSettings } from "./settings.ts";
 import type { Allowance, Capability, CgroupSupport } from "./types.ts";
 
 /** The text of a control file in the base and each cgroup above it that has one, nearest first. */

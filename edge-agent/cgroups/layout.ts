@@ -1,9 +1,9 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { join } from "node:path";
+import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { type Paths, pidsIn, readText } from "./files.ts";
 import { findHierarchies, type Hierarchy, lineage, versionOf } from "./mounts.ts";
-import type { CgroupSettings } from "./settings.ts";
 import type { CgroupVersion } from "./types.ts";
 
 /** Where this agent may make cgroups, and with which controllers. */

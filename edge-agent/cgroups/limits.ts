@@ -1,7 +1,7 @@
+import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { type Allocation, memoryLimitBytes, totalBytes } from "../../shared/allocation.ts";
 import type { Topology } from "../../shared/topology.ts";
 import type { DevicePolicy } from "../devices/rules.ts";
-import type { CgroupSettings } from "./settings.ts";
 import type { Limits } from "./types.ts";
 
 export interface LimitsInput {

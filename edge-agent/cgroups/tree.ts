@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { rmdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { quoted } from "../../shared/text.ts";
 import type { HostFacts } from "./controllers/controller.ts";
@@ -10,7 +11,6 @@ import { type Layout, readLayout } from "./layout.ts";
 import { Member, type Surroundings } from "./member.ts";
 import { inheritCpuset, makeCgroup, prepareTree } from "./prepare.ts";
 import { clearInterruptedResize } from "./resize.ts";
-import type { CgroupSettings } from "./settings.ts";
 import type { CgroupLocation, CgroupTree, CgroupVersion, Limits, MemberCgroup, OpenedTree } from "./types.ts";
 
 /** Keeps a member's name apart from the kernel's files and from `LAUNCHERS`. */

@@ -1,7 +1,9 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { stringify } from "yaml";
+import { type AgentConfig, Settings } from "../../events/agent-config/schema.ts";
 import type { Document } from "../../shared/document/document.ts";
 import { InputError } from "../../shared/input-error.ts";
+import { readDocument } from "../../shared/system/read-document.ts";
 import { printable } from "../../shared/text.ts";
 import { inspectCgroups } from "../cgroups/index.ts";
 import type { CgroupSupport } from "../cgroups/types.ts";
@@ -9,8 +11,7 @@ import { describeTopology } from "../discovery/describe.ts";
 import { discover } from "../discovery/discover.ts";
 import { hostOffer } from "../discovery/offer.ts";
 import { driversFor, probeDriver, probeWarnings } from "../drivers/index.ts";
-import { DEFAULT_CONFIG_PATH, readDocument, resolveConfig } from "./load.ts";
-import { type AgentConfig, Settings } from "./schema.ts";
+import { DEFAULT_CONFIG_PATH, resolveConfig } from "./load.ts";
 
 export interface CheckOptions {
   config?: string;

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { readDocument } from "./load.ts";
+import { readDocument } from "../../shared/system/read-document.ts";
 import { importPbs } from "./pbs/import.ts";
 
 /** `berth-agent import-pbs`. The keys left behind go to stderr, and stay with a YAML config as comments. */

@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
+import { type HostIdentity, readFleet, settingsFor } from "../../events/agent-config/overrides.ts";
+import { type AgentConfig, type AgentConfigInput, Settings } from "../../events/agent-config/schema.ts";
 import { decodeText } from "../../shared/decode-text.ts";
-import { DOCUMENT_LIMITS, type Document } from "../../shared/document/document.ts";
-import { parseDocument } from "../../shared/document/parse.ts";
+import type { Document } from "../../shared/document/document.ts";
 import { validateDocument } from "../../shared/document/validate.ts";
+import { readDocument } from "../../shared/system/read-document.ts";
 import { readNamedFile } from "../../shared/system/read-file.ts";
 import { KiB } from "../../shared/units.ts";
-import { type HostIdentity, readFleet, settingsFor } from "./overrides.ts";
-import { type AgentConfig, type AgentConfigInput, Settings } from "./schema.ts";
 
 export const DEFAULT_CONFIG_PATH = "/etc/berth/agent.yaml";
 
@@ -45,10 +45,6 @@ export async function resolveConfig(
   const type = as.type ?? host.type ?? (host.typeFile && (await readType(resolve(directory, host.typeFile))));
   const { value, applied } = settingsFor(fleet, { name, type });
   return { config: named(validateDocument(Settings, document, value), directory), applied };
-}
-
-export async function readDocument(path: string): Promise<Document> {
-  return parseDocument(await readNamedFile(path, DOCUMENT_LIMITS.bytes), path === "-" ? "stdin" : path);
 }
 
 /** The config in effect on this host. Any fault in the file is an `InputError` that names its line and key. */

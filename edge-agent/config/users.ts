@@ -1,5 +1,5 @@
+import type { Settings } from "../../events/agent-config/schema.ts";
 import { matchesGlob } from "../../shared/glob.ts";
-import type { Settings } from "./schema.ts";
 
 /** Whether jobs may run as this user. An account with uid 0, whatever its name, must be named in full. */
 export function allowsUser({ users }: Pick<Settings, "users">, user: { name: string; uid: number }): boolean {

@@ -4,6 +4,7 @@ import type { OperationResult } from "../../events/operations.ts";
 import type { FailureClass, HostProfile, MemberResult } from "../../events/reports.ts";
 import type { ShippedOutput, Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
+import type { Log } from "../../shared/log.ts";
 
 export type Cancel = () => void;
 
@@ -103,11 +104,6 @@ export interface Machine {
   /** Removes old job directories, other than those in use. */
   sweep(inUse: (key: string) => boolean): Promise<void>;
   operate(command: OperateCommand): Promise<OperationResult>;
-}
-
-export interface Log {
-  info(fields: object, message: string): void;
-  warn(fields: object, message: string): void;
 }
 
 export interface Settings {

@@ -1,9 +1,10 @@
+import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
+import type { AllowEntry } from "../../events/agent-config/devices.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import type { Gpu, Topology } from "../../shared/topology.ts";
 import type { DeviceAccess } from "../cgroups/limits.ts";
-import type { CgroupSettings } from "../cgroups/settings.ts";
 import { characterDevice, type DeviceNodes, NVIDIA_CONTROLS, PHI_CONTROLS } from "./nodes.ts";
-import { type AllowEntry, type DeviceRule, formatRule, mergeRules, overlaps, parseRule } from "./rules.ts";
+import { type DeviceRule, formatRule, mergeRules, overlaps, parseRule } from "./rules.ts";
 
 const NVIDIA_MAJOR = 195;
 /** 254 and 255 are nvidia-modeset and nvidiactl. Every other is a GPU, or could become one while a job runs. */

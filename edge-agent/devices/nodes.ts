@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
+import type { AllowEntry } from "../../events/agent-config/devices.ts";
 import type { Topology } from "../../shared/topology.ts";
-import type { AllowEntry, DeviceRule } from "./rules.ts";
+import type { DeviceRule } from "./rules.ts";
 
 /** What every job on such a card needs, and what gives access to no card by itself. */
 export const NVIDIA_CONTROLS = ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools"];

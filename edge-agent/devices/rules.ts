@@ -1,4 +1,4 @@
-import * as z from "zod";
+import { DEVICE_RULE } from "../../events/agent-config/devices.ts";
 
 /** A null number matches any. `access` holds some of r (read), w (write) and m (mknod). */
 export interface DeviceRule {
@@ -14,28 +14,9 @@ export interface DevicePolicy {
   rules: DeviceRule[];
 }
 
-const RULE = /^\s*(?:a|([abc])\s+(\d{1,4}|\*):(\d{1,7}|\*)\s+([rwm]{1,3}))\s*$/;
-
-const Access = z.string().regex(/^[rwm]{1,3}$/, { error: "must be some of the letters r, w and m" });
-const DeviceName = z
-  .string()
-  .max(255)
-  .regex(/^(?!(.*\/)?\.\.(\/|$))[^\0\n]+$/, { error: "must name a file under /dev, such as nvidiactl" });
-
-/** A rule in the kernel's form, or a file under /dev with its access and, for any minor, `*`. */
-export const AllowEntry = z.union(
-  [
-    z.string().regex(RULE, { error: 'must be a rule such as "c 1:3 rwm"' }),
-    z.tuple([DeviceName, Access]),
-    z.tuple([DeviceName, Access, z.literal("*")]),
-  ],
-  { error: 'must be a rule such as "c 1:3 rwm", ["nvidiactl", "rwm"] or ["nvidia-uvm", "rwm", "*"]' },
-);
-export type AllowEntry = z.infer<typeof AllowEntry>;
-
 /** Type `a` becomes a rule for each type: v1 would read it as "everything", whatever followed. */
 export function parseRule(text: string): DeviceRule[] {
-  const match = RULE.exec(text);
+  const match = DEVICE_RULE.exec(text);
   if (!match) throw new Error(`not a device rule: ${text}`);
   const [, type = "a", major = "*", minor = "*", access = "rwm"] = match;
   const number = (field: string) => (field === "*" ? null : Number(field));

@@ -1,10 +1,10 @@
+import type { Settings } from "../../events/agent-config/schema.ts";
+import type { Reserve } from "../../events/agent-config/values.ts";
 import type { HostOffer, HostPolicy } from "../../shared/host-offer.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import type { Cpu, Gpu, NumaNode, Topology } from "../../shared/topology.ts";
 import { KiB } from "../../shared/units.ts";
 import type { Allowance } from "../cgroups/types.ts";
-import type { Settings } from "../config/schema.ts";
-import type { Reserve } from "../config/values.ts";
 
 const PAGE_BYTES = 4 * KiB;
 

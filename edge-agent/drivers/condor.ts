@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Settings } from "../config/schema.ts";
+import type { Settings } from "../../events/agent-config/schema.ts";
 import type { Driver } from "./driver.ts";
 import { findProgram, notInstalled, probeTool, type Tool } from "./tool.ts";
 

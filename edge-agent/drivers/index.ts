@@ -1,5 +1,5 @@
+import type { Settings } from "../../events/agent-config/schema.ts";
 import { messageOf } from "../../shared/input-error.ts";
-import type { Settings } from "../config/schema.ts";
 import { condorDriver } from "./condor.ts";
 import { containerDriver } from "./container/container.ts";
 import type { Driver, Probe } from "./driver.ts";

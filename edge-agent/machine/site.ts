@@ -1,6 +1,7 @@
+import type { AgentConfig } from "../../events/agent-config/schema.ts";
+import type { Log } from "../../shared/log.ts";
 import type { OpenedTree } from "../cgroups/types.ts";
-import type { AgentConfig } from "../config/schema.ts";
-import type { Log, MachineEvents } from "../core/ports.ts";
+import type { MachineEvents } from "../core/ports.ts";
 import type { SecretReader } from "../launch/secrets.ts";
 import type { OutputSettings } from "../output/member-output.ts";
 import type { JobRoots } from "./job-directory.ts";

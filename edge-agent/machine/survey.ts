@@ -1,12 +1,12 @@
 import { isIP } from "node:net";
 import { networkInterfaces } from "node:os";
+import type { AgentConfig } from "../../events/agent-config/schema.ts";
 import type { JobSpec } from "../../events/job-spec.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { Topology } from "../../shared/topology.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { inspectCgroups } from "../cgroups/index.ts";
 import type { OpenedTree } from "../cgroups/types.ts";
-import type { AgentConfig } from "../config/schema.ts";
 import { asReason } from "../core/member-state.ts";
 import type { HostDescription } from "../core/ports.ts";
 import { discover, type Inventory } from "../discovery/discover.ts";

@@ -1,10 +1,10 @@
 import * as z from "zod";
+import type { Settings } from "../../events/agent-config/schema.ts";
 import type { OperateCommand } from "../../events/commands.ts";
 import type { ContainerSelector, Operation } from "../../events/operations.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { plural, quoteCommand, shorten } from "../../shared/text.ts";
 import { HOUR_MS, MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
-import type { Settings } from "../config/schema.ts";
 import { containerName, tenantImage } from "../drivers/container/names.ts";
 import { findEngine, type Podman, podmanOf } from "../drivers/container/podman.ts";
 import type { DriverJob } from "../drivers/driver.ts";

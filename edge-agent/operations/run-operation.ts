@@ -1,8 +1,8 @@
+import type { Settings } from "../../events/agent-config/schema.ts";
 import type { OperateCommand } from "../../events/commands.ts";
 import type { OperationResult } from "../../events/operations.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { SECOND_MS } from "../../shared/units.ts";
-import type { Settings } from "../config/schema.ts";
 import type { DriverJob } from "../drivers/driver.ts";
 import { runAsAgent } from "../drivers/tool.ts";
 import { operateContainers } from "./containers.ts";

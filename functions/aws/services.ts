@@ -2,10 +2,12 @@ import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import { type Connection, clientConfig } from "../../events/connection.ts";
+import { DEFAULT_TIMING, type Timing } from "../../events/timing.ts";
+import type { Log } from "../../shared/log.ts";
 import { newId } from "../../shared/system/new-id.ts";
 import { KiB } from "../../shared/units.ts";
 import { DynamoTable } from "../../store/dynamo-table.ts";
-import { DEFAULT_TIMING, type Log, type Services, type Timing } from "../ports.ts";
+import type { Services } from "../ports.ts";
 import { EventBus } from "./event-bus.ts";
 import { SqsQueues } from "./sqs-queues.ts";
 

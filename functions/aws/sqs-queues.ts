@@ -1,36 +1,11 @@
-import {
-  SendMessageBatchCommand,
-  type SendMessageBatchRequestEntry,
-  type SQSClient,
-} from "@aws-sdk/client-sqs";
-import { sqsBody } from "../../events/connection.ts";
-import { batches, mapLimited } from "../../shared/batches.ts";
-import { untilProcessed } from "../../shared/system/until-processed.ts";
-import { KiB } from "../../shared/units.ts";
-import type { OutgoingMessage, Queues } from "../ports.ts";
+import type { SQSClient } from "@aws-sdk/client-sqs";
+import { type OutgoingMessage, sendMessages } from "../../events/send-messages.ts";
+import type { Queues } from "../ports.ts";
 
 export class SqsQueues implements Queues {
   constructor(private readonly client: SQSClient) {}
 
-  async send(QueueUrl: string, messages: readonly OutgoingMessage[]): Promise<void> {
-    const entries = messages.map(({ body, fifo }, index) => ({
-      Id: String(index),
-      MessageBody: sqsBody(body),
-      MessageGroupId: fifo?.group,
-      MessageDeduplicationId: fifo?.deduplicationId,
-    }));
-    const send = async (Entries: SendMessageBatchRequestEntry[]) => {
-      const { Failed = [] } = await this.client.send(new SendMessageBatchCommand({ QueueUrl, Entries }));
-      const hopeless = Failed.find((failure) => failure.SenderFault);
-      if (hopeless)
-        throw new Error(`SQS refused a message for ${QueueUrl}: ${hopeless.Code}: ${hopeless.Message}`);
-      return Entries.filter(({ Id }) => Failed.some((failure) => failure.Id === Id));
-    };
-    const groups = batches(entries, {
-      count: 10,
-      bytes: 256 * KiB,
-      bytesOf: (entry) => Buffer.byteLength(entry.MessageBody),
-    });
-    await mapLimited(groups, (group) => untilProcessed("SendMessageBatch", group, send));
+  send(queueUrl: string, messages: readonly OutgoingMessage[]): Promise<void> {
+    return sendMessages(this.client, queueUrl, messages);
   }
 }

@@ -1,6 +1,6 @@
 import type { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
-import * as z from "zod";
 import { CapacityWanted } from "../../events/capacity.ts";
+import type { ProviderEnvironment } from "../../events/function-environment.ts";
 import { putEvents } from "../../events/put-events.ts";
 import { providerSource } from "../../events/routing.ts";
 import { mapLimited } from "../../shared/batches.ts";
@@ -11,17 +11,6 @@ import { AutoScalingGroups } from "../aws/auto-scaling.ts";
 import { InstanceQueues } from "../aws/instance-queues.ts";
 import type { AwsClients } from "../aws/services.ts";
 import { type Provide, serveCapacity } from "./provider.ts";
-
-/** What the CDK construct tells a pool's provider. */
-export const ProviderEnvironment = z.object({
-  BERTH_BUS: z.string().min(1),
-  BERTH_TABLE: z.string().min(1),
-  BERTH_HOST_QUEUE_URL_PREFIX: z.url(),
-  BERTH_DEAD_COMMANDS_ARN: z.string().min(1),
-  BERTH_INSTANCE_ROLE_ARN: z.string().min(1),
-  BERTH_INSTANCE_ROLE_ID: z.string().min(1),
-});
-export type ProviderEnvironment = z.infer<typeof ProviderEnvironment>;
 
 /** The handler of a pool's `Capacity Wanted`. */
 export function createAutoScalingProvider(

@@ -3,11 +3,12 @@ import { VERSION } from "../../events/names.ts";
 import type { Notice } from "../../events/notices.ts";
 import { copyOf, isSame } from "../../shared/plain-data.ts";
 import type { BurstSettings, InstanceGroup } from "../../store/burst-records.ts";
+import { adoptSettings } from "../../store/instance-groups.ts";
 import { Conflict } from "../../store/items.ts";
 import type { Control } from "../control.ts";
 import type { PoolState } from "../pass/pool-state.ts";
 import { decide, type WaitingJob } from "./decide.ts";
-import { absorb, adoptSettings, advance, needsWatching, noticeOf, releasedOf, wantedOf } from "./fleet.ts";
+import { absorb, advance, needsWatching, noticeOf, releasedOf, wantedOf } from "./fleet.ts";
 import { foreignAmong, matchHosts, moveHosts, releaseRetired, viewHosts } from "./instance-hosts.ts";
 
 function waitingJobs(state: PoolState): WaitingJob[] {

@@ -2,7 +2,8 @@ import type { HostOffer } from "../../shared/host-offer.ts";
 import { type Machine, planCapacity, type Want } from "../../shared/scheduler/placement/capacity.ts";
 import { formatDuration } from "../../shared/units.ts";
 import type { BurstSettings, FleetRecord, Instance, InstanceGroup } from "../../store/burst-records.ts";
-import { fail, restsUntil, roomLeft, withdrawOverCaps } from "./fleet.ts";
+import { restsUntil } from "../../store/instance-groups.ts";
+import { fail, roomLeft, withdrawOverCaps } from "./fleet.ts";
 import { expectedOffer } from "./offers.ts";
 import { describeOutlook, type Outlook } from "./outlook.ts";
 

@@ -1,29 +1,13 @@
 // The accounts that a pool keeps with its provider. Nothing here does I/O.
+
 import type { CapacityReport, CapacityWanted } from "../../events/capacity.ts";
 import { VERSION } from "../../events/names.ts";
 import { sum } from "../../shared/lists.ts";
 import { COST_TOLERANCE } from "../../shared/scheduler/placement/capacity.ts";
-import { type BurstSettings, type FleetRecord, InstanceGroup } from "../../store/burst-records.ts";
+import type { BurstSettings, FleetRecord, InstanceGroup } from "../../store/burst-records.ts";
+import { charged, restsUntil } from "../../store/instance-groups.ts";
 
-const MAX_DOUBLINGS = 4;
 const LOOKS_AFTER_LOWERING = 2;
-
-/** Gives each type its group. A group whose type is gone stays, with its instances and its sequence. */
-export function adoptSettings(fleet: FleetRecord, { types, setAt }: BurstSettings): void {
-  for (const type of types) {
-    const known = fleet.groups.find(({ group }) => group === type.group);
-    if (known) Object.assign(known, type);
-    else fleet.groups.push(InstanceGroup.parse(type));
-  }
-  for (const group of fleet.groups) {
-    if (group.learned && group.learned.at < setAt) group.learned = null;
-    if (group.failure && group.failure.at < setAt) group.failure = null;
-  }
-}
-
-export function charged({ ceiling, instances, asks }: InstanceGroup): number {
-  return Math.max(ceiling, instances.length + asks.length);
-}
 
 /** A launch that was under way when it was given up can still yield an instance, which only an answer will show. */
 export function needsWatching(group: InstanceGroup): boolean {
@@ -50,11 +34,6 @@ export function withdrawOverCaps(fleet: FleetRecord, settings: BurstSettings): v
     return left.instances < 0 || left.hourlyCost < -COST_TOLERANCE;
   };
   for (const { asks } of fleet.groups.toReversed()) while (asks.length > 0 && isOver()) asks.pop();
-}
-
-/** Each failure in a row doubles the rest, so that a broken image is not paid for all day. */
-export function restsUntil({ failure }: InstanceGroup, { retryAfterMs }: BurstSettings): number {
-  return failure ? failure.at + retryAfterMs * 2 ** Math.min(failure.count - 1, MAX_DOUBLINGS) : 0;
 }
 
 export function fail(group: InstanceGroup, settings: BurstSettings, reason: string, now: number): void {

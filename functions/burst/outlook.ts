@@ -5,7 +5,7 @@ import type { Waiting } from "../../shared/scheduler/placement/types.ts";
 import { plural, shorten } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
 import type { BurstSettings, InstanceGroup } from "../../store/burst-records.ts";
-import { restsUntil } from "./fleet.ts";
+import { restsUntil } from "../../store/instance-groups.ts";
 
 /** What bursting holds in store for a pool's waiting jobs. */
 export interface Outlook {

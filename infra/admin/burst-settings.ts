@@ -1,8 +1,7 @@
 import * as z from "zod";
-import { Labels } from "../../edge-agent/config/values.ts";
+import { Labels } from "../../events/agent-config/values.ts";
 import { GroupName, InstanceShape, MAX_INSTANCES } from "../../events/capacity.ts";
 import { PROVIDERS } from "../../events/routing.ts";
-import { charged } from "../../functions/burst/fleet.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { sum } from "../../shared/lists.ts";
 import { plural } from "../../shared/text.ts";
@@ -10,6 +9,7 @@ import { Count } from "../../shared/topology.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { Duration, Size } from "../../shared/written-values.ts";
 import { BurstSettings, HOST_IN_SENDER } from "../../store/burst-records.ts";
+import { charged } from "../../store/instance-groups.ts";
 import type { Store } from "../../store/store.ts";
 import { keyIdOf } from "../local/keys.ts";
 

@@ -2,7 +2,7 @@ import { InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import type { Message, SQSClient } from "@aws-sdk/client-sqs";
 import * as z from "zod";
 import { clientConfig } from "../../events/connection.ts";
-import { SqsQueues } from "../../functions/aws/sqs-queues.ts";
+import { sendMessages } from "../../events/send-messages.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { newId } from "../../shared/system/new-id.ts";
 import { drainQueue, openSqs } from "./dead-letters.ts";
@@ -60,7 +60,7 @@ class Replayer {
         break;
       case "facts": {
         const fifo = { group: attributes.MessageGroupId ?? "", deduplicationId: newId() };
-        await new SqsQueues(this.sqs).send(factsQueueUrl, [{ body, fifo }]);
+        await sendMessages(this.sqs, factsQueueUrl, [{ body, fifo }]);
         break;
       }
       case "commands":

@@ -7,9 +7,9 @@ import type { Bucket } from "aws-cdk-lib/aws-s3";
 import { ParameterTier, StringParameter } from "aws-cdk-lib/aws-ssm";
 import { Construct } from "constructs";
 import type { Connection } from "../../events/connection.ts";
+import type { FunctionEnvironment } from "../../events/function-environment.ts";
 import { TenantName } from "../../events/names.ts";
 import { type HandlerName, ROUTES } from "../../events/routing.ts";
-import type { FunctionEnvironment } from "../../functions/environment.ts";
 import { checked } from "../admin/checked.ts";
 import { BusyPools, type Deployment, type DeploySettings, SecretPrefix } from "../admin/deployment-record.ts";
 import {

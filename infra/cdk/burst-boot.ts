@@ -1,4 +1,4 @@
-import type { AgentConfigInput } from "../../edge-agent/config/schema.ts";
+import type { AgentConfigInput } from "../../events/agent-config/schema.ts";
 
 export interface Boot {
   /** The `s3://` address of the agent's tarball; null if the image has the agent. */

@@ -17,16 +17,16 @@ import { Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import type { Function as Lambda } from "aws-cdk-lib/aws-lambda";
 import { Asset } from "aws-cdk-lib/aws-s3-assets";
 import { Construct } from "constructs";
-import type { AgentConfigInput } from "../../edge-agent/config/schema.ts";
+import type { AgentConfigInput } from "../../events/agent-config/schema.ts";
 import { explain } from "../../events/explain.ts";
 import { PoolName } from "../../events/names.ts";
 import { HOST_IN_SENDER } from "../../store/burst-records.ts";
 import { BurstFile, type BurstFileInput } from "../admin/burst-settings.ts";
 import { checked } from "../admin/checked.ts";
 import { allow, secretAccess } from "./access.ts";
-import type { BerthCluster } from "./berth-cluster.ts";
 import { bootScript } from "./burst-boot.ts";
 import { ANY_INSTANCE, createProvider } from "./burst-provider.ts";
+import type { ClusterParts } from "./cluster-parts.ts";
 
 const METADATA_URL = "http://169.254.169.254";
 
@@ -62,7 +62,7 @@ export class BurstPool extends Construct {
   readonly securityGroup: SecurityGroup;
   readonly provider: Lambda;
 
-  constructor(scope: Construct, id: string, cluster: BerthCluster, props: BurstPoolProps) {
+  constructor(scope: Construct, id: string, cluster: ClusterParts, props: BurstPoolProps) {
     super(scope, id);
     const {
       pool,
@@ -148,7 +148,7 @@ export class BurstPool extends Construct {
   }
 
   /** It has no right to read a queue: each instance's own queue lets that instance in. */
-  private instanceRole({ arns }: BerthCluster, asset: Asset | null): Role {
+  private instanceRole({ arns }: ClusterParts, asset: Asset | null): Role {
     const role = new Role(this, "InstanceRole", { assumedBy: new ServicePrincipal("ec2.amazonaws.com") });
     const statements = [
       allow(["sqs:SendMessage"], [arns.reports]),

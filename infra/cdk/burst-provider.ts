@@ -8,7 +8,7 @@ import type { Construct } from "constructs";
 import { PROVIDERS, providerPattern, providerSource } from "../../events/routing.ts";
 import { fleetPartition } from "../../store/store.ts";
 import { allAmong, allow, speakAs } from "./access.ts";
-import type { BerthCluster } from "./berth-cluster.ts";
+import type { ClusterParts } from "./cluster-parts.ts";
 import { createHandler } from "./handlers.ts";
 
 /** IAM's pattern for an EC2 instance's id, which is its host's name. */
@@ -21,7 +21,7 @@ interface Provided {
 }
 
 /** The function that sizes one pool's groups. */
-export function createProvider(scope: Construct, cluster: BerthCluster, provided: Provided): Lambda {
+export function createProvider(scope: Construct, cluster: ClusterParts, provided: Provided): Lambda {
   const { pool, groups, instanceRole } = provided;
   const { arns, connection } = cluster;
   const sizing = [

@@ -1,12 +1,13 @@
 import { PolicyStatement } from "aws-cdk-lib/aws-iam";
-import type { IFunction } from "aws-cdk-lib/aws-lambda";
+import type { IFunction, Function as Lambda } from "aws-cdk-lib/aws-lambda";
 import type { IQueue } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
+import type { FunctionEnvironment } from "../../events/function-environment.ts";
 import { ROUTES } from "../../events/routing.ts";
-import type { FunctionEnvironment } from "../../functions/environment.ts";
 import { busyQueuePrefix } from "../admin/names.ts";
-import type { BerthCluster } from "./berth-cluster.ts";
+import type { Arns } from "./access.ts";
 import { createFunction } from "./handlers.ts";
+import type { Queues } from "./queues.ts";
 
 export interface BusyPool {
   pool: string;
@@ -14,12 +15,20 @@ export interface BusyPool {
   pass: IFunction;
 }
 
+/** The parts of a cluster that a busy pool is added to. */
+interface BusyPoolScope extends Construct {
+  readonly clusterName: string;
+  readonly arns: Arns;
+  readonly queues: Queues;
+  readonly handlers: { pass: Lambda };
+}
+
 /**
  * Lambda gives a batch to any idle instance, so pools that are busy at once in one function keep finding that
  * another instance ran their last pass, and read themselves again. A function with one pool has one instance.
  */
 export function addBusyPools(
-  cluster: BerthCluster,
+  cluster: BusyPoolScope,
   pools: readonly string[],
   environment: FunctionEnvironment,
 ): BusyPool[] {

@@ -12,8 +12,7 @@ import {
 } from "aws-cdk-lib/aws-lambda";
 import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
-import type { ProviderEnvironment } from "../../functions/burst/auto-scaling-provider.ts";
-import type { FunctionEnvironment } from "../../functions/environment.ts";
+import type { FunctionEnvironment, ProviderEnvironment } from "../../events/function-environment.ts";
 import { packageRoot } from "../package-root.ts";
 import { SIZES } from "./sizes.ts";
 

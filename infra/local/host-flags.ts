@@ -1,9 +1,9 @@
-import { readDocument } from "../../edge-agent/config/load.ts";
-import { merge, readFleet } from "../../edge-agent/config/overrides.ts";
-import { Settings } from "../../edge-agent/config/schema.ts";
+import { merge, readFleet } from "../../events/agent-config/overrides.ts";
+import { Settings } from "../../events/agent-config/schema.ts";
 import { isMapping } from "../../shared/document/document.ts";
 import { examine } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
+import { readDocument } from "../../shared/system/read-document.ts";
 import { quoted } from "../../shared/text.ts";
 import type { LocalHost } from "./hosts.ts";
 

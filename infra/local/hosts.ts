@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { hostname, userInfo } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
-import { merge } from "../../edge-agent/config/overrides.ts";
+import { merge } from "../../events/agent-config/overrides.ts";
 import type { Connection } from "../../events/connection.ts";
 import { HostName, PoolName } from "../../events/names.ts";
 import { SECOND_MS } from "../../shared/units.ts";

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
-import type { Log } from "../../functions/ports.ts";
 import { InputError } from "../../shared/input-error.ts";
+import type { Log } from "../../shared/log.ts";
 import { isRunning, type ProcessId } from "../../shared/system/proc.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { stopAgents } from "./agents.ts";

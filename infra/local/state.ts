@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import * as z from "zod";
-import { DEFAULT_TIMING } from "../../functions/ports.ts";
+import { DEFAULT_TIMING } from "../../events/timing.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { readJson, writePrivateJson } from "./private-files.ts";
 

@@ -2,12 +2,13 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { decide } from "../../functions/burst/decide.ts";
-import { absorb, adoptSettings, advance, charged, noticeOf } from "../../functions/burst/fleet.ts";
+import { absorb, advance, noticeOf } from "../../functions/burst/fleet.ts";
 import { nominalOffer } from "../../functions/burst/offers.ts";
 import { groupBy } from "../../shared/batches.ts";
 import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
 import { formatDuration, HOUR_MS, MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
 import { BurstSettings } from "../../store/burst-records.ts";
+import { adoptSettings, charged } from "../../store/instance-groups.ts";
 import { TestPool } from "../support/pool.ts";
 import { dataDir } from "../support/requires.ts";
 

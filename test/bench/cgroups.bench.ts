@@ -1,6 +1,6 @@
 import { limitsFor, openTree } from "../../edge-agent/cgroups/index.ts";
 import { inspectCgroups } from "../../edge-agent/cgroups/inspect.ts";
-import { CgroupSettings } from "../../edge-agent/cgroups/settings.ts";
+import { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { Topology } from "../../shared/topology.ts";
 import { MiB } from "../../shared/units.ts";
 import { allocationOf } from "../edge-agent/cgroups/samples.ts";

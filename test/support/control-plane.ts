@@ -1,7 +1,7 @@
 import { Command } from "../../events/commands.ts";
 import { NOTICES } from "../../events/notices.ts";
+import { DEFAULT_TIMING } from "../../events/timing.ts";
 import { createHandlers } from "../../functions/handlers.ts";
-import { DEFAULT_TIMING } from "../../functions/ports.ts";
 import { GiB } from "../../shared/units.ts";
 import { enrolHost } from "../../store/enrolment.ts";
 import { readStatus } from "../../store/job-status.ts";

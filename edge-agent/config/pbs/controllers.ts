@@ -1,9 +1,9 @@
 import * as z from "zod";
+import { JoinedController } from "../../../events/agent-config/cgroups.ts";
+import { AllowEntry } from "../../../events/agent-config/devices.ts";
 import { formatIdList } from "../../../shared/id-list.ts";
 import { MiB } from "../../../shared/units.ts";
 import { exactSize, IdList } from "../../../shared/written-values.ts";
-import { JoinedController } from "../../cgroups/settings.ts";
-import { AllowEntry } from "../../devices/rules.ts";
 import type { Draft } from "./draft.ts";
 import { pbsNumber, type Section } from "./section.ts";
 import { isNeverOn, type Switch } from "./switch.ts";

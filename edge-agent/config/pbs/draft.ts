@@ -1,5 +1,5 @@
-import { merge } from "../overrides.ts";
-import { CONFIG_VERSION } from "../schema.ts";
+import { merge } from "../../../events/agent-config/overrides.ts";
+import { CONFIG_VERSION } from "../../../events/agent-config/schema.ts";
 import { type Condition, isNeverOn, type Switch } from "./switch.ts";
 
 function nested(path: string, value: unknown): unknown {

@@ -1,9 +1,9 @@
 import * as z from "zod";
+import { Path } from "../../../events/agent-config/values.ts";
 import { type Document, faultAt, isMapping, lineOf } from "../../../shared/document/document.ts";
 import { documentError, formatPath, unknownKey } from "../../../shared/document/validate.ts";
 import { DAY_MS, SECOND_MS } from "../../../shared/units.ts";
 import { exactDuration } from "../../../shared/written-values.ts";
-import { Path } from "../values.ts";
 import { importControllers } from "./controllers.ts";
 import { Draft } from "./draft.ts";
 import { type Findings, pbsNumber, Section } from "./section.ts";

@@ -1,4 +1,4 @@
-import { Globs, type Override } from "../schema.ts";
+import { Globs, type Override } from "../../../events/agent-config/schema.ts";
 
 export type Condition = Omit<Override, "set">;
 

@@ -1,8 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import type { Settings } from "../../../events/agent-config/schema.ts";
 import { codeOf, messageOf } from "../../../shared/input-error.ts";
 import { printable, shorten } from "../../../shared/text.ts";
 import { formatDuration, formatSize, MiB } from "../../../shared/units.ts";
-import type { Settings } from "../../config/schema.ts";
 
 export type GpuSettings = Settings["gpus"];
 export const MAX_OUTPUT_BYTES = 32 * MiB;

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
+import type { Settings } from "../../../events/agent-config/schema.ts";
 import type { Rlimits } from "../../../events/job-spec.ts";
 import { readProcFile } from "../../../shared/system/proc.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
-import type { Settings } from "../../config/schema.ts";
 import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
 import { sendSignal } from "../send-signal.ts";
 import { complaintOf, notInstalled, probeTool } from "../tool.ts";

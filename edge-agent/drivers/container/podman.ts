@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
-import type { Settings } from "../../config/schema.ts";
+import type { Settings } from "../../../events/agent-config/schema.ts";
 import type { DriverJob, ToolResult } from "../driver.ts";
 import { findProgram, type Tool } from "../tool.ts";
 

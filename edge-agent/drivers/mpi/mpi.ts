@@ -1,7 +1,7 @@
 import { chownSync, existsSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { Settings } from "../../config/schema.ts";
+import type { Settings } from "../../../events/agent-config/schema.ts";
 import { sweep } from "../../operations/sweep.ts";
 import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
 import { readState } from "../state-file.ts";

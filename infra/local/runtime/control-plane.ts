@@ -1,7 +1,6 @@
 import { putEvents } from "../../../events/put-events.ts";
-import { awsServices } from "../../../functions/aws/services.ts";
-import { createHandlers } from "../../../functions/handlers.ts";
-import type { Log } from "../../../functions/ports.ts";
+import { startHandlers } from "../../../functions/index.ts";
+import type { Log } from "../../../shared/log.ts";
 import { SECOND_MS } from "../../../shared/units.ts";
 import type { Store } from "../../../store/store.ts";
 import { BUS, connectionAt, QUEUES, queueUrl } from "../names.ts";
@@ -46,7 +45,7 @@ export async function startControlPlane(
   const { tickMs, ...timing } = state.timing;
   const settings = { ...connectionAt(port, undefined), factsQueueUrl: queueUrl(port, QUEUES.facts), timing };
   const clients = directClients(recording(service, recordTo, "functions"));
-  const handlers = createHandlers(awsServices(settings, log, clients));
+  const handlers = startHandlers(settings, log, clients);
   const { inbox, deadLetters } = pathsIn(home);
   const wiring: Wiring = new Wiring({
     handlers,

@@ -1,7 +1,7 @@
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import { SQSClient } from "@aws-sdk/client-sqs";
-import type { AwsClients } from "../../../functions/aws/services.ts";
+import type { AwsClients } from "../../../functions/index.ts";
 import { REGION } from "../names.ts";
 import type { Service } from "../services/api.ts";
 

@@ -3,7 +3,7 @@ import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Context, SQSBatchResponse, SQSRecord } from "aws-lambda";
 import { type HandlerName, ROUTES, type Route } from "../../../events/routing.ts";
-import type { Log } from "../../../functions/ports.ts";
+import type { Log } from "../../../shared/log.ts";
 import { MINUTE_MS, SECOND_MS } from "../../../shared/units.ts";
 import { QUEUES, queueArn, REGION } from "../names.ts";
 import type { BusEvent } from "../services/bus.ts";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { tenantSource } from "../../../events/routing.ts";
-import type { Log } from "../../../functions/ports.ts";
+import type { Log } from "../../../shared/log.ts";
 import { KiB } from "../../../shared/units.ts";
 import { ACCOUNT, BUS, REGION } from "../names.ts";
 import { ApiError, type ApiRequest, actionOf, denied, inputOf, json, type Service } from "./api.ts";

@@ -1,4 +1,4 @@
-import type { Log } from "../../../functions/ports.ts";
+import type { Log } from "../../../shared/log.ts";
 import type { Store } from "../../../store/store.ts";
 import { listen } from "../ports.ts";
 import { bootstrap } from "../runtime/bootstrap.ts";

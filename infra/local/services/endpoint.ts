@@ -1,6 +1,6 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import type { Log } from "../../../functions/ports.ts";
 import { messageOf } from "../../../shared/input-error.ts";
+import type { Log } from "../../../shared/log.ts";
 import { MINUTE_MS, MiB } from "../../../shared/units.ts";
 import { ApiError, type ApiRequest, errorResponse, type Service, unsupported } from "./api.ts";
 import { signatureChecker } from "./signature.ts";

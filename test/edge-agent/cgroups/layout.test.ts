@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { inspectCgroups } from "../../../edge-agent/cgroups/index.ts";
 import { findHierarchies, versionOf } from "../../../edge-agent/cgroups/mounts.ts";
-import { CgroupSettings } from "../../../edge-agent/cgroups/settings.ts";
+import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
 
 const v1 = (root, at, options) =>
   `30 25 0:26 ${root} ${at} rw,nosuid shared:9 - cgroup cgroup rw,${options}\n`;

@@ -2,7 +2,8 @@ import fc from "fast-check";
 import { deviceAccess } from "../../../edge-agent/devices/access.ts";
 import { deviceEnvironment } from "../../../edge-agent/devices/environment.ts";
 import { characterDevice } from "../../../edge-agent/devices/nodes.ts";
-import { AllowEntry, formatRule, parseRule } from "../../../edge-agent/devices/rules.ts";
+import { formatRule, parseRule } from "../../../edge-agent/devices/rules.ts";
+import { AllowEntry } from "../../../events/agent-config/devices.ts";
 import { Topology } from "../../../shared/topology.ts";
 import { allocationOf } from "../cgroups/samples.ts";
 

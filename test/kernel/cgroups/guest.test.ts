@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { inspectCgroups } from "../../../edge-agent/cgroups/index.ts";
-import { CgroupSettings } from "../../../edge-agent/cgroups/settings.ts";
+import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
 import { pathOf } from "../../support/guest/image.ts";
 import { bootGuest, GUEST_TIMEOUT_MS, guestMissing } from "../../support/guest.ts";
 import { describeUnless, projectRoot } from "../../support/requires.ts";

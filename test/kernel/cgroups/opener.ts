@@ -1,7 +1,7 @@
 // Stands in for an agent that makes one job's cgroup and exits. It prints what it found.
 import { readFileSync } from "node:fs";
 import { inspectCgroups, limitsFor, openTree } from "../../../edge-agent/cgroups/index.ts";
-import { CgroupSettings } from "../../../edge-agent/cgroups/settings.ts";
+import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
 import { Topology } from "../../../shared/topology.ts";
 import { allocationOf } from "../../edge-agent/cgroups/samples.ts";
 

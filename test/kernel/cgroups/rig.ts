@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { pollUntil } from "../../../edge-agent/cgroups/freezer.ts";
 import { inspectCgroups, limitsFor, openTree } from "../../../edge-agent/cgroups/index.ts";
-import { CgroupSettings } from "../../../edge-agent/cgroups/settings.ts";
+import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
 import { parseIdList } from "../../../shared/id-list.ts";
 import { Topology } from "../../../shared/topology.ts";
 import { MiB } from "../../../shared/units.ts";

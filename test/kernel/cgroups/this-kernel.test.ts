@@ -1,5 +1,5 @@
 import { inspectCgroups } from "../../../edge-agent/cgroups/index.ts";
-import { CgroupSettings } from "../../../edge-agent/cgroups/settings.ts";
+import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
 import { describeUnless } from "../../support/requires.ts";
 import { compiledProbe, compilerMissing } from "./probe.ts";
 import { anywhere, runScenario } from "./scenarios.ts";

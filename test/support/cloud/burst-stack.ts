@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { App, Stack } from "aws-cdk-lib";
 import { MachineImage, Vpc } from "aws-cdk-lib/aws-ec2";
 import { AwsSolutionsChecks } from "cdk-nag";
-import { Settings } from "../../../edge-agent/config/schema.ts";
+import { Settings } from "../../../events/agent-config/schema.ts";
 import { Connection } from "../../../events/connection.ts";
 import { BurstFile, burstSettingsOf } from "../../../infra/admin/burst-settings.ts";
 import { BerthCluster } from "../../../infra/cdk/index.ts";

@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { HostName, Text, UserName } from "../../events/names.ts";
 import { NumaPlacement } from "../../shared/host-offer.ts";
 import { Count } from "../../shared/topology.ts";
 import { DAY_MS, formatDuration, MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
 import { Duration, IdList, Size } from "../../shared/written-values.ts";
-import { CgroupSettings } from "../cgroups/settings.ts";
+import { HostName, Text, UserName } from "../names.ts";
+import { CgroupSettings } from "./cgroups.ts";
 import { Command, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
 
 export const CONFIG_VERSION = 1;

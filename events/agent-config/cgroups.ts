@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { AllowEntry } from "../devices/rules.ts";
+import { AllowEntry } from "./devices.ts";
 
 const enabled = z.boolean().default(true);
 

@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { RlimitName, Rlimits } from "../../events/job-spec.ts";
-import { Argv, Text } from "../../events/names.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { quoted } from "../../shared/text.ts";
 import { parseSize } from "../../shared/units.ts";
 import { Size } from "../../shared/written-values.ts";
+import { RlimitName, Rlimits } from "../job-spec.ts";
+import { Argv, Text } from "../names.ts";
 
 export const Path = Text.min(1, { error: "may not be empty" }).max(4096);
 

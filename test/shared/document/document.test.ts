@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { stringify } from "yaml";
 import * as z from "zod";
-import { decodeText } from "../../shared/decode-text.ts";
-import { DOCUMENT_LIMITS, lineOf } from "../../shared/document/document.ts";
-import { parseDocument } from "../../shared/document/parse.ts";
-import { validateDocument } from "../../shared/document/validate.ts";
-import { matchesGlob } from "../../shared/glob.ts";
-import { InputError } from "../../shared/input-error.ts";
-import { Duration, IdList, Size } from "../../shared/written-values.ts";
+import { decodeText } from "../../../shared/decode-text.ts";
+import { DOCUMENT_LIMITS, lineOf } from "../../../shared/document/document.ts";
+import { parseDocument } from "../../../shared/document/parse.ts";
+import { validateDocument } from "../../../shared/document/validate.ts";
+import { matchesGlob } from "../../../shared/glob.ts";
+import { InputError } from "../../../shared/input-error.ts";
+import { Duration, IdList, Size } from "../../../shared/written-values.ts";
 
 const parse = (text) => parseDocument(Buffer.from(text), "f");
 const seeded = { seed: 11, numRuns: 300 };

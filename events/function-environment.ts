@@ -1,0 +1,24 @@
+import * as z from "zod";
+
+/** What the CDK construct tells each function. */
+export const FunctionEnvironment = z.object({
+  BERTH_BUS: z.string().min(1),
+  BERTH_TABLE: z.string().min(1),
+  BERTH_FACTS_QUEUE_URL: z.url(),
+  /** Separated by commas. */
+  BERTH_BUSY_POOLS: z.string().optional(),
+  BERTH_BUSY_QUEUE_URL_PREFIX: z.url().optional(),
+  BERTH_HOST_QUEUE_URL_PREFIX: z.url(),
+});
+export type FunctionEnvironment = z.infer<typeof FunctionEnvironment>;
+
+/** What the CDK construct tells a pool's provider. */
+export const ProviderEnvironment = z.object({
+  BERTH_BUS: z.string().min(1),
+  BERTH_TABLE: z.string().min(1),
+  BERTH_HOST_QUEUE_URL_PREFIX: z.url(),
+  BERTH_DEAD_COMMANDS_ARN: z.string().min(1),
+  BERTH_INSTANCE_ROLE_ARN: z.string().min(1),
+  BERTH_INSTANCE_ROLE_ID: z.string().min(1),
+});
+export type ProviderEnvironment = z.infer<typeof ProviderEnvironment>;
