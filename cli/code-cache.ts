@@ -1,10 +1,11 @@
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { Script } from "node:vm";
+import { replaceFileSync } from "../shared/system/replace-file.ts";
 
 // An import would read every export of these two, and so load streams, promises and web crypto.
 const { createHash } = process.getBuiltinModule("node:crypto");
-const { closeSync, existsSync, fstatSync, mkdirSync, openSync, readFileSync, renameSync, writeFileSync } =
+const { closeSync, existsSync, fstatSync, mkdirSync, openSync, readFileSync } =
   process.getBuiltinModule("node:fs");
 
 const SEAL_BYTES = 20;
@@ -31,11 +32,9 @@ function readCache(path: string, source: Buffer): Buffer | undefined {
 }
 
 function writeCache(path: string, source: Buffer, code: Buffer): void {
-  const draft = `${path}.${process.pid}`;
   try {
     if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
-    writeFileSync(draft, Buffer.concat([seal(source, code), code]), { mode: 0o600, flag: "wx" });
-    renameSync(draft, path);
+    replaceFileSync(path, Buffer.concat([seal(source, code), code]));
   } catch {
     // With no home, or one that cannot be written, commands only start more slowly.
   }

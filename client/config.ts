@@ -1,4 +1,3 @@
-import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { Connection } from "../events/connection.ts";
@@ -6,6 +5,7 @@ import { TenantName } from "../events/names.ts";
 import { InputError, messageOf } from "../shared/input-error.ts";
 import { makeDirectory } from "../shared/system/make-directory.ts";
 import { readJsonFile } from "../shared/system/read-json.ts";
+import { replaceFileSync } from "../shared/system/replace-file.ts";
 import { berthHome } from "./home.ts";
 
 /** Where a cluster is, and who this client is to it. */
@@ -45,7 +45,5 @@ export function writeConfig(config: ClientConfig, home = berthHome()): void {
   } catch (error) {
     throw new InputError(`cannot make ${home}: ${messageOf(error)}; set BERTH_HOME to a directory of yours`);
   }
-  const draft = `${configPath(home)}.${process.pid}`;
-  writeFileSync(draft, `${JSON.stringify(config, null, 2)}\n`, { mode: 0o600 });
-  renameSync(draft, configPath(home));
+  replaceFileSync(configPath(home), `${JSON.stringify(config, null, 2)}\n`);
 }

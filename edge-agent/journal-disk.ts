@@ -8,19 +8,18 @@ import {
   readFileSync,
   rmSync,
 } from "node:fs";
-import { rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { codeOf } from "../shared/input-error.ts";
+import { isDraft, replaceFile } from "../shared/system/replace-file.ts";
 import type { Disk } from "./core/ports.ts";
 
 const syncFile = promisify(fsync);
 
 /** Only what waits for the disk goes to the thread pool: every start and stop waits for each trip there. */
-async function flush(path: string, text?: string): Promise<void> {
-  const file = openSync(path, text === undefined ? "r" : "w", 0o600);
+async function flush(path: string): Promise<void> {
+  const file = openSync(path, "r");
   try {
-    if (text !== undefined) await writeFile(path, text);
     await syncFile(file);
   } finally {
     closeSync(file);
@@ -31,6 +30,7 @@ async function flush(path: string, text?: string): Promise<void> {
 export async function journalDisk(directory: string): Promise<Disk> {
   if (mkdirSync(directory, { recursive: true, mode: 0o700 })) await flush(dirname(directory));
   const path = (name: string) => join(directory, name);
+  for (const name of readdirSync(directory).filter(isDraft)) rmSync(path(name));
   /** Files whose names are known to be durable too. */
   const listed = new Set<string>();
   return {
@@ -50,13 +50,7 @@ export async function journalDisk(directory: string): Promise<Disk> {
       listed.add(name);
     },
     async replace(name, text) {
-      const draft = path(`${name}.new`);
-      try {
-        await flush(draft, text);
-        await rename(draft, path(name));
-      } finally {
-        rmSync(draft, { force: true });
-      }
+      await replaceFile(path(name), text, { flush: true });
       await flush(directory);
       listed.add(name);
     },

@@ -1,5 +1,6 @@
 import { accessSync, constants, existsSync, readFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
+import { findSystemProgram } from "../../shared/system/find-program.ts";
 import { type Finding, fail, ok, skip, type Verdict, warn } from "./finding.ts";
 
 const CGROUP_ROOT = "/sys/fs/cgroup";
@@ -36,11 +37,8 @@ function checkCgroups(): Verdict {
 }
 
 function checkTools(): Verdict {
-  const directories = (process.env.PATH ?? "").split(delimiter);
   const tools = ["prlimit", "taskset"];
-  const missing = tools.filter(
-    (tool) => !directories.some((directory) => may(join(directory, tool), constants.X_OK)),
-  );
+  const missing = tools.filter((tool) => !findSystemProgram(tool));
   return missing.length === 0
     ? ok(tools.join(", "))
     : warn(`no ${missing.join(" or ")}; a host needs util-linux`);

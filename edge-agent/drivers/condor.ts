@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import type { Settings } from "../../events/agent-config/schema.ts";
+import { findProgram } from "../../shared/system/find-program.ts";
 import type { Driver } from "./driver.ts";
-import { findProgram, notInstalled, probeTool, type Tool } from "./tool.ts";
+import { notInstalled, probeTool, type Tool } from "./tool.ts";
 
 export function condorTool({ binDir }: Settings["condor"], name: string): Tool {
   return { program: join(binDir ?? "", name), packages: "condor (Debian, RHEL) or htcondor (conda-forge)" };

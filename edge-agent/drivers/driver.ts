@@ -2,6 +2,7 @@ import type { RunCommand, Spawn } from "../../events/commands.ts";
 import type { JobSpec } from "../../events/job-spec.ts";
 import type { Signal } from "../../events/names.ts";
 import type { FailureClass } from "../../events/reports.ts";
+import type { RunResult } from "../../shared/system/run-process.ts";
 
 /** Why a member cannot start, and whose fault that is. Any other error counts as `unknown`. */
 export class StartFailure extends Error {
@@ -32,12 +33,7 @@ export interface Launch {
   env: Record<string, string>;
 }
 
-export interface ToolResult {
-  /** Null if the tool ran out of time. */
-  exitCode: number | null;
-  stdout: string;
-  stderr: string;
-}
+export type ToolResult = RunResult;
 
 /** A member as its driver sees it. It is rebuilt after a restart, so a driver keeps its state in `directory`. */
 export interface DriverJob {

@@ -1,6 +1,6 @@
-import { execFile } from "node:child_process";
-import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, resolve } from "node:path";
+import { statSync } from "node:fs";
+import { findProgram } from "../../shared/system/find-program.ts";
+import { runProcess } from "../../shared/system/run-process.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
 import { MiB, SECOND_MS } from "../../shared/units.ts";
 import type { Probe, ToolResult } from "./driver.ts";
@@ -12,42 +12,18 @@ export interface Tool {
   packages: string;
 }
 
-export function findProgram(program: string): string | null {
-  const directories = program.includes("/")
-    ? ["."]
-    : (process.env.PATH ?? "").split(delimiter).filter(Boolean);
-  for (const path of directories.map((directory) => resolve(directory, program))) {
-    try {
-      accessSync(path, constants.X_OK);
-      if (statSync(path).isFile()) return path;
-    } catch {
-      // Not in this directory.
-    }
-  }
-  return null;
-}
-
 export function notInstalled({ program, packages }: Tool): string {
   return `${program} is not installed on this host; it is in the package ${packages}`;
 }
 
 /** Runs a tool with the agent's own user and variables. One that cannot be started exits 127, as in a shell. */
-export function runAsAgent(
-  [program = "", ...args]: readonly string[],
-  timeoutMs: number,
-): Promise<ToolResult> {
-  return new Promise((settle) => {
-    const options = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: 64 * MiB } as const;
-    execFile(program, args, options, (error, stdout, stderr) => {
-      if (!error || error.killed) settle({ exitCode: error ? null : 0, stdout, stderr });
-      else if (typeof error.code === "number") settle({ exitCode: error.code, stdout, stderr });
-      else settle({ exitCode: 127, stdout, stderr: stderr || `${error.code ?? error.signal}` });
-    }).stdin?.end();
-  });
+export function runAsAgent(argv: readonly string[], timeoutMs: number): Promise<ToolResult> {
+  return runProcess(argv, { timeoutMs, maxOutputBytes: 64 * MiB });
 }
 
 /** Why a tool failed, on one line, without its warnings and its general advice. */
-export function complaintOf(name: string, { exitCode, stdout, stderr }: ToolResult): string {
+export function complaintOf(name: string, { exitCode, stdout, stderr, printedTooMuch }: ToolResult): string {
+  if (printedTooMuch) return `${name} printed too much`;
   if (exitCode === null) return `${name} did not answer in time`;
   const lines = (stderr.trim() || stdout).split("Extra Info:")[0]?.split("\n") ?? [];
   const told = lines.map((line) => line.trim()).filter((line) => line && !/^time=".*" level=/.test(line));

@@ -3,10 +3,11 @@ import { once } from "node:events";
 import { closeSync, openSync, writeSync } from "node:fs";
 import type { Rlimits } from "../../events/job-spec.ts";
 import { formatIdList } from "../../shared/id-list.ts";
+import { SYSTEM_PATH } from "../../shared/system/find-program.ts";
 import { bootId, readStat } from "../../shared/system/proc.ts";
 import type { Account } from "../drivers/driver.ts";
 import { becomeUser, ownUid } from "./accounts.ts";
-import { SYSTEM_PATH, tool } from "./tools.ts";
+import { tool } from "./tools.ts";
 
 /**
  * Stays outside the job's cgroup, outlives the agent, and records the exit status. It does nothing until the

@@ -1,14 +1,8 @@
-import { spawn } from "node:child_process";
-import { accessSync, constants } from "node:fs";
-import { join } from "node:path";
-import { KiB } from "../../shared/units.ts";
+import { findSystemProgram, SYSTEM_PATH } from "../../shared/system/find-program.ts";
+import { type RunOptions, runProcess } from "../../shared/system/run-process.ts";
 import { StartFailure, type ToolResult } from "../drivers/driver.ts";
 
-export const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const MAX_OUTPUT = 1024 * KiB;
-
 const PACKAGES = {
-  flock: "util-linux",
   prlimit: "util-linux",
   setpriv: "util-linux",
   setsid: "util-linux",
@@ -23,25 +17,10 @@ export type Tool = keyof typeof PACKAGES;
 
 const found = new Map<Tool, string>();
 
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 export function findTool(name: Tool): string | null {
-  const path =
-    found.get(name) ??
-    `${SYSTEM_PATH}:${process.env.PATH ?? ""}`
-      .split(":")
-      .filter((directory) => directory.startsWith("/"))
-      .map((directory) => join(directory, name))
-      .find(isProgram);
+  const path = found.get(name) ?? findSystemProgram(name);
   if (path) found.set(name, path);
-  return path ?? null;
+  return path;
 }
 
 export function missingTool(name: Tool): string {
@@ -54,51 +33,9 @@ export function tool(name: Tool): string {
   return path;
 }
 
-export interface ToolOptions {
-  timeoutMs: number;
-  env?: Record<string, string>;
-  input?: string;
-  signal?: AbortSignal;
-}
+export type ToolOptions = Pick<RunOptions, "timeoutMs" | "env" | "input" | "signal">;
 
-/** Runs a program to its end. Out of time, its process group is killed and not waited for. */
-export function runTool(
-  [program = "", ...args]: readonly string[],
-  options: ToolOptions,
-): Promise<ToolResult> {
-  const { timeoutMs, env, input, signal } = options;
-  return new Promise((resolve) => {
-    const child = spawn(program, args, { cwd: "/", detached: true, env: { PATH: SYSTEM_PATH, ...env } });
-    const output = { stdout: "", stderr: "" };
-    let timer = setTimeout(giveUp, signal?.aborted ? 0 : timeoutMs);
-    function settle(exitCode: number | null) {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", giveUp);
-      for (const stream of child.stdio ?? []) stream?.destroy();
-      resolve({ exitCode, ...output });
-    }
-    function giveUp() {
-      if (child.pid && child.exitCode === null && child.signalCode === null)
-        process.kill(-child.pid, "SIGKILL");
-      settle(child.exitCode);
-    }
-    signal?.addEventListener("abort", giveUp);
-    child.on("error", (error) => {
-      output.stderr = error.message;
-      settle(127);
-    });
-    if (child.pid === undefined) return;
-    for (const name of ["stdout", "stderr"] as const) {
-      child[name].setEncoding("utf8").on("data", (text: string) => {
-        output[name] = (output[name] + text).slice(-MAX_OUTPUT);
-      });
-    }
-    child.on("exit", (code) => {
-      // A daemon that it left behind may hold its output open.
-      clearTimeout(timer);
-      timer = setTimeout(() => settle(code ?? 128), 200);
-    });
-    child.on("close", (code) => settle(code ?? 128));
-    child.stdin.on("error", () => {}).end(input);
-  });
+/** Runs a program in the root directory, with the system's PATH and none of the agent's own variables. */
+export function runTool(argv: readonly string[], options: ToolOptions): Promise<ToolResult> {
+  return runProcess(argv, { ...options, cwd: "/", env: { PATH: SYSTEM_PATH, ...options.env } });
 }

@@ -1,7 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
 import type { OperationRef } from "../../events/commands.ts";
+import { replaceFileSync } from "../../shared/system/replace-file.ts";
 import { DAY_MS } from "../../shared/units.ts";
 
 /** What an operation has found out, for the run that repeats it after the agent restarts. */
@@ -36,8 +37,7 @@ export function notesOf(stateDirectory: string, ref: OperationRef): Notes {
     write(value) {
       mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
       forgetOld(dirname(path));
-      writeFileSync(`${path}.new`, JSON.stringify({ version: 1, value }));
-      renameSync(`${path}.new`, path);
+      replaceFileSync(path, JSON.stringify({ version: 1, value }));
     },
   };
 }

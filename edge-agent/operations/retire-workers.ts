@@ -2,11 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Settings } from "../../events/agent-config/schema.ts";
 import type { CondorWorker, Operation } from "../../events/operations.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
+import { findProgram } from "../../shared/system/find-program.ts";
 import { quoted } from "../../shared/text.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import { condorTool } from "../drivers/condor.ts";
 import type { ToolResult } from "../drivers/driver.ts";
-import { complaintOf, findProgram, notInstalled, runAsAgent } from "../drivers/tool.ts";
+import { complaintOf, notInstalled, runAsAgent } from "../drivers/tool.ts";
 import { failed, type Item, succeeded } from "./result.ts";
 import { sweep } from "./sweep.ts";
 

@@ -1,7 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { SYSTEM_PATH } from "../../shared/system/find-program.ts";
 import type { Account } from "../drivers/driver.ts";
 import { becomeUser } from "../launch/accounts.ts";
-import { SYSTEM_PATH, tool } from "../launch/tools.ts";
+import { tool } from "../launch/tools.ts";
 import { appendToOwned } from "./owned-file.ts";
 import { sizeOf } from "./stream-shipper.ts";
 

@@ -1,6 +1,6 @@
 import { readConfig } from "../../client/config.ts";
+import { tryLock } from "../../shared/system/lock.ts";
 import { changeCluster, namesAnotherCluster, runningState, start, stop } from "./lifecycle.ts";
-import { tryLock } from "./locks.ts";
 import { pathsIn } from "./state.ts";
 import { hasActiveJobs, withStore } from "./table-access.ts";
 

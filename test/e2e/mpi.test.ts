@@ -1,8 +1,8 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { findProgram } from "../../edge-agent/drivers/tool.ts";
 import { parseIdList } from "../../shared/id-list.ts";
+import { findProgram } from "../../shared/system/find-program.ts";
 import { cannotConfine, eventually, isAlive, TestCluster, untilExists } from "../support/cluster.ts";
 import { describeUnless, projectRoot } from "../support/requires.ts";
 

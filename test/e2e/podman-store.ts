@@ -3,7 +3,8 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { findEngine } from "../../edge-agent/drivers/container/podman.ts";
-import { findProgram, notInstalled } from "../../edge-agent/drivers/tool.ts";
+import { notInstalled } from "../../edge-agent/drivers/tool.ts";
+import { findProgram } from "../../shared/system/find-program.ts";
 
 const engine = findEngine({ podman: "podman" });
 export const podmanMissing =

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import type { Settings } from "../../../events/agent-config/schema.ts";
+import { findProgram } from "../../../shared/system/find-program.ts";
 import type { DriverJob, ToolResult } from "../driver.ts";
-import { findProgram, type Tool } from "../tool.ts";
+import type { Tool } from "../tool.ts";
 
 export interface Engine {
   /** podman, with the options that every call needs. */

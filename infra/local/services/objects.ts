@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf } from "../../../shared/input-error.ts";
+import { replaceFile } from "../../../shared/system/replace-file.ts";
 
 /** Each part of a key becomes one file name that is never `.` or `..`. The marks keep `a` apart from `a/b`. */
 const FOLDER = "d";
@@ -17,10 +17,8 @@ export class Objects {
 
   async put(key: string, body: Buffer): Promise<void> {
     const path = this.pathOf(key);
-    const draft = join(dirname(path), `.${randomUUID()}`);
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await writeFile(draft, body, { mode: 0o600 });
-    await rename(draft, path);
+    await replaceFile(path, body);
   }
 
   get(key: string): Promise<Buffer | undefined> {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { findProgram } from "../../../edge-agent/drivers/tool.ts";
+import { findProgram } from "../../../shared/system/find-program.ts";
 import { MiB } from "../../../shared/units.ts";
 import { podmanMissing } from "../../e2e/podman-store.ts";
 import { bootGuest, GUEST_TIMEOUT_MS, guestMissing } from "../../support/guest.ts";
