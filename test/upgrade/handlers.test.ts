@@ -1,0 +1,92 @@
+import fc from "fast-check";
+import { COMMAND_EXAMPLES } from "../../events/examples.ts";
+import { Report } from "../../events/reports.ts";
+import { REQUESTS } from "../../events/requests.ts";
+import { MINUTE_MS } from "../../shared/units.ts";
+import { importFromRelease, lacksRelease } from "../support/release.ts";
+import { describeUnless } from "../support/requires.ts";
+import { STORIES } from "./stories.ts";
+import { defineUpgradingPlane } from "./upgrading-plane.ts";
+
+/** How many moments of each story are picked at random. A thousand takes them all. */
+const MOMENTS = Number(process.env.BERTH_UPGRADE_MOMENTS ?? 8);
+
+describeUnless(lacksRelease)("the handlers take over from the release", () => {
+  let UpgradingPlane;
+  beforeAll(async () => {
+    UpgradingPlane = await defineUpgradingPlane();
+  });
+
+  async function tell({ hosts = { a: {} }, tell }, isTime) {
+    const plane = await UpgradingPlane.open(hosts);
+    plane.upgradeWhen(() => isTime(plane));
+    await tell(plane);
+    return plane;
+  }
+
+  /** All that users and subscribers must see alike, whenever the upgrade came. */
+  async function outcomeOf(plane) {
+    const jobs = Object.values(await plane.statuses()).map(
+      ({ id, state, exitCode, attempt, tasks, resources, usage, placement }) => [
+        id,
+        {
+          state,
+          exitCode,
+          attempt,
+          tasks,
+          resources,
+          usage,
+          members: placement.length,
+          events: plane.statesOf(id),
+        },
+      ],
+    );
+    return { jobs: Object.fromEntries(jobs), errors: plane.errors, rejections: plane.rejections() };
+  }
+
+  test.each(Object.entries(STORIES))("%s", async (_, story) => {
+    const conditionAt = [];
+    const release = await tell(story, (plane) => {
+      conditionAt.push(Boolean(story.isStored(plane.storedJobs(), plane)));
+      return false;
+    });
+    const expected = await outcomeOf(release);
+    expect(conditionAt).toContain(true);
+
+    const moments = [...conditionAt.keys()];
+    const [picked] = fc.sample(fc.shuffledSubarray(moments, { minLength: moments.length }), {
+      seed: 1,
+      numRuns: 1,
+    });
+    const chosen = [conditionAt.indexOf(true), conditionAt.lastIndexOf(true), moments.length];
+    for (const moment of new Set([...chosen, ...picked.slice(0, MOMENTS)])) {
+      try {
+        let passed = 0;
+        const plane = await tell(story, () => passed++ === moment);
+        if (!plane.current) await plane.upgrade();
+        for (const [jobId, [state, exitCode]] of Object.entries(story.ends))
+          expect(await plane.status(jobId)).toMatchObject({ id: jobId, state, exitCode });
+        // A due row that the release wrote just before it was cut off is kept for a while, in case its write is late.
+        for (let hours = 0; hours < 3 && plane.leftovers().length > 0; hours++) {
+          plane.time += 60 * MINUTE_MS;
+          await plane.pass(1);
+        }
+        expect(await outcomeOf(plane)).toMatchObject(expected);
+        expect(plane.leftovers()).toEqual([]);
+      } catch (error) {
+        throw new Error(`upgraded at moment ${moment} of ${moments.length}: ${error.message}`, {
+          cause: error,
+        });
+      }
+    }
+  });
+
+  test("and each side reads the other's documented examples", async () => {
+    const { Command } = await importFromRelease("events/commands.ts");
+    const { REPORT_EXAMPLES, REQUEST_EXAMPLES } = await importFromRelease("events/examples.ts");
+    for (const command of COMMAND_EXAMPLES) expect(Command.safeParse(command).error).toBeUndefined();
+    for (const report of REPORT_EXAMPLES) expect(Report.parse(report)).toMatchObject(report);
+    for (const [type, request] of Object.entries(REQUEST_EXAMPLES))
+      expect(REQUESTS[type].parse(request)).toMatchObject(request);
+  });
+});
