@@ -56,6 +56,16 @@ function readConnection(path: string): Connection {
   return connection;
 }
 
+/** A config that was copied from a local cluster must not put made-up hardware into a deployed one. */
+function refusePretendingElsewhere(config: AgentConfig, { endpoint, name }: Connection): void {
+  const isLocal = name === undefined && endpoint !== undefined && new URL(endpoint).hostname === "127.0.0.1";
+  if (config.pretend && !isLocal) {
+    throw new InputError(
+      `a pretend host may join only a local cluster, and ${config.connection} names another; remove pretend from the agent's config`,
+    );
+  }
+}
+
 function claimStateDirectory(stateDir: string): void {
   try {
     if (!existsSync(stateDir)) makeEnterable(stateDir);
@@ -120,6 +130,7 @@ export async function runAgent(options: { config?: string }, version: string): P
   // A fault in either file stops the agent before it has touched a running job.
   const config = await loadConfig(options.config ?? DEFAULT_CONFIG_PATH);
   const connection = readConnection(config.connection);
+  refusePretendingElsewhere(config, connection);
   const { stateDir, host, jobs } = config;
   // The SDK's notice about Node 20 would break the log's one JSON object a line.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";

@@ -42,6 +42,8 @@ export const Gpu = z.object({
   mig: z.array(MigDevice).default([]),
   /** Why it must not be handed out now, such as a process outside Berth on it. */
   unavailable: z.string().nullable().default(null),
+  /** It belongs to a pretend host, and no device is behind it. */
+  pretend: z.boolean().optional(),
 });
 export type Gpu = z.infer<typeof Gpu>;
 
@@ -58,5 +60,7 @@ export const Topology = z.object({
   swapBytes: Bytes.default(0),
   /** The size of one page in each node's `hugepageBytes`. */
   hugepageSizeBytes: Bytes.default(0),
+  /** All of this hardware is made up, so that GPU jobs can be tried in a local cluster. */
+  pretend: z.boolean().optional(),
 });
 export type Topology = z.infer<typeof Topology>;

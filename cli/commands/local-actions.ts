@@ -3,18 +3,18 @@ import type * as z from "zod";
 import { explain } from "../../events/explain.ts";
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
 import { HostName, PoolName } from "../../events/names.ts";
+import { placeHost } from "../../infra/local/agents.ts";
 import { runningProcess } from "../../infra/local/daemons.ts";
-import { type HostFlags, settingsFrom } from "../../infra/local/host-flags.ts";
-import { hostPaths, localHosts } from "../../infra/local/hosts.ts";
 import {
-  changeCluster,
-  placeHost,
-  requireRunning,
-  runningState,
-  start,
-  stop,
-} from "../../infra/local/lifecycle.ts";
+  type HostFlags,
+  parsePretendGpus,
+  parsePretendHosts,
+  settingsFrom,
+} from "../../infra/local/host-flags.ts";
+import { hostPaths, localHosts } from "../../infra/local/hosts.ts";
+import { changeCluster, requireRunning, runningState, start, stop } from "../../infra/local/lifecycle.ts";
 import { endpointAt } from "../../infra/local/names.ts";
+import type { PretendHosts } from "../../infra/local/pretend-hosts.ts";
 import { LocalTiming, pathsIn, readState } from "../../infra/local/state.ts";
 import { localStatus } from "../../infra/local/status.ts";
 import { withStore } from "../../infra/local/table-access.ts";
@@ -22,11 +22,11 @@ import { InputError } from "../../shared/input-error.ts";
 import { plural, quoted } from "../../shared/text.ts";
 import { DAY_MS } from "../../shared/units.ts";
 import { Duration } from "../../shared/written-values.ts";
-import type { Store } from "../../store/store.ts";
 import { columns, note, printJson, printLines } from "../terminal.ts";
+import { notePretendHosts, noteSharedCpus, noteWarnings, readProfiles } from "./local-notes.ts";
 
 type UpFlags = HostFlags & { detach?: true; host: boolean } & Partial<
-    Record<"tick" | "repairAfter" | "silentAfter" | "lostAfter", string>
+    Record<"tick" | "repairAfter" | "silentAfter" | "lostAfter" | "pretendHosts" | "pretendGpus", string>
   >;
 
 const Interval = Duration.refine((ms) => ms >= 10 && ms <= DAY_MS, {
@@ -58,13 +58,16 @@ function timingFrom(flags: UpFlags): LocalTiming | undefined {
   return timing;
 }
 
-async function noteWarnings(store: Store, hosts: readonly string[]): Promise<void> {
-  for (const [index, record] of (await store.profiles.getMany(hosts)).entries())
-    for (const warning of record?.value.profile.warnings ?? []) note(`${hosts[index]}: ${warning}`);
+function pretendHostsFrom({ pretendHosts, pretendGpus }: UpFlags): PretendHosts | undefined {
+  const count = pretendHosts === undefined ? undefined : parsePretendHosts(pretendHosts);
+  const hardware = pretendGpus === undefined ? undefined : parsePretendGpus(pretendGpus);
+  if (count === 0 && hardware) throw new InputError("--pretend-hosts 0 leaves no host for --pretend-gpus");
+  return count === undefined && !hardware ? undefined : { count, hardware };
 }
 
 export async function up(home: string, flags: UpFlags): Promise<void> {
   const timing = timingFrom(flags);
+  const pretend = pretendHostsFrom(flags);
   const settings = await settingsFrom(flags);
   if (settings && !flags.host)
     throw new InputError("--no-host leaves no host for --cpus, --mem, --label or --config");
@@ -73,14 +76,16 @@ export async function up(home: string, flags: UpFlags): Promise<void> {
     process.on(signal, () => (interrupted = true));
 
   const { state, started } = await changeCluster(home, () =>
-    start(home, { timing, primary: flags.host && settings }),
+    start(home, { timing, pretend, primary: flags.host && settings }),
   );
   const hosts = localHosts(home)
     .map(({ name }) => name)
     .filter((name) => runningProcess(hostPaths(home, name).agent));
   const where = `at ${endpointAt(state.port)}, with ${hosts.length > 0 ? `${hosts.length > 1 ? "hosts" : "host"} ${hosts.join(", ")}` : "no host"}`;
   note(`the local cluster is ${started ? "up" : "already up"} ${where}`);
-  if (started) await withStore(state, (store) => noteWarnings(store, hosts));
+  const profiles = await withStore(state, (store) => readProfiles(store, hosts));
+  notePretendHosts(profiles);
+  if (started) noteWarnings(profiles);
   else if (timing)
     note('it keeps the timing that it started with; run "berth local down" first to change that');
   if (flags.detach || !started) return;
@@ -104,7 +109,7 @@ export async function status(home: string, flags: { json?: true }): Promise<void
   if (flags.json) return printJson(found ?? { running: false, hosts: [] });
   if (!found) return printLines([`no local cluster in ${home}; start one with "berth local up --detach"`]);
   const hosts = found.hosts.map((host) => [
-    host.name,
+    host.pretend ? `${host.name} (pretend)` : host.name,
     host.pool,
     host.state ?? "-",
     String(host.jobs ?? "-"),
@@ -125,26 +130,14 @@ export async function status(home: string, flags: { json?: true }): Promise<void
   ]);
 }
 
-/** The scheduler takes hosts for separate machines, and would give one CPU to a job on each. */
-async function noteSharedCpus(store: Store, name: string, all: readonly string[]): Promise<void> {
-  const cpusOf = async (host: string) =>
-    (await store.profiles.get(host))?.value.profile.offer.topology.cpus.map(({ id }) => id) ?? [];
-  const own = await cpusOf(name);
-  for (const other of all.filter((host) => host !== name)) {
-    if ((await cpusOf(other)).some((cpu) => own.includes(cpu)))
-      note(
-        `${name} and ${other} offer some of the same CPUs, so their jobs may share them; --cpus keeps them apart`,
-      );
-  }
-}
-
 export async function join(
   home: string,
   typed: string,
-  flags: HostFlags & { pool?: string; start: boolean },
+  flags: HostFlags & { pool?: string; pretendGpus?: string; start: boolean },
 ): Promise<void> {
   const name = read(`the name ${quoted(typed)}`, HostName, typed);
   const askedPool = read("--pool", PoolName.optional(), flags.pool);
+  const askedHardware = flags.pretendGpus === undefined ? undefined : parsePretendGpus(flags.pretendGpus);
   const settings = await settingsFrom(flags);
   requireRunning(home);
   await changeCluster(home, () => {
@@ -152,22 +145,25 @@ export async function join(
     return withStore(state, async (store) => {
       const before = localHosts(home).find((host) => host.name === name);
       const pool = askedPool ?? before?.pool ?? DEFAULT_POOL;
+      const pretend = askedHardware ?? before?.pretend;
       const host = {
         name,
         pool,
         primary: before?.primary ?? false,
         managed: flags.start,
+        ...(pretend && { pretend }),
         settings: settings ?? before?.settings ?? {},
       };
       await placeHost(home, state, store, { version: 1, ...host });
       if (!flags.start) return printLines([hostPaths(home, name).config]);
       note(`${name} has joined pool ${pool}`);
-      await noteWarnings(store, [name]);
-      await noteSharedCpus(
+      const profiles = await readProfiles(
         store,
-        name,
         localHosts(home).map((each) => each.name),
       );
+      if (pretend) notePretendHosts(profiles);
+      noteWarnings(profiles.filter((each) => each.name === name));
+      noteSharedCpus(name, profiles);
     });
   });
 }

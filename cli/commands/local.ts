@@ -30,6 +30,11 @@ export function define(local: Command): void {
     .option("-d, --detach", "return once the cluster is ready, and leave it running");
   withHostFlags(up)
     .option("--no-host", "do not add this machine as a host; add hosts with join")
+    .option(
+      "--pretend-hosts <count>",
+      "also have this many pretend GPU hosts, to try GPU jobs without a GPU; 0 removes them",
+    )
+    .option("--pretend-gpus <[model:]count>", "the GPUs of each pretend host (default: A100:8)")
     .option("--tick <duration>", "how often lost messages and silent hosts are looked for (default: 2s)")
     .option("--repair-after <duration>", "when an unanswered message is sent again (default: 4s)")
     .option("--silent-after <duration>", "when a silent host gets no new jobs (default: 100s)")
@@ -53,6 +58,7 @@ export function define(local: Command): void {
     .argument("<name>", "the host's name")
     .option("--pool <pool>", "its pool, which is created if new (default: default)");
   withHostFlags(join)
+    .option("--pretend-gpus <[model:]count>", "make it a pretend host with these GPUs, such as A100:8")
     .option("--no-start", "print the path of its config, for berth-agent run --config, and start nothing")
     .action(async (name, flags) => (await actions()).join(berthHome(), name, flags));
 

@@ -90,8 +90,10 @@ export function judgeHosts(hosts: readonly HostStatus[]): Verdict {
       : [`${host} is ${state}: ${reason}`],
   );
   const more = troubles.length > MAX_HOSTS_NAMED ? ['"berth hosts" shows the rest'] : [];
+  const pretend = hosts.filter(({ profile }) => profile?.offer.topology.pretend).map(({ host }) => host);
   const detail = [
     `${ready} of ${plural(hosts.length, "host")} ready`,
+    ...(pretend.length > 0 ? [`the hardware of ${pretend.join(", ")} is pretend`] : []),
     ...troubles.slice(0, MAX_HOSTS_NAMED),
     ...more,
   ];

@@ -124,9 +124,13 @@ function standing({ state, reason, drainDeadline }: HostStatus): string {
   return reason ? `${state} (${reason}${deadline})` : state;
 }
 
+function nameOf({ host, profile }: HostStatus): string {
+  return profile?.offer.topology.pretend ? `${host} (pretend)` : host;
+}
+
 export function drawHost(status: HostStatus, ownTenant: string): string[] {
-  const { host, pool, profile, holds, jobs } = status;
-  const head = `${host}  ${standing(status)}  pool ${pool}  ${plural(jobs, "job")}`;
+  const { pool, profile, holds, jobs } = status;
+  const head = `${nameOf(status)}  ${standing(status)}  pool ${pool}  ${plural(jobs, "job")}`;
   if (!profile) return [head];
   const { topology, labels, drivers } = profile.offer;
   const elsewhere = deviceRows(topology, holds, (id) => !topology.nodes.some((node) => node.id === id));
@@ -166,7 +170,13 @@ export function listHostLines(hosts: readonly HostStatus[]): string[] {
         (milli) => String(milli / WHOLE_GPU_MILLI),
       )}/${topology.gpus.length}`,
     ];
-    return [status.host, status.pool, String(status.jobs), ...(figures ?? ["-", "-", "-"]), standing(status)];
+    return [
+      nameOf(status),
+      status.pool,
+      String(status.jobs),
+      ...(figures ?? ["-", "-", "-"]),
+      standing(status),
+    ];
   });
   return columns([["HOST", "POOL", "JOBS", "CPUS", "MEMORY", "GPUS", "STATE"], ...rows]);
 }

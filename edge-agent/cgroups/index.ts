@@ -4,7 +4,7 @@ import { decideLimits, type LimitsInput } from "./limits.ts";
 import type { Limits } from "./types.ts";
 
 export { inspectCgroups } from "./inspect.ts";
-export { sharedCpus, unconfined } from "./limits.ts";
+export { onPretendHost, sharedCpus, unconfined } from "./limits.ts";
 export { openTree } from "./tree.ts";
 
 /** A member's limits. Device numbers are read each time, since drivers choose them as they load. */

@@ -76,6 +76,15 @@ export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits 
   };
 }
 
+/** A pretend host's CPUs and NUMA nodes do not exist, so a member cannot be pinned to them. */
+export function onPretendHost(limits: Limits, { cpus, memory }: Allocation): Limits {
+  const waived = [
+    cpus.length > 0 && "cpuset: this host's CPUs are pretend, so the job shares the machine's real ones",
+    memory.length > 0 && "memory: this host's memory is pretend, so none is set aside for the job",
+  ].filter((note) => note !== false);
+  return { ...limits, cpuset: null, waived: [...limits.waived, ...waived] };
+}
+
 /** The CPUs that no running member holds or, when all are held, every one: a cpuset cannot be empty. */
 export function sharedCpus(offered: readonly number[], held: Iterable<number>): number[] {
   const taken = new Set(held);

@@ -104,6 +104,7 @@ gpus:
   # timeout: 20s
   # exclude: []                # UUIDs or minor numbers
   # ignoreProcesses: []        # programs that do not keep jobs off a GPU, such as [Xorg]
+# pretend: null                # made-up hardware, for a local cluster only; see berth local up --pretend-hosts
 
 spot:
   # metadataUrl: null          # http://169.254.169.254 on a spot instance, to watch for its interruption

@@ -3,6 +3,8 @@ import type { AllowEntry } from "../../events/agent-config/devices.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import type { Gpu, Topology } from "../../shared/topology.ts";
 import type { DeviceAccess } from "../cgroups/limits.ts";
+import { isPretendGpu } from "../discovery/pretend.ts";
+import { realGpuIds } from "./gpu-ids.ts";
 import { characterDevice, type DeviceNodes, NVIDIA_CONTROLS, PHI_CONTROLS } from "./nodes.ts";
 import { type DeviceRule, formatRule, mergeRules, overlaps, parseRule } from "./rules.ts";
 
@@ -26,7 +28,7 @@ function ownGpus({ gpus, mig }: Allocation, topology: Topology): Gpu[] {
 }
 
 function divideGpus(allocation: Allocation, topology: Topology, nodes: DeviceNodes): Division {
-  const asked = [...allocation.gpus.map(({ uuid }) => uuid), ...allocation.mig];
+  const asked = realGpuIds(allocation);
   if (asked.length === 0 && topology.gpus.length === 0 && !nodes.named.has("nvidiactl"))
     return { own: [], foreign: [], waived: [] };
   const own = ownGpus(allocation, topology);
@@ -116,9 +118,14 @@ export function deviceAccess(
     dividePhis(allocation, nodes),
   ];
   const foreign = divisions.flatMap((division) => division.foreign);
-  if (!enabled)
-    return { policy: null, waived: foreign.length > 0 ? ["devices: turned off in this host's config"] : [] };
-  const waived = divisions.flatMap((division) => division.waived);
+  const waived = allocation.gpus.some(({ uuid }) => isPretendGpu(uuid))
+    ? ["gpus: they are pretend, so no program can compute on them"]
+    : [];
+  if (!enabled) {
+    if (foreign.length > 0) waived.push("devices: turned off in this host's config");
+    return { policy: null, waived };
+  }
+  waived.push(...divisions.flatMap((division) => division.waived));
   if (allow === null) return { policy: foreign.length > 0 ? { mode: "deny", rules: foreign } : null, waived };
 
   const listed = allow.flatMap((entry) => rulesOf(entry, nodes));

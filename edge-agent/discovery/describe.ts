@@ -22,6 +22,7 @@ function describeNode(node: NumaNode, { cpus, hugepageSizeBytes }: Topology): st
 }
 
 function describeGpu(gpu: Gpu): string[] {
+  if (gpu.pretend) return [`${gpu.uuid}: ${joined(gpu.model, near(gpu.node), gpu.unavailable)}`];
   const minor = gpu.minor === null ? "minor unknown" : `minor ${gpu.minor}`;
   return [
     `${gpu.uuid}: ${joined(gpu.model, size(gpu.memoryBytes), minor, gpu.pciAddress, near(gpu.node))}`,
@@ -36,6 +37,7 @@ export function describeTopology(topology: Topology): string[] {
   const distinct = (key: "core" | "socket") => plural(new Set(cpus.map((cpu) => cpu[key])).size, key);
   const memoryBytes = nodes.reduce((sum, node) => sum + (node.gpuMemory ? 0 : node.memoryBytes), 0);
   return [
+    ...(topology.pretend ? ["This host is pretend: its CPUs, memory and GPUs are made up."] : []),
     joined(
       `${plural(cpus.length, "CPU")} on ${distinct("core")} in ${distinct("socket")}`,
       `${formatSize(memoryBytes)} of memory`,

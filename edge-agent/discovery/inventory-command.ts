@@ -3,12 +3,14 @@ import { decodeText } from "../../shared/decode-text.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { readNamedFile } from "../../shared/system/read-file.ts";
 import { printable } from "../../shared/text.ts";
+import type { Topology } from "../../shared/topology.ts";
 import { configFrom, loadConfig } from "../config/load.ts";
 import { describeTopology } from "./describe.ts";
 import { discover } from "./discover.ts";
 import { parseListing } from "./nvidia/listing.ts";
 import { type GpuQuery, NO_GPUS, queryGpus, readReport } from "./nvidia/query.ts";
 import { type GpuSettings, MAX_OUTPUT_BYTES } from "./nvidia/run.ts";
+import { pretendTopology } from "./pretend.ts";
 
 export interface InventoryOptions {
   root?: string;
@@ -42,9 +44,19 @@ async function findGpus(
     : { ...query, listing: parseListing(await readSaved(nvidiaSmiList)) };
 }
 
+function print(topology: Topology, warnings: string[], { json }: InventoryOptions): void {
+  const lines = json
+    ? [JSON.stringify({ ...topology, warnings }, null, 2)]
+    : [...describeTopology(topology), ...warnings.map((warning) => `note: ${warning}`)];
+  process.stdout.write(`${lines.join("\n")}\n`);
+}
+
 /** `berth-agent inventory`: the hardware as found. */
 export async function runInventory(options: InventoryOptions): Promise<void> {
-  const { gpus } = options.config === undefined ? configFrom() : await loadConfig(options.config);
+  const { gpus, host, pretend } =
+    options.config === undefined ? configFrom() : await loadConfig(options.config);
+  const readsSavedFiles = (options.root ?? options.nvidiaSmiXml ?? options.nvidiaSmiList) !== undefined;
+  if (pretend && !readsSavedFiles) return print(pretendTopology(host.name, pretend), [], options);
   const query = await findGpus(options, gpus);
   const found = await discover({ root: options.root, gpus, query });
   if (options.root !== undefined && found.topology.cpus.length === 0) {
@@ -56,8 +68,5 @@ export async function runInventory(options: InventoryOptions): Promise<void> {
   const warnings = [...found.warnings, ...(unsaid ? [`no GPU was looked for: ${query.fault}`] : [])].map(
     printable,
   );
-  const lines = options.json
-    ? [JSON.stringify({ ...found.topology, warnings }, null, 2)]
-    : [...describeTopology(found.topology), ...warnings.map((warning) => `note: ${warning}`)];
-  process.stdout.write(`${lines.join("\n")}\n`);
+  print(found.topology, warnings, options);
 }

@@ -1,10 +1,11 @@
-import type { Settings } from "../../events/agent-config/schema.ts";
+import type { AgentConfig, Settings } from "../../events/agent-config/schema.ts";
 import type { Reserve } from "../../events/agent-config/values.ts";
 import type { HostOffer, HostPolicy } from "../../shared/host-offer.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import type { Cpu, Gpu, NumaNode, Topology } from "../../shared/topology.ts";
 import { KiB } from "../../shared/units.ts";
 import type { Allowance } from "../cgroups/types.ts";
+import { pretendTopology } from "./pretend.ts";
 
 const PAGE_BYTES = 4 * KiB;
 
@@ -114,10 +115,16 @@ function warningsOf(found: Topology, offered: Topology, config: Settings, allowa
 /** What the host gives to jobs: its hardware, less what the agent's cgroup forbids and the config keeps back. */
 export function hostOffer(
   found: Topology,
-  config: Settings,
+  config: AgentConfig,
   allowance: Allowance,
   drivers: readonly string[] = [],
 ): { offer: HostOffer; warnings: string[] } {
+  if (!config.pretend) return offerOf(found, config, allowance, drivers);
+  const unbounded = { cpus: null, mems: null, memoryBytes: null };
+  return offerOf(pretendTopology(config.host.name, config.pretend), config, unbounded, drivers);
+}
+
+function offerOf(found: Topology, config: Settings, allowance: Allowance, drivers: readonly string[]) {
   const cpus = offeredCpus(found.cpus, config.cpus, allowance);
   const isNeeded = (node: NumaNode) =>
     node.memoryBytes + node.hugepageBytes > 0 || node.gpuMemory || cpus.some((cpu) => cpu.node === node.id);
@@ -131,6 +138,7 @@ export function hostOffer(
     phis: found.phis.map(nearby),
     swapBytes: afterReserve(found.swapBytes, config.swap.reserve),
     hugepageSizeBytes: found.hugepageSizeBytes,
+    ...(found.pretend && { pretend: true }),
   };
   const { type, labels } = config.host;
   return {

@@ -6,7 +6,7 @@ import type { Allocation } from "../../shared/allocation.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import { isRunning } from "../../shared/system/proc.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
-import { limitsFor } from "../cgroups/index.ts";
+import { limitsFor, onPretendHost } from "../cgroups/index.ts";
 import type { Limits } from "../cgroups/types.ts";
 import type { Exit } from "../core/ports.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
@@ -28,7 +28,8 @@ const ASKER_FIRST_MS = 10_000;
 
 export function limitsOf(site: Site, command: RunCommand, allocation: Allocation): Limits {
   const settings = site.config.cgroups;
-  return limitsFor({ allocation, pids: command.spec.pids, topology: site.survey.topology, settings });
+  const limits = limitsFor({ allocation, pids: command.spec.pids, topology: site.survey.topology, settings });
+  return site.config.pretend ? onPretendHost(limits, allocation) : limits;
 }
 
 /** One member on the real machine, from when it has a directory and an enclosure until they are removed. */
@@ -78,6 +79,7 @@ export class Job {
 
   /** The CPUs to pin its processes to, where no cpuset does that. */
   get affinity(): readonly number[] | null {
+    if (this.site.config.pretend) return null;
     if (this.placed.cgroup && this.site.survey.hasCpusets) return null;
     return this.allocation.cpus.length > 0 ? this.allocation.cpus : this.site.sharedCpus;
   }

@@ -41,7 +41,7 @@ function noteOf(probe: Probe | undefined): string {
 
 /** The latest look at the host: its hardware, its cgroups and its drivers. */
 export class Survey {
-  /** As offered. */
+  /** The hardware that jobs are confined on. It is the offer, but on a pretend host it is the real machine. */
   topology = Topology.parse({ cpus: [], nodes: [] });
   hasCpusets = false;
   private inventory: Inventory | undefined;
@@ -65,7 +65,7 @@ export class Survey {
     const support = inspectCgroups(config.cgroups);
     const names = this.drivers.filter((driver) => this.probes.get(driver)?.available).map(({ name }) => name);
     const { offer, warnings } = hostOffer(inventory.topology, config, support.allowance, names);
-    this.topology = offer.topology;
+    this.topology = config.pretend ? inventory.topology : offer.topology;
     this.hasCpusets = !support.capabilities.some(({ name, missing }) => name === "cpuset" && missing);
     const gaps = cgroups.tree
       ? support.capabilities.flatMap(({ name, missing }) => (missing ? `${name}: ${missing}` : []))
@@ -83,7 +83,7 @@ export class Survey {
       address: config.host.address ?? onlyAddress(),
       cgroups: cgroups.tree?.version ?? "none",
       warnings: [
-        ...inventory.warnings,
+        ...(config.pretend ? [] : inventory.warnings),
         ...warnings,
         ...gaps,
         ...lacking(wanted),
@@ -101,7 +101,7 @@ export class Survey {
 
   /** Runs one nvidia-smi for all the members that hold GPUs, unless the last one was recent. */
   async sampleGpus(holders: Iterable<GpuHolder>): Promise<void> {
-    if (Date.now() < this.sampleGpusAt) return;
+    if (this.config.pretend || Date.now() < this.sampleGpusAt) return;
     this.sampleGpusAt = Infinity;
     const sample = await sampleGpuUse(this.config.gpus).finally(() => {
       this.sampleGpusAt = Date.now() + GPU_SAMPLE_MS;

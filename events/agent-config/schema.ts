@@ -5,6 +5,7 @@ import { DAY_MS, formatDuration, MINUTE_MS, MiB, SECOND_MS } from "../../shared/
 import { Duration, IdList, Size } from "../../shared/written-values.ts";
 import { HostName, Text, UserName } from "../names.ts";
 import { CgroupSettings } from "./cgroups.ts";
+import { PretendHardware } from "./pretend.ts";
 import { Command, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
 
 export const CONFIG_VERSION = 1;
@@ -109,6 +110,8 @@ export const Settings = section({
     /** Programs, as globs, that may sit on a GPU without keeping jobs off it. */
     ignoreProcesses: z.array(Text.min(1).max(256)).default([]),
   }).prefault({}),
+  /** Written by `berth local`. An agent with this set serves no other kind of cluster. */
+  pretend: PretendHardware.nullable().default(null),
   /** How often the hardware is looked at again. */
   discoveryInterval: Interval.default(MINUTE_MS),
   spot: section({

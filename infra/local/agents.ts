@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { Connection } from "../../events/connection.ts";
+import { InputError } from "../../shared/input-error.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
 import { enrolHost } from "../../store/enrolment.ts";
 import { hostStanding } from "../../store/host-records.ts";
 import { PoolRecord } from "../../store/pool-records.ts";
 import type { Store } from "../../store/store.ts";
 import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
-import { hostConnection, hostPaths, type LocalHost, localHosts } from "./hosts.ts";
+import { hostConnection, hostPaths, type LocalHost, localHosts, writeHost } from "./hosts.ts";
 import { keyIdOf } from "./keys.ts";
 import type { LocalState } from "./state.ts";
 
@@ -47,6 +49,25 @@ export async function ensureAgent(home: string, store: Store, { name }: LocalHos
       throw failure(`did not report within ${formatDuration(REPORT_WITHIN_MS)}`);
     await sleep(25);
   }
+}
+
+/** Adds a host or changes it, restarting its agent if it must. The caller holds the lock. */
+export async function placeHost(
+  home: string,
+  state: LocalState,
+  store: Store,
+  host: LocalHost,
+): Promise<void> {
+  const before = localHosts(home).find(({ name }) => name === host.name);
+  // Its jobs and its queued commands name CPUs and GPUs that mean nothing on the other kind of host.
+  if (before && !before.pretend !== !host.pretend) {
+    const kind = before.pretend ? "pretend" : "real";
+    throw new InputError(`${host.name} is a ${kind} host, and stays one; give the new host another name`);
+  }
+  await enrol(store, state, host.name, host.pool);
+  if (!isDeepStrictEqual(before, host)) await stopDaemon(hostPaths(home, host.name).agent);
+  writeHost(home, state, host);
+  if (host.managed) await ensureAgent(home, store, host);
 }
 
 /** Their jobs go on. */

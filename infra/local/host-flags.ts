@@ -1,4 +1,5 @@
 import { merge, readFleet } from "../../events/agent-config/overrides.ts";
+import { PretendHardware } from "../../events/agent-config/pretend.ts";
 import { Settings } from "../../events/agent-config/schema.ts";
 import { isMapping } from "../../shared/document/document.ts";
 import { examine } from "../../shared/document/validate.ts";
@@ -37,6 +38,12 @@ export async function settingsFrom({
   const layers: object[] = [];
   if (config !== undefined) {
     const { base, overrides } = readFleet(await readDocument(config));
+    for (const layer of [base, ...overrides.map(({ set }) => set)]) {
+      if (layer.pretend)
+        throw new InputError(`--config ${quoted(config)} sets pretend; remove that, and use --pretend-gpus`);
+      // What `berth-agent check` prints has `pretend: null`, and that must not make a pretend host real.
+      delete layer.pretend;
+    }
     layers.push({ ...base, overrides });
   }
   if (cpus !== undefined) layers.push(checked("--cpus", { cpus: { offer: cpus } }));
@@ -44,4 +51,24 @@ export async function settingsFrom({
   if (label) layers.push(checked("--label", { host: { labels: Object.fromEntries(label.map(parseLabel)) } }));
   const settings = layers.reduce<unknown>(merge, undefined);
   return isMapping(settings) ? settings : undefined;
+}
+
+/** Reads `--pretend-gpus`, which is written as a job's `--gpus` is: `8`, or `H100:4`. */
+export function parsePretendGpus(text: string): PretendHardware {
+  const [, gpuModel, count] = /^(?:(.*):)?(\d+)$/s.exec(text) ?? [];
+  const { data, error } = PretendHardware.safeParse({ gpuModel, gpus: Number(count) });
+  if (data) return data;
+  throw new InputError(
+    `--pretend-gpus ${quoted(text)}: ${error.issues[0]?.message}; write COUNT or MODEL:COUNT, such as A100:8`,
+  );
+}
+
+/** Each host is an agent, which takes about 60 MiB of this machine's memory. */
+const MAX_PRETEND_HOSTS = 16;
+
+export function parsePretendHosts(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= MAX_PRETEND_HOSTS) return Number(text);
+  throw new InputError(
+    `--pretend-hosts ${quoted(text)}: write a whole number from 1 to ${MAX_PRETEND_HOSTS}, or 0 to remove them`,
+  );
 }

@@ -4,6 +4,7 @@ import { hostname, userInfo } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
 import { merge } from "../../events/agent-config/overrides.ts";
+import { PretendHardware } from "../../events/agent-config/pretend.ts";
 import type { Connection } from "../../events/connection.ts";
 import { HostName, PoolName } from "../../events/names.ts";
 import { SECOND_MS } from "../../shared/units.ts";
@@ -23,6 +24,8 @@ export const LocalHost = z.object({
   managed: z.boolean(),
   /** For one that the local provider started: what it has of this machine. */
   instance: z.object({ group: z.string(), cpus: z.array(z.int()), memoryBytes: z.int() }).optional(),
+  /** For a pretend host: the hardware that it offers in place of this machine's. */
+  pretend: PretendHardware.optional(),
   /** Agent settings, laid over those that the cluster chooses. */
   settings: z.record(z.string(), z.unknown()),
 });
@@ -71,6 +74,7 @@ function agentSettings(state: LocalState, host: LocalHost): unknown {
     heartbeatInterval: `${heartbeatMs}ms`,
     usage: { interval: "5s" },
     cgroups: { prefix: cgroupPrefix(state, host.name) },
+    ...(host.pretend && { pretend: host.pretend }),
   };
   return merge(merge(chosen, host.settings), { host: { name: host.name }, connection: "cluster.json" });
 }

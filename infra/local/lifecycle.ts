@@ -1,17 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { accessSync, constants } from "node:fs";
-import { isDeepStrictEqual } from "node:util";
 import { configPath, readConfig, writeConfig } from "../../client/config.ts";
 import type { Connection } from "../../events/connection.ts";
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
 import { InputError, messageOf } from "../../shared/input-error.ts";
 import { withLock } from "../../shared/system/lock.ts";
 import type { Store } from "../../store/store.ts";
-import { enrol, ensureAgent, stopAgents } from "./agents.ts";
+import { enrol, ensureAgent, placeHost, stopAgents } from "./agents.ts";
 import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
 import { hostPaths, type LocalHost, localHosts, machineName, writeHost } from "./hosts.ts";
 import { LOCAL_TENANT } from "./names.ts";
 import { randomPort } from "./ports.ts";
+import { type PretendHosts, setPretendHosts } from "./pretend-hosts.ts";
 import { makePrivateDirectory } from "./private-files.ts";
 import { type LocalState, LocalTiming, pathsIn, readState, writeState } from "./state.ts";
 import { jobsOn, operatorConnection, withStore } from "./table-access.ts";
@@ -24,6 +24,7 @@ export interface StartOptions {
    * Without them it is added only to a cluster with no host; with false, not even then.
    */
   primary?: LocalHost["settings"] | false;
+  pretend?: PretendHosts;
 }
 
 /** Runs `work` while nothing else starts or stops any part of the cluster. */
@@ -90,20 +91,6 @@ async function startControlPlane(
   return state;
 }
 
-/** Adds a host or changes it, restarting its agent if it must. The caller holds the lock. */
-export async function placeHost(
-  home: string,
-  state: LocalState,
-  store: Store,
-  host: LocalHost,
-): Promise<void> {
-  await enrol(store, state, host.name, host.pool);
-  const before = localHosts(home).find(({ name }) => name === host.name);
-  if (!isDeepStrictEqual(before, host)) await stopDaemon(hostPaths(home, host.name).agent);
-  writeHost(home, state, host);
-  if (host.managed) await ensureAgent(home, store, host);
-}
-
 async function startHosts(home: string, state: LocalState, store: Store, settings: StartOptions["primary"]) {
   const known = localHosts(home);
   const primary = known.find((host) => host.primary);
@@ -146,7 +133,10 @@ export async function start(
     const connection = operatorConnection(state);
     if (readConfig(home)?.endpoint !== connection.endpoint)
       writeConfig({ ...connection, tenant: LOCAL_TENANT, operator: true }, home);
-    await withStore(state, (store) => startHosts(home, state, store, options.primary));
+    await withStore(state, async (store) => {
+      await startHosts(home, state, store, options.primary);
+      if (options.pretend) await setPretendHosts(home, state, store, options.pretend);
+    });
   } catch (error) {
     if (!running) await stop(home);
     throw error;

@@ -17,11 +17,11 @@ export async function localStatus(home: string) {
       const record = await store.hosts.get(name);
       return { state: record ? hostStanding(record.value).state : null, jobs: await jobsOn(store, [name]) };
     });
-  const hosts = localHosts(home).map(async ({ name, pool, primary }) => {
+  const hosts = localHosts(home).map(async ({ name, pool, primary, pretend = null }) => {
     const { agent, config } = hostPaths(home, name);
     const standing = pid === null ? { state: null, jobs: null } : await standingOf(name);
     const files = { config, log: agent.log, cgroupPrefix: cgroupPrefix(state, name) };
-    return { name, pool, primary, pid: runningProcess(agent)?.pid ?? null, ...standing, ...files };
+    return { name, pool, primary, pretend, pid: runningProcess(agent)?.pid ?? null, ...standing, ...files };
   });
   const letters = existsSync(paths.deadLetters)
     ? readFileSync(paths.deadLetters, "utf8").split("\n").length - 1

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Container } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { quoted } from "../../../shared/text.ts";
+import { realGpuIds } from "../../devices/gpu-ids.ts";
 import { type DriverJob, type Launch, StartFailure } from "../driver.ts";
 import { containerName } from "./names.ts";
 import type { Engine } from "./podman.ts";
@@ -81,7 +82,6 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
   );
   // Anyone can read a command line, so a value goes there only when it must, and a secret's never.
   const asArgument = (name: string) => ENGINE_VARIABLES.test(name) && !Object.hasOwn(spec.secrets, name);
-  const devices = [...allocation.gpus.map(({ uuid }) => uuid), ...allocation.mig];
   const options = [
     `--name=${containerName(job)}`,
     `--label=berth.tenant=${ref.tenant}`,
@@ -96,7 +96,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     // The default of 64 MiB is too little for PyTorch, and the job's memory limit counts it anyway.
     `--shm-size=${memoryLimitBytes(allocation) ?? totalmem()}b`,
     ...cgroupOptions(plan),
-    ...devices.map((id) => `--device=nvidia.com/gpu=${id}`),
+    ...realGpuIds(allocation).map((id) => `--device=nvidia.com/gpu=${id}`),
     ...mountOptions(plan),
     ...workdirOptions(plan),
     ...passed.map(([name, value]) => (asArgument(name) ? `--env=${name}=${value}` : `--env=${name}`)),

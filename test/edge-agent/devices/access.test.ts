@@ -25,6 +25,16 @@ test("a host with no accelerator and no allow list needs no rules", () => {
   expect(access({})).toEqual({ policy: null, waived: [] });
 });
 
+test("a pretend GPU opens no more than having no GPU does", () => {
+  const host = { gpus: [gpu("GPU-0", 0)], named: [["nvidiactl", characterDevice(195, 255)]] };
+  for (const allow of [null, []]) {
+    expect(access({ ...host, allow, holds: holding("PRETEND-GPU-1fb123-0") })).toEqual({
+      policy: access({ ...host, allow }).policy,
+      waived: ["gpus: they are pretend, so no program can compute on them"],
+    });
+  }
+});
+
 test("GPUs that discovery missed are closed all the same", () => {
   expect(denied(access({ named: [["nvidiactl", characterDevice(195, 255)]] }))).toContain("c 195:0 rwm");
 });

@@ -49,6 +49,11 @@ test("a container gets its GPUs and MIG devices by id", () => {
   ]);
 });
 
+test("podman is not asked for a pretend GPU", () => {
+  const [argv] = launchOf(jobOf({}, { gpus: [{ uuid: "PRETEND-GPU-1fb123-0", milli: 1000 }] })).steps;
+  expect(argv.filter((word) => word.startsWith("--device"))).toEqual([]);
+});
+
 test("no secret is in podman's arguments, and the host's PATH stays out of the image", () => {
   const job = jobOf({
     secrets: { TOKEN: { store: "ssm", name: "t" }, XDG_KEY: { store: "ssm", name: "k" } },
