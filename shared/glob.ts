@@ -1,26 +1,41 @@
-type Part = "*" | ((character: string) => boolean);
+import picomatch from "picomatch";
 
-function compile(pattern: string): Part[] {
-  return [...pattern.matchAll(/\[([!^]?)(\]?[^\]]*)\]|./gs)].map(([token, negated, members]): Part => {
-    if (token === "*") return "*";
-    if (members === undefined) return (character) => token === "?" || character === token;
-    const ranges = [...members.matchAll(/(.)(?:-(.))?/gs)];
-    return (character) =>
-      ranges.some(([, first = "", last = first]) => first <= character && character <= last) === !negated;
-  });
+/** Only `*`, `?` and `[…]` are special. A glob can grant access, so `!root` must not mean everyone else. */
+const SHELL_GLOBS_ONLY = {
+  nonegate: true,
+  noextglob: true,
+  nobrace: true,
+  noglobstar: true,
+  literalBrackets: false,
+  posix: true,
+  bash: true,
+  dot: true,
+  fastpaths: false,
+  strictSlashes: true,
+};
+
+/**
+ * picomatch is made for paths, but these are names. So the characters that it would read as separators, escapes,
+ * quotes or groups move to Unicode's private area, in both the glob and the name. The prefix allows an empty name.
+ */
+function asPlainName(text: string): string {
+  return `_${text.replace(/[/\\"'`()|{}+@.$]/g, (mark) => String.fromCharCode(0xe000 + mark.charCodeAt(0)))}`;
 }
 
-/** Matches a shell glob: `*`, `?`, `[a-c]` and `[!a-c]`. No pattern takes more than quadratic time. */
-export function matchesGlob(pattern: string, text: string): boolean {
-  const characters = text.split("");
-  let reached = [true, ...characters.map(() => false)];
-  for (const part of compile(pattern)) {
-    const first = reached.indexOf(true);
-    if (first < 0) return false;
-    const before = reached;
-    reached = before.map((_, length) =>
-      part === "*" ? length >= first : before[length - 1] === true && part(characters[length - 1] ?? ""),
-    );
-  }
-  return reached[characters.length] === true;
+/**
+ * picomatch turns each `*` into `.*?`, which tries every way to divide the name: five stars took 8 s on a name of
+ * 256 characters. The earliest match of what lies between two stars is always good enough, and a lookahead keeps
+ * to it. No glob then takes more than quadratic time.
+ */
+function withoutBacktracking({ source }: RegExp): RegExp {
+  const between = /\.\*\?(.*?)(?=\.\*\?)/gs;
+  return new RegExp(
+    source.replace(between, (_, part: string, at: number) => `(?=(?<p${at}>.*?${part}))\\k<p${at}>`),
+    "s",
+  );
+}
+
+/** Matches a whole name against a shell glob, such as `gpu-*`, `n0?`, `n[0-3]` or `n[!0-3]`. */
+export function matchesGlob(glob: string, name: string): boolean {
+  return withoutBacktracking(picomatch.makeRe(asPlainName(glob), SHELL_GLOBS_ONLY)).test(asPlainName(name));
 }
