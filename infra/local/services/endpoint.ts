@@ -58,7 +58,7 @@ export function createEndpoint(secret: string, service: Service): Server {
         headers,
         body: await readBody(message),
       };
-      return await service({ ...request, caller: callerOf(request), signal: gone.signal });
+      return await service({ ...request, caller: await callerOf(request), signal: gone.signal });
     } catch (error) {
       return errorResponse(
         headers,

@@ -68,6 +68,20 @@ describe("the endpoint", () => {
   ])("refuses %s", (_, overrides) =>
     refused(as(OPERATOR, SQS, overrides).listQueues({}), /InvalidSignature/),
   );
+
+  test.each([
+    ["body", (request) => Object.assign(request, { body: Buffer.from("b") })],
+    ["path", (request) => Object.assign(request, { path: `${request.path}x` })],
+    ["query", (request) => Object.assign(request.query, { other: "1" })],
+  ])("refuses a request whose %s changed after it was signed", (_, change) => {
+    const s3 = as(OPERATOR, S3, { forcePathStyle: true });
+    const afterSigning = (next) => (args) => {
+      change(args.request);
+      return next(args);
+    };
+    s3.middlewareStack.add(afterSigning, { step: "deserialize" });
+    return refused(s3.putObject({ Bucket: "berth-logs", Key: "a", Body: "a" }), /InvalidSignature/);
+  });
 });
 
 describe("queues", () => {
