@@ -1,3 +1,5 @@
+import { distance } from "fastest-levenshtein";
+
 // Control characters, and the marks that reorder or break a line of text.
 const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 const NAMED_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
@@ -50,22 +52,9 @@ export function plural(count: number, noun: string, many = `${noun}s`): string {
   return `${count} ${count === 1 ? noun : many}`;
 }
 
-export function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      const replace = (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1);
-      next.push(Math.min(replace, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
-    }
-    row = next;
-  }
-  return row[b.length] ?? 0;
-}
-
 /** The choice closest in spelling to the word. */
 export function nearest(word: string, choices: readonly string[]): string | undefined {
   const wanted = word.slice(0, 100).toLowerCase();
-  const ranked = choices.map((choice) => ({ choice, distance: editDistance(wanted, choice.toLowerCase()) }));
+  const ranked = choices.map((choice) => ({ choice, distance: distance(wanted, choice.toLowerCase()) }));
   return ranked.sort((a, b) => a.distance - b.distance)[0]?.choice;
 }

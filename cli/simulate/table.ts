@@ -1,6 +1,7 @@
 import { CsvError, parse } from "csv-parse/sync";
+import { distance } from "fastest-levenshtein";
 import { InputError } from "../../shared/input-error.ts";
-import { editDistance, printable, quoted } from "../../shared/text.ts";
+import { printable, quoted } from "../../shared/text.ts";
 
 const DELIMITERS = [",", ";", "\t"];
 /** A title or notes may come before the header, within this many lines. */
@@ -82,7 +83,7 @@ function refuseMisspelt(
   const used = new Set(places.values());
   for (const column of Object.keys(columns).filter((name) => !places.has(name))) {
     const near = headings.findIndex(
-      (heading, at) => !used.has(at) && editDistance(plain(heading).slice(0, 100), plain(column)) === 1,
+      (heading, at) => !used.has(at) && distance(plain(heading).slice(0, 100), plain(column)) === 1,
     );
     if (near < 0) continue;
     throw new InputError(
@@ -91,7 +92,12 @@ function refuseMisspelt(
   }
 }
 
-function findHeader(lines: readonly string[], columns: Columns) {
+/**
+ * The line and the delimiter that give the most known column names. csv-parse's `delimiter_auto` goes by how often
+ * characters occur, so a title or decimal commas can mislead it.
+ */
+function findHeader(text: string, columns: Columns) {
+  const lines = text.split(/\r\n?|\n/, MAX_LINES_ABOVE_HEADER);
   const tries = lines.flatMap((line, at) =>
     DELIMITERS.map((delimiter) => ({
       at,
@@ -102,20 +108,28 @@ function findHeader(lines: readonly string[], columns: Columns) {
   return tries.reduce((best, next) => (next.places.size > best.places.size ? next : best));
 }
 
-function records(text: string, source: string, delimiter: string, linesAbove: number) {
-  const found: { line: number; cells: string[] }[] = [];
-  let line = linesAbove + 1;
+interface CsvRecord {
+  line: number;
+  cells: string[];
+}
+
+function records(text: string, source: string, delimiter: string, headerLine: number): CsvRecord[] {
+  const found: CsvRecord[] = [];
+  // csv-parse gives the line on which a row ends, but a quote that is left open must be reported where it starts.
+  let line = headerLine;
   try {
     parse(text, {
       delimiter,
-      record_delimiter: "\n",
+      from_line: headerLine,
+      record_delimiter: ["\r\n", "\n", "\r"],
       relax_column_count: true,
       relax_quotes: true,
       trim: true,
       max_record_size: LONGEST_ROW,
-      on_record: (cells: string[], { lines }) => {
+      on_record: (cells, { lines }) => {
+        // Spreadsheets write ="007" to keep a value as text.
         found.push({ line, cells: cells.map((cell) => cell.trim().replace(/^="(.*)"$/s, "$1")) });
-        line = linesAbove + lines + 1;
+        line = lines + 1;
         return null;
       },
     });
@@ -133,8 +147,7 @@ function records(text: string, source: string, delimiter: string, linesAbove: nu
 /** The rows under a header that is found by its names, with commas, semicolons or tabs between the cells. */
 export function readTable(text: string, file: string, columns: Columns): Row[] {
   const source = printable(file);
-  const lines = text.replace(/\r\n?/g, "\n").split("\n");
-  const { at, delimiter, places } = findHeader(lines.slice(0, MAX_LINES_ABOVE_HEADER), columns);
+  const { at, delimiter, places } = findHeader(text, columns);
   const missing = Object.keys(columns).filter((column) => columns[column]?.required && !places.has(column));
   if (missing.length > 0) {
     const expected = `the header should be ${Object.keys(columns).join(",")}`;
@@ -142,7 +155,7 @@ export function readTable(text: string, file: string, columns: Columns): Row[] {
       `${source}, line ${at + 1}: there is no column ${missing.join(" or ")}; ${expected}`,
     );
   }
-  const [header, ...rest] = records(lines.slice(at).join("\n"), source, delimiter, at);
+  const [header, ...rest] = records(text, source, delimiter, at + 1);
   const headings = header?.cells ?? [];
   const exact = placesOf(headings, columns);
   for (const [column, place] of exact) {

@@ -1,5 +1,6 @@
+import { distance } from "fastest-levenshtein";
 import { InputError } from "../../shared/input-error.ts";
-import { editDistance, nearest, quoted } from "../../shared/text.ts";
+import { nearest, quoted } from "../../shared/text.ts";
 import type { JobDraft } from "./draft.ts";
 import { JOB_OPTIONS, OPTIONS_BY_NAME } from "./options/all.ts";
 import { HARMLESS_FLAGS } from "./options/slurm.ts";
@@ -39,7 +40,7 @@ function likelyTypo(flag: string): string | undefined {
   const [whole, other] = known.filter((each) => each.startsWith(name));
   if (whole && !other) return `did you mean --${whole}?`;
   const near = nearest(name, known) ?? "";
-  return name.length > MAX_TYPOS && editDistance(name.slice(0, 100), near) <= MAX_TYPOS
+  return name.length > MAX_TYPOS && distance(name.slice(0, 100), near) <= MAX_TYPOS
     ? `did you mean --${near}?`
     : undefined;
 }

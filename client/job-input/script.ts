@@ -1,8 +1,9 @@
 import { basename } from "node:path";
+import { distance } from "fastest-levenshtein";
 import { decodeText } from "../../shared/decode-text.ts";
 import { placeIn } from "../../shared/document/document.ts";
 import { InputError } from "../../shared/input-error.ts";
-import { editDistance, printable, shorten } from "../../shared/text.ts";
+import { printable, shorten } from "../../shared/text.ts";
 import { extend, type JobDraft, override } from "./draft.ts";
 import { type PbsExtras, readQsubLine } from "./qsub.ts";
 import { type DirectiveReader, readSbatchLine } from "./sbatch.ts";
@@ -37,7 +38,7 @@ interface Directive {
 /** Such as `#SBTACH -c 4`. `##SBATCH` and `# SBATCH` are how people turn a line off. */
 function isMisspelt(line: string): boolean {
   const word = /^#([A-Z]{4,7})\s+-/.exec(line)?.[1];
-  return word !== undefined && editDistance(word, "SBATCH") <= 2;
+  return word !== undefined && distance(word, "SBATCH") <= 2;
 }
 
 /** Directives end at the first command, as they do for Slurm and PBS. `warn` hears of those that only look like one. */
