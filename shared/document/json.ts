@@ -1,46 +1,35 @@
+import { type JSONPath, parse, visit } from "jsonc-parser";
 import { DOCUMENT_LIMITS, type Document, faultAt, lineRecorder, TOO_DEEP } from "./document.ts";
 
-/** Finds each key's line in valid JSON, and the repeated keys that `JSON.parse` would let pass. */
-function scanLines(text: string, source: string): Map<string, number> {
-  const { lines, record } = lineRecorder(source);
-  const path: (string | number)[] = [];
-  let line = 1;
-  let atEntry = false;
-  for (const [token] of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],\n]|[^\s"{}[\],:]+/g)) {
-    const last = path.at(-1);
-    if (token === "\n") line++;
-    else if (token === "}" || token === "]") path.pop();
-    else if (token === ",") {
-      if (typeof last === "number") path[path.length - 1] = last + 1;
-      atEntry = true;
-    } else {
-      if (atEntry) {
-        if (typeof last === "string") path[path.length - 1] = JSON.parse(token);
-        record(path, line);
-      }
-      atEntry = token === "{" || token === "[";
-      if (atEntry) path.push(token === "{" ? "" : 0);
-      if (path.length > DOCUMENT_LIMITS.depth) throw faultAt(source, line, TOO_DEEP);
-    }
-  }
-  return lines;
-}
+const AS_EDITORS_ALLOW = { allowTrailingComma: true, disallowComments: false };
 
-/** Null where the text is not plain JSON. */
+class NotJson extends Error {}
+
+/** Reads JSON that may have comments and trailing commas. Null if the text is something else, such as YAML. */
 export function parseJson(text: string, source: string): Document | null {
-  let value: unknown;
-  try {
-    value = JSON.parse(text);
-  } catch {
-    return null;
+  const { lines, record } = lineRecorder(source);
+  // The parser counts lines from 0.
+  function onValue(line: number, path: JSONPath): void {
+    if (path.length > DOCUMENT_LIMITS.depth) throw faultAt(source, line + 1, TOO_DEEP);
+    if (typeof path.at(-1) === "number") record(path, line + 1);
   }
-  return { source, value, lines: scanLines(text, source) };
-}
-
-/** JSON as editors allow it, with its comments and trailing commas turned into blanks. */
-export function blankExtras(text: string): string {
-  const blank = (found: string) => (found.startsWith('"') ? found : found.replace(/[^\n]/g, " "));
-  return text
-    .replace(/"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\/\/.*|\/\*[\s\S]*?(?:\*\/|$)/g, blank)
-    .replace(/"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|,(?=\s*[}\]])/g, blank);
+  try {
+    visit(
+      text,
+      {
+        onObjectProperty: (key, _offset, _length, line, _column, path) => record([...path(), key], line + 1),
+        onLiteralValue: (_value, _offset, _length, line, _column, path) => onValue(line, path()),
+        onObjectBegin: (_offset, _length, line, _column, path) => onValue(line, path()),
+        onArrayBegin: (_offset, _length, line, _column, path) => onValue(line, path()),
+        onError() {
+          throw new NotJson();
+        },
+      },
+      AS_EDITORS_ALLOW,
+    );
+  } catch (error) {
+    if (error instanceof NotJson) return null;
+    throw error;
+  }
+  return { source, value: parse(text, [], AS_EDITORS_ALLOW), lines };
 }

@@ -1,7 +1,7 @@
 import { decodeText } from "../decode-text.ts";
 import { formatSize } from "../units.ts";
 import { DOCUMENT_LIMITS, type Document, faultAt } from "./document.ts";
-import { blankExtras, parseJson } from "./json.ts";
+import { parseJson } from "./json.ts";
 
 /**
  * Reads a JSON or YAML file as people save it. Repeated keys and anything past `DOCUMENT_LIMITS` are refused.
@@ -12,6 +12,5 @@ export async function parseDocument(bytes: Uint8Array, source: string): Promise<
     throw faultAt(source, undefined, `is larger than the limit of ${formatSize(DOCUMENT_LIMITS.bytes)}`);
   }
   const text = decodeText(bytes, source);
-  const json = parseJson(text, source) ?? parseJson(blankExtras(text), source);
-  return json ?? (await import("./yaml.ts")).parseYaml(text, source);
+  return parseJson(text, source) ?? (await import("./yaml.ts")).parseYaml(text, source);
 }

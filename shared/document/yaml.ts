@@ -4,21 +4,39 @@ import {
   DOCUMENT_LIMITS,
   type Document,
   faultAt,
-  isMapping,
   lineRecorder,
   type Path,
   pathKey,
   TOO_DEEP,
 } from "./document.ts";
 
+/** `007` and `022` are names or masks. Read as numbers, they would silently lose their zeros. */
+const ZERO_PADDED: YAML.ScalarTag = {
+  tag: "tag:yaml.org,2002:str",
+  default: true,
+  test: /^0\d+$/,
+  resolve: (text) => text,
+};
+
+const OPTIONS = {
+  schema: "core",
+  customTags: (tags) => [ZERO_PADDED, ...tags],
+  resolveKnownTags: false,
+  merge: true,
+  stringKeys: true,
+  // The library's own check for repeated keys takes quadratic time, so `lineRecorder` makes it.
+  uniqueKeys: false,
+} satisfies YAML.ParseOptions & YAML.SchemaOptions;
+
 const ADVICE: Partial<Record<YAML.ErrorCode, string>> = {
   MULTIPLE_DOCS: "a second document starts here; keep one document in the file",
   BAD_SCALAR_START: "has a value that starts with %, @ or another of YAML's marks; put quotes around it",
+  NON_STRING_KEY: "has a key that is not plain text; put quotes around it",
   TAB_AS_INDENT: "is indented with a tab; YAML needs spaces",
   BLOCK_AS_IMPLICIT_KEY: 'has a second colon or a wrong indent; put quotes around a value that holds ": "',
 };
 
-/** What pasting from a page leaves on a line, where the parser's own words would not point at it. */
+/** Common slips of typing and pasting, for which the parser's own message would not name the cause. */
 const SLIPS: [RegExp, string][] = [
   [/^\s*```/, "is a Markdown fence; remove it"],
   [/\u00a0/, "holds a no-break space; type a plain space in its place"],
@@ -46,9 +64,9 @@ function readTokens(text: string, source: string, counter: YAML.LineCounter): YA
   return [...tokens, ...parser.end()];
 }
 
-function compose(text: string, source: string, counter: YAML.LineCounter): unknown {
-  // The library's own check for repeated keys takes quadratic time.
-  const composer = new YAML.Composer({ uniqueKeys: false, schema: "core" });
+/** The file's one document, or undefined if the file is empty. */
+function compose(text: string, source: string, counter: YAML.LineCounter): YAML.Document | undefined {
+  const composer = new YAML.Composer(OPTIONS);
   const documents = [...composer.compose(readTokens(text, source, counter), true, text.length)];
   const [fault] = documents.flatMap((document) => [...document.errors, ...document.warnings]);
   if (fault) {
@@ -62,81 +80,79 @@ function compose(text: string, source: string, counter: YAML.LineCounter): unkno
   );
   if (second?.contents)
     throw faultAt(source, counter.linePos(second.range[0]).line, `${ADVICE.MULTIPLE_DOCS}`);
-  return first?.contents ?? null;
+  return first;
 }
 
-/** `007` and `022` are names or masks; read as numbers they would silently lose their zeros. */
-function scalar({ value, source }: YAML.Scalar): unknown {
-  return typeof value === "number" && /^0\d+$/.test(source ?? "") ? source : value;
-}
-
-export function parseYaml(text: string, source: string): Document {
-  const counter = new YAML.LineCounter();
+/**
+ * Notes where and how each value was written, and puts each anchor's node in place of its aliases. The library's
+ * `maxAliasCount` limits how often an anchor is used, but not the size or depth of the result, so those are checked here.
+ */
+function survey(root: unknown, source: string, counter: YAML.LineCounter) {
   const { lines, record } = lineRecorder(source);
   const spellings = new Map<string, string>();
-  const anchors = new Map<string, { value: unknown; size: number; depth: number }>();
+  const anchors = new Map<string, { node: YAML.Node; size: number; depth: number }>();
   let values = 0;
   let deepest = 0;
   const lineAt = (node: unknown) => counter.linePos(YAML.isNode(node) ? (node.range?.[0] ?? 0) : 0).line;
   const fault = (node: unknown, message: string) => faultAt(source, lineAt(node), message);
 
-  function mapping(node: YAML.YAMLMap, path: Path): Record<string, unknown> {
-    const own: Record<string, unknown> = {};
-    const merged: unknown[] = [];
-    for (const { key, value } of node.items) {
-      if (!YAML.isScalar(key)) throw fault(key ?? node, "has a key that is not plain text");
-      const name = key.source ?? String(key.value);
-      record([...path, name], lineAt(key));
-      if (name === "<<" && key.type === "PLAIN") {
-        merged.push(convert(value, [...path, name]));
-        continue;
-      }
-      own[name] = convert(value, [...path, name]);
-    }
-    const bases = merged.flat().reverse();
-    if (!bases.every(isMapping)) throw fault(node, "<< needs a mapping, or a list of them");
-    return bases.length === 0 ? own : Object.fromEntries([...bases, own].flatMap(Object.entries));
-  }
-
-  function resolve(node: YAML.Alias, path: Path): unknown {
-    const anchor = anchors.get(node.source);
+  function resolve(alias: YAML.Alias, path: Path): YAML.Node {
+    const anchor = anchors.get(alias.source);
     if (!anchor)
       throw fault(
-        node,
-        `${quoted(`*${node.source}`)} names no earlier anchor; put quotes around text that starts with *`,
+        alias,
+        `${quoted(`*${alias.source}`)} names no earlier anchor; put quotes around text that starts with *`,
       );
     values += anchor.size;
     deepest = Math.max(deepest, path.length + anchor.depth);
     if (values > DOCUMENT_LIMITS.values)
-      throw fault(node, `its aliases stand for more than ${DOCUMENT_LIMITS.values} values`);
-    if (deepest > DOCUMENT_LIMITS.depth) throw fault(node, TOO_DEEP);
-    return anchor.value;
+      throw fault(alias, `its aliases stand for more than ${DOCUMENT_LIMITS.values} values`);
+    if (deepest > DOCUMENT_LIMITS.depth) throw fault(alias, TOO_DEEP);
+    return anchor.node;
   }
 
-  function convert(node: unknown, path: Path): unknown {
+  function visitPair(pair: YAML.Pair, parent: Path): void {
+    const { key } = pair;
+    if (!YAML.isScalar(key)) throw fault(key, `${ADVICE.NON_STRING_KEY}`);
+    const path = [...parent, String(key.value)];
+    record(path, lineAt(key));
+    pair.value = visit(pair.value, path);
+    // The library refuses this too, but names no line.
+    const merged = YAML.isSeq(pair.value) ? pair.value.items : [pair.value];
+    if (key.value === "<<" && key.type === "PLAIN" && !merged.every(YAML.isMap))
+      throw fault(key, "<< needs a mapping, or a list of them");
+  }
+
+  function visit(node: unknown, path: Path): unknown {
     if (YAML.isAlias(node)) return resolve(node, path);
     if (path.length > DOCUMENT_LIMITS.depth) throw fault(node, TOO_DEEP);
     const before = { values, deepest };
     deepest = path.length;
-    let value: unknown = null;
-    if (YAML.isMap(node)) value = mapping(node, path);
+    values++;
+    if (YAML.isMap(node)) for (const pair of node.items) visitPair(pair, path);
     else if (YAML.isSeq(node)) {
-      value = node.items.map((item, index) => {
+      node.items = node.items.map((item, index) => {
         record([...path, index], lineAt(item));
-        return convert(item, [...path, index]);
+        return visit(item, [...path, index]);
       });
     } else if (YAML.isScalar(node)) {
-      value = scalar(node);
-      if (typeof value !== "string" && node.source) spellings.set(pathKey(path), node.source);
+      // Long text counts for more, so that aliases cannot multiply it without bound.
+      if (typeof node.value === "string") values += Math.floor(node.value.length / 64);
+      else if (node.source) spellings.set(pathKey(path), node.source);
     }
-    // Long text counts for more, so that aliases cannot multiply it without bound.
-    values += 1 + (typeof value === "string" ? Math.floor(value.length / 64) : 0);
-    if (YAML.isNode(node) && node.anchor) {
-      anchors.set(node.anchor, { value, size: values - before.values, depth: deepest - path.length });
-    }
+    if (YAML.isNode(node) && node.anchor)
+      anchors.set(node.anchor, { node, size: values - before.values, depth: deepest - path.length });
     deepest = Math.max(deepest, before.deepest);
-    return value;
+    return node;
   }
 
-  return { source, value: convert(compose(text, source, counter), []), lines, spellings };
+  visit(root, []);
+  return { lines, spellings };
+}
+
+export function parseYaml(text: string, source: string): Document {
+  const counter = new YAML.LineCounter();
+  const document = compose(text, source, counter);
+  const { lines, spellings } = survey(document?.contents, source, counter);
+  return { source, value: document?.toJS() ?? null, lines, spellings };
 }

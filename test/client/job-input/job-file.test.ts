@@ -37,9 +37,14 @@ test("keys are the flags' names, and text stays as it was written", async () => 
 test.each([
   ["a BOM and CRLF", Buffer.from(`\ufeff${YAML.replaceAll("\n", "\r\n")}`)],
   ["UTF-16", Buffer.from(`\ufeff${YAML}`, "utf16le")],
-  ["Windows-1252", Buffer.from(YAML, "latin1")],
 ])("a file saved with %s is the same job", async (_, file) => {
   expect((await read("", { file })).spec).toEqual((await read("", { file: YAML })).spec);
+});
+
+test("a file in Windows-1252 is refused, so that no name is changed by a wrong guess", async () => {
+  await expect(read("", { file: Buffer.from(YAML, "latin1") })).rejects.toThrow(
+    "job.yaml, line 1: has a character that is not valid UTF-8; save the file as UTF-8",
+  );
 });
 
 test("sizes may be written for people inside resources and select", async () => {

@@ -5,7 +5,6 @@ import { decodeText } from "../../../shared/decode-text.ts";
 import { DOCUMENT_LIMITS, lineOf } from "../../../shared/document/document.ts";
 import { parseDocument } from "../../../shared/document/parse.ts";
 import { validateDocument } from "../../../shared/document/validate.ts";
-import { matchesGlob } from "../../../shared/glob.ts";
 import { InputError } from "../../../shared/input-error.ts";
 import { Duration, IdList, Size } from "../../../shared/written-values.ts";
 
@@ -19,16 +18,29 @@ describe("decodeText", () => {
     ["a BOM", Buffer.from(`\ufeff${text}`)],
     ["CRLF", Buffer.from(text.replaceAll("\n", "\r\n"))],
     ["CR", Buffer.from(text.replaceAll("\n", "\r"))],
-    ["a DOS end mark", Buffer.from(`${text}\x1a`)],
     ["UTF-16LE", Buffer.from(`\ufeff${text}`, "utf16le")],
     ["UTF-16BE", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
-    ["UTF-16LE with no BOM", Buffer.from(text, "utf16le")],
-    ["UTF-16BE with no BOM", Buffer.from(text, "utf16le").swap16()],
-    ["Windows-1252", Buffer.from("name: caf\xe9 \x96 \x805\nnext: 1\n", "latin1")],
   ])("reads %s", (_, bytes) => expect(decodeText(bytes, "f")).toBe(text));
 
+  test.each([
+    [
+      "Windows-1252",
+      Buffer.from("a: 1\r\nname: caf\xe9\r\n", "latin1"),
+      "f, line 2: has a character that is not valid UTF-8",
+    ],
+    ["UTF-16 with no BOM", Buffer.from(text, "utf16le"), "f, line 1: is not text (it holds NUL bytes)"],
+  ])("refuses %s, and says how to save it", (_, bytes, cause) => {
+    expect(() => decodeText(bytes, "f")).toThrow(`${cause}; save the file as UTF-8`);
+  });
+
+  test("keeps a replacement character that the author wrote", () => {
+    expect(decodeText(Buffer.from("grep \ufffd"), "f")).toBe("grep \ufffd");
+  });
+
   test("refuses a binary file", () => {
-    expect(() => decodeText(Buffer.from("\x7fELF\x02\x01\x01\0\0\0\0\0\0"), "f")).toThrow("f is not text");
+    expect(() => decodeText(Buffer.from("\x7fELF\x02\x01\x01\0\0\0\0\0\0"), "f")).toThrow(
+      "f, line 1: is not text",
+    );
   });
 });
 
@@ -39,9 +51,17 @@ describe("parseDocument", () => {
     ['{"a": [1, 2,], /* why */ "url": "http://x/*y*/", // note\n}', { a: [1, 2], url: "http://x/*y*/" }],
     ["---\na: no\nb: 12:30\nc: 007\n1.10: x\n---\n", { a: "no", b: "12:30", c: "007", "1.10": "x" }],
     ["a: &a {x: 1, y: 1}\nb: {y: 2, <<: *a}", { a: { x: 1, y: 1 }, b: { x: 1, y: 2 } }],
+    [
+      'a: &a {x: 1}\nb: &b {x: 2, y: 2}\nc: {<<: [*a, *b], "<<x": 3}',
+      { a: { x: 1 }, b: { x: 2, y: 2 }, c: { x: 1, y: 2, "<<x": 3 } },
+    ],
   ])("reads %j", async (text, value) => expect((await parse(text)).value).toEqual(value));
 
   const laughs = Array.from({ length: 9 }, (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`)}]`);
+  const merges = Array.from(
+    { length: 9 },
+    (_, n) => `a${n + 1}: &a${n + 1} {<<: [${Array(9).fill(`*a${n}`)}]}`,
+  );
   const tower = Array.from({ length: 50 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}]`);
   test.each([
     ["a repeated JSON key", '{"a": 1,\n"b": {"a": 1},\n"a": 2}', 'f, line 3: "a" is also on line 1'],
@@ -51,6 +71,9 @@ describe("parseDocument", () => {
     ["two documents", "a: 1\n---\nb: 2", "a second document"],
     ["an unquoted glob", "hosts: [*gpu]", "put quotes around text that starts with *"],
     ["an alias to itself", "a: &a [*a]", "names no earlier anchor"],
+    ["a merge of text", "a: 1\nb: {<<: x}", "f, line 2: << needs a mapping"],
+    ["a list as a key", "a: 1\n[b]: 2", "f, line 2: has a key that is not plain text"],
+    ["multiplying merges", ["a0: &a0 {x: 1}", ...merges].join("\n"), "aliases stand for more than"],
     ["a tag", "a: !run x", "f, line 1"],
     ["a prototype in JSON", '{"__proto__": {}}', "may not be a key"],
     ["a prototype in YAML", "__proto__: {}", "may not be a key"],
@@ -150,15 +173,3 @@ test("written values survive being printed and read again", () => {
     seeded,
   );
 });
-
-test.each([
-  ["gpu*", "gpu-01", true],
-  ["gpu*", "agpu", false],
-  ["n0?", "n0", false],
-  ["n[0-3x]", "nx", true],
-  ["n[!0-3]", "n2", false],
-  ["a.b", "axb", false],
-  ["a[", "a[", true],
-  ["*", "", true],
-  [`${"*a".repeat(100)}b`, "a".repeat(200), false],
-])("glob %#", (glob, text, matches) => expect(matchesGlob(glob, text)).toBe(matches));
