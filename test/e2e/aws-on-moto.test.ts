@@ -77,9 +77,12 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
   slow("an operator connects and makes tenants and pools, and users connect", async () => {
     await berth("operator", "connect", "--operator", "--tenant", "physics");
     await berth("operator", "tenants", "set", "physics", "--users", user);
-    const { stdout } = await runShell(blockWith("operators/deploy", "berth pools set gpu"), as("operator"));
+    const { stdout } = await runShell(
+      blockWith("operators/tenants-and-pools", "berth pools set gpu"),
+      as("operator"),
+    );
     expect(stdout).toMatch(/gpu +pack +5m.*chemistry +marie +default,gpu +2 +10.*physics/s);
-    await runShell(blockWith("operators/deploy", "berth connect berth"), as("physics"));
+    await runShell(blockWith("operators/tenants-and-pools", "berth connect berth"), as("physics"));
     await berth("chemistry", "connect", "--tenant", "chemistry");
     expect(await berth("physics", "pools", "--json")).toMatchObject([{ pool: "default" }, { pool: "gpu" }]);
   });

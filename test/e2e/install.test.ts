@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -61,12 +61,17 @@ describeUnless(missing.length > 0 && `no Node ${missing.join(" or ")}; run .ci/i
       ["tarball", tarball],
       ["git URL", () => `git+file://${source}`],
     ])(
-      "from a %s runs a job on Node 20 and 24",
+      "from a %s has the manual, and runs a job on Node 20 and 24",
       async (kind, packageSpec) => {
         const project = join(root, kind);
         mkdirSync(project);
         writeFileSync(join(project, "package.json"), "{}");
         await npm(project, "install", await packageSpec());
+
+        const installed = join(project, "node_modules/berth");
+        const manualIn = (folder) => readdirSync(join(folder, "docs"), { recursive: true }).sort();
+        expect(manualIn(installed)).toEqual(manualIn(source));
+        expect(readdirSync(installed)).toEqual(expect.arrayContaining(["README.md", "CHANGELOG.md"]));
 
         for (const major of [20, 24]) {
           const PATH = `${dirname(nodeOf(major))}:/usr/bin:/bin`;
