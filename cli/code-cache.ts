@@ -1,7 +1,6 @@
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { Script } from "node:vm";
-import { replaceFileSync } from "../shared/system/replace-file.ts";
 
 // An import would read every export of these two, and so load streams, promises and web crypto.
 const { createHash } = process.getBuiltinModule("node:crypto");
@@ -31,27 +30,29 @@ function readCache(path: string, source: Buffer): Buffer | undefined {
   }
 }
 
-function writeCache(path: string, source: Buffer, code: Buffer): void {
-  try {
-    if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
-    replaceFileSync(path, Buffer.concat([seal(source, code), code]));
-  } catch {
-    // With no home, or one that cannot be written, commands only start more slowly.
-  }
+/** The code that writes is loaded only when it is needed, since one more file to load would slow every start. */
+async function writeCacheAtExit(path: string, source: Buffer, script: Script): Promise<void> {
+  const { replaceFileSync } = await import("../shared/system/replace-file.ts");
+  process.once("exit", (status) => {
+    if (status !== 0) return;
+    const code = script.createCachedData();
+    try {
+      if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
+      replaceFileSync(path, Buffer.concat([seal(source, code), code]));
+    } catch {
+      // With no home, or one that cannot be written, commands only start more slowly.
+    }
+  });
 }
 
 /**
  * Runs a CommonJS bundle, and keeps what V8 compiled during its first good run for the next.
  * Compiling the AWS SDK and zod is otherwise about half of a short command's time.
  */
-export function runWithCodeCache(bundle: string, cache: string): void {
+export async function runWithCodeCache(bundle: string, cache: string): Promise<void> {
   const source = readFileSync(bundle);
   const cachedData = readCache(cache, source);
   const script = new Script(`(function (require) {${source}\n})`, { filename: bundle, cachedData });
-  if (!cachedData || script.cachedDataRejected) {
-    process.once("exit", (status) => {
-      if (status === 0) writeCache(cache, source, script.createCachedData());
-    });
-  }
+  if (!cachedData || script.cachedDataRejected) await writeCacheAtExit(cache, source, script);
   script.runInThisContext()(createRequire(bundle));
 }

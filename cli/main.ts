@@ -14,7 +14,10 @@ const jobProgram = fileURLToPath(new URL("berth/job-program.cjs", import.meta.ur
 if (Object.hasOwn(JOB_COMMANDS, name) && !process.env.BERTH_DEBUG && existsSync(jobProgram)) {
   // A cache holds only the code that ran, and a dry run leaves out the client's.
   const kind = process.argv.includes("--dry-run") ? "dry-run" : name;
-  runWithCodeCache(jobProgram, join(berthHome(), "cache", `${kind}-${process.version}-${process.arch}`));
+  await runWithCodeCache(
+    jobProgram,
+    join(berthHome(), "cache", `${kind}-${process.version}-${process.arch}`),
+  );
 } else {
   await (await import("./program.ts")).runProgram(COMMANDS);
 }

@@ -147,6 +147,7 @@ function records(text: string, source: string, delimiter: string, headerLine: nu
 /** The rows under a header that is found by its names, with commas, semicolons or tabs between the cells. */
 export function readTable(text: string, file: string, columns: Columns): Row[] {
   const source = printable(file);
+  if (text.trim() === "") throw new InputError(`${source} is empty`);
   const { at, delimiter, places } = findHeader(text, columns);
   const missing = Object.keys(columns).filter((column) => columns[column]?.required && !places.has(column));
   if (missing.length > 0) {

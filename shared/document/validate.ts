@@ -35,9 +35,11 @@ export function describeValue(value: unknown): string {
   return isMapping(value) ? "a mapping" : String(value);
 }
 
+/** Advice for a value of the wrong type, where adding or removing quotes is the likely fix. */
 function quotingFix(expected: string, input: unknown): string {
   if (typeof input === "string" && input.includes("\u00a0"))
     return "; type a plain space for its no-break space";
+  if (expected === "string" && input === null) return '; give it a value, or write "" for empty text';
   if (expected === "string") return typeof input === "object" ? "" : "; put quotes around it";
   const bare = expected === "boolean" ? /^(true|false)$/ : /^-?[\d.]+$/;
   return /^(boolean|number|int)$/.test(expected) && typeof input === "string" && bare.test(input)
@@ -45,6 +47,7 @@ function quotingFix(expected: string, input: unknown): string {
     : "";
 }
 
+/** Replaces zod's own wording, which is written for programmers. Undefined keeps zod's. */
 function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   const found = describeValue(issue.input);
   if (issue.input === undefined) return "is missing";
@@ -88,7 +91,7 @@ export function examine<T>(
   schema: z.ZodType<T>,
   value: unknown,
 ): { ok: true; data: T } | { ok: false; faults: DocumentFault[] } {
-  // Only the error map is told which schema met the unknown keys.
+  // To suggest the nearest key we need the schema's keys, and zod gives the schema only to this callback.
   const known = new Map<unknown, string[]>();
   const result = schema.safeParse(value, {
     error(issue) {
@@ -108,6 +111,7 @@ export function examine<T>(
     }
     if (issue.code === "invalid_key") return issue.issues.flatMap((inner) => faultsOf(inner, path));
     if (issue.code === "invalid_union") {
+      // If only one alternative has the value's type, that is the one that the author meant.
       const rightKind = issue.errors.filter(
         (issues) =>
           !issues.some((inner) => inner.path.length === 0 && /^invalid_(type|value)$/.test(inner.code)),
@@ -134,7 +138,7 @@ export function documentError(document: Document, faults: readonly DocumentFault
   return new InputError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
 }
 
-/** The document's value as the schema reads it. `value` stands in for it where the caller has reshaped it. */
+/** Checks a document against a schema, or throws. A caller that has changed the document's value passes it as `value`. */
 export function validateDocument<T>(schema: z.ZodType<T>, document: Document, value = document.value): T {
   const result = examine(schema, value);
   if (!result.ok) throw documentError(document, result.faults);

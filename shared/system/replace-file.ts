@@ -1,9 +1,7 @@
 // write-file-atomic is not used because it ignores a short write: with room for 4,096 bytes of 100,000, version 6
 // replaced the old file with those 4,096 and reported success.
+import fs from "node:fs";
 import { dirname, join } from "node:path";
-
-// Every command loads this file as it starts, and an `import` of node:fs would also load Node's streams.
-const fs = process.getBuiltinModule("node:fs");
 
 const DRAFT_PREFIX = ".draft-";
 

@@ -2,6 +2,10 @@ import { readJobs, readNodes } from "../../../cli/simulate/trace.ts";
 
 const NODES = "sn,cpu_milli,memory_mib,gpu,model\na,8000,1024,2,T4\nb,8000,1024,4,A10\n";
 
+test("an empty file is said to be empty", () => {
+  expect(() => readNodes("\n", "n.csv")).toThrow("n.csv is empty");
+});
+
 test("a row of totals is not taken for one more node", () => {
   expect(() => readNodes(`${NODES}Total,16000,2048,6,\n`, "n.csv")).toThrow(
     "n.csv, line 4: looks like a row of totals",

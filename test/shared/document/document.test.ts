@@ -18,6 +18,7 @@ describe("decodeText", () => {
     ["a BOM", Buffer.from(`\ufeff${text}`)],
     ["CRLF", Buffer.from(text.replaceAll("\n", "\r\n"))],
     ["CR", Buffer.from(text.replaceAll("\n", "\r"))],
+    ["a DOS end mark", Buffer.from(`${text}\x1a`)],
     ["UTF-16LE", Buffer.from(`\ufeff${text}`, "utf16le")],
     ["UTF-16BE", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
   ])("reads %s", (_, bytes) => expect(decodeText(bytes, "f")).toBe(text));
@@ -157,6 +158,13 @@ test("validateDocument names each fault's line, path and fix", async () => {
       'f, line 4: items[0].mode: must be one of pack, spread, not "sprad"; the nearest is spread',
       "f, line 5: items[0].cuont\\x1b: is not a known key; the nearest is count",
     ].join("\n"),
+  );
+});
+
+test("a key with no value, where text is needed, is told how to write empty text", async () => {
+  const document = await parse("name:\n");
+  expect(() => validateDocument(z.object({ name: z.string() }), document)).toThrow(
+    'f, line 1: name: must be text, not nothing; give it a value, or write "" for empty text',
   );
 });
 
