@@ -42,7 +42,12 @@ const targets: BuildOptions[] = [
     minify: true,
   },
   // V8 keeps the source in memory. Names stay, for stack traces.
-  { ...program("berth-agent", "edge-agent/main.ts"), minifyWhitespace: true, lineLimit: 200 },
+  {
+    ...program("berth-agent", "edge-agent/main.ts"),
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+  },
   {
     ...common,
     entryPoints: { cdk: "infra/cdk/index.ts", "cdk-app": "infra/cdk/app.ts" },

@@ -4,8 +4,8 @@ import { quoted } from "../../shared/text.ts";
 const PIECE = /\s+|'[^']*'|"[^"\\]*(?:\\.[^"\\]*)*"|\\.|[^\s'"\\]+|./gs;
 
 /**
- * Splits a line as a shell would, with quotes and backslashes, and expands nothing. In a `command`, what
- * only a shell could act on is refused. In a `directive`, `#` starts a comment.
+ * Splits a line as a shell would, with quotes and backslashes, and expands nothing. In a `command`, shell
+ * syntax such as a pipe is refused. In a `directive`, `#` starts a comment.
  */
 export function splitWords(line: string, kind: "command" | "directive"): string[] {
   const words: string[] = [];
@@ -37,10 +37,10 @@ export function splitWords(line: string, kind: "command" | "directive"): string[
   return word === null ? words : [...words, word];
 }
 
-/** The likely fix for a directive's word that is no flag. Pages and word processors restyle dashes and quotes. */
+/** Advice for a word in a directive that is not a flag. Text pasted from the web often has typeset dashes or quotes. */
 export function strayWordAdvice(word: string): string {
   if (/^[\u2010-\u2015\u2212]/.test(word)) return "it starts with a typeset dash; type - or -- in its place";
-  return /[“”‘’]/.test(word)
+  return /[\u201c\u201d\u2018\u2019]/.test(word)
     ? 'type " in place of the curly quotes'
     : "put quotes around a value with spaces";
 }

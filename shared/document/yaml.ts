@@ -40,7 +40,7 @@ const ADVICE: Partial<Record<YAML.ErrorCode, string>> = {
 const SLIPS: [RegExp, string][] = [
   [/^\s*```/, "is a Markdown fence; remove it"],
   [/\u00a0/, "holds a no-break space; type a plain space in its place"],
-  [/[“”]/, 'holds curly quotes; type " in their place'],
+  [/[\u201c\u201d]/, 'holds curly quotes; type " in their place'],
   [/^\s*[\w-]+:[^\s:]\S*\s*$/, "has no space after its colon; add one"],
 ];
 
