@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import * as z from "zod";
 import { ApiError, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
 
@@ -8,10 +9,10 @@ export function secretsService(directory: string): Service {
   const read = async (name: string, errorIfMissing: string) => {
     const path = join(directory, name);
     const climbs = name.split("/").includes("..");
-    const text = climbs ? undefined : await readFile(path, "utf8").catch(() => undefined);
-    if (text === undefined)
+    const bytes = climbs ? undefined : await readFile(path).catch(() => undefined);
+    if (bytes === undefined)
       throw new ApiError(errorIfMissing, `no file ${name} can be read under ${directory}`);
-    return text.replace(/^\uFEFF|\r?\n$/g, "");
+    return legacyHookDecode(bytes).replace(/\r?\n$/, "");
   };
 
   return async (request) => {
