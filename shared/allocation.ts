@@ -33,25 +33,25 @@ export function memoryLimitBytes(allocation: Allocation): number | null {
   return allocation.memory.length === 0 ? null : totalBytes(allocation.memory);
 }
 
-function bothIds(a: readonly number[], b: readonly number[]): number[] {
+function unionOfIds(a: readonly number[], b: readonly number[]): number[] {
   return [...new Set([...a, ...b])].sort((x, y) => x - y);
 }
 
-function mostPerNode(a: readonly NodeBytes[], b: readonly NodeBytes[]): NodeBytes[] {
+function maxPerNode(a: readonly NodeBytes[], b: readonly NodeBytes[]): NodeBytes[] {
   const most = new Map<number, number>();
   for (const { node, bytes } of [...a, ...b]) most.set(node, Math.max(bytes, most.get(node) ?? 0));
   return [...most].sort(([x], [y]) => x - y).map(([node, bytes]) => ({ node, bytes }));
 }
 
-/** What must be held while a job moves from one allocation to another. Its devices never change. */
+/** The union of two allocations, which a job occupies while it is resized. A resize never changes its devices. */
 export function spanning(from: Allocation, to: Allocation): Allocation {
   const swaps = [from.swapBytes, to.swapBytes].filter((bytes) => bytes !== null);
   return {
     ...from,
-    cpus: bothIds(from.cpus, to.cpus),
-    mems: bothIds(from.mems, to.mems),
-    memory: mostPerNode(from.memory, to.memory),
+    cpus: unionOfIds(from.cpus, to.cpus),
+    mems: unionOfIds(from.mems, to.mems),
+    memory: maxPerNode(from.memory, to.memory),
     swapBytes: swaps.length === 0 ? null : Math.max(...swaps),
-    hugepages: mostPerNode(from.hugepages, to.hugepages),
+    hugepages: maxPerNode(from.hugepages, to.hugepages),
   };
 }

@@ -33,7 +33,10 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** Maps with a bound on calls in flight. After a failure it starts no more, lets those in flight end, and throws. */
+/**
+ * Maps with a limit on concurrent calls. After a failure it starts no more, and throws only when those under way
+ * have ended, so that no write lands after the caller has given up.
+ */
 export async function mapLimited<T, R>(
   items: Iterable<T>,
   work: (item: T) => Promise<R>,

@@ -15,7 +15,7 @@ export const HostPolicy = z.object({
   maxJobs: Count.default(1024),
   /** Treat swap as a resource that runs out, not only as a limit. */
   scheduleSwap: z.boolean().default(false),
-  /** For a job that names none. Null memory means no limit and nothing set aside. */
+  /** The memory of a job that asks for none. Null means no limit, and nothing set aside. */
   defaultMemoryBytes: Bytes.nullable().default(null),
   /** Null means no limit. */
   defaultSwapBytes: Bytes.nullable().default(0),

@@ -2,7 +2,7 @@ import { InputError } from "./input-error.ts";
 import { quoted } from "./text.ts";
 
 /** Far above the kernel's own limit on CPU and NUMA ids. */
-const HIGHEST_ID = 65_535;
+const MAX_ID = 65_535;
 
 /** Reads the kernel's list format, `0-3,8`, as sorted distinct ids. An empty list is allowed. */
 export function parseIdList(text: string): number[] {
@@ -13,7 +13,7 @@ export function parseIdList(text: string): number[] {
     const last = Number(match?.[2] ?? first);
     if (!(first <= last))
       throw new InputError(`${quoted(text)} is not a list of ids; write one such as 0-3,8`);
-    if (last > HIGHEST_ID) throw new InputError(`${quoted(text)} names an id above ${HIGHEST_ID}`);
+    if (last > MAX_ID) throw new InputError(`${quoted(text)} names an id above ${MAX_ID}`);
     return { first, last };
   });
   const ids: number[] = [];

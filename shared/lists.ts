@@ -18,7 +18,7 @@ export function least<T>(items: Iterable<T>, rank: (item: T) => number): T | und
   return best;
 }
 
-/** The first whole number below `end` that passes a test which, once passed, stays passed; else `end`. */
+/** Binary search for the first index below `end` that passes, or `end` if none does. All later indexes must pass too. */
 export function firstPassing(end: number, passes: (at: number) => boolean): number {
   let low = 0;
   let high = end;

@@ -27,8 +27,8 @@ function split(vmemBytes: number, memoryBytes: number): MemoryPair {
 }
 
 /**
- * Applies `vmem = mem + swap` to a request, or to a change of `current`. Any two give the third. When a
- * change names one, mem stays, unless mem is the one named: then vmem stays, if the job had named one.
+ * Applies `vmem = mem + swap` to a request, or to a change of `current`. Any two give the third.
+ * A change of only vmem or only swap keeps mem. A change of only mem keeps vmem, if the job has one.
  */
 export function resolveMemory(
   { memoryBytes, vmemBytes, swapBytes }: NamedMemory,

@@ -68,7 +68,7 @@ function nameOf(word: string): string | undefined {
   return word === ":" ? word : /^--?([^=]+)/.exec(word)?.[1];
 }
 
-/** Why the first option that fights the placement is refused, or null if none does. */
+/** The error for the first mpirun option that would override Berth's placement, or null if there is none. */
 export function refusedOption(options: readonly string[]): string | null {
   for (let index = 0; index < options.length; index++) {
     const word = options[index] ?? "";

@@ -6,10 +6,10 @@ const Word = z.string().min(1).max(128);
 
 /** What one member of a job needs. It lies within one host. */
 export const Resources = z.strictObject({
-  /** Zero shares the CPUs that no job holds. */
+  /** A job with zero CPUs runs on the CPUs that are allocated to no job. */
   cpus: Count.max(65_536).default(1),
   cpuUnit: z.enum(["thread", "core"]).default("thread"),
-  /** Null takes the host's default, for this and the next two. */
+  /** For memory, swap and hugepages, null means the host's default. */
   memoryBytes: Bytes.min(1).nullable().default(null),
   swapBytes: Bytes.nullable().default(null),
   hugepageBytes: Bytes.nullable().default(null),

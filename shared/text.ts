@@ -12,16 +12,16 @@ function escapeCharacter(character: string): string {
   );
 }
 
-/** Text that does nothing to a terminal and stays on one line. */
+/** Escapes control characters, so that the text stays on one line and cannot control a terminal. */
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, escapeCharacter);
 }
 
-/** A text that must be cut loses its URLs' passwords first: without its `@`, nothing later would know one. */
-export function shorten(text: string, most: number): string {
-  if (text.length <= most) return text;
+/** Cuts text to a length. Passwords in URLs are hidden first, since `redact` cannot find one in a URL cut before its `@`. */
+export function shorten(text: string, maxLength: number): string {
+  if (text.length <= maxLength) return text;
   const hidden = redact(text);
-  return hidden.length <= most ? hidden : `${hidden.slice(0, most - 1)}…`;
+  return hidden.length <= maxLength ? hidden : `${hidden.slice(0, maxLength - 1)}…`;
 }
 
 /** A user's value as an error message shows it. */
@@ -36,7 +36,7 @@ function quoteArgument(argument: string, index: number): string {
   return `$'${printable(argument.replace(/[\\']/g, "\\$&"))}'`;
 }
 
-/** A command that can be pasted into bash and does nothing to a terminal. */
+/** A command as text that is safe to print and can be pasted into bash. */
 export function quoteCommand(argv: readonly string[]): string {
   return argv.map(quoteArgument).join(" ");
 }

@@ -55,7 +55,7 @@ export const Topology = z.object({
   nodes: z.array(NumaNode),
   gpus: z.array(Gpu).default([]),
   phis: z.array(PhiCard).default([]),
-  /** As found, the kernel's total. On old kernels it is less than the sum of the nodes. */
+  /** The total that the kernel reports. On old kernels it is less than the sum of the NUMA nodes. */
   memoryBytes: Bytes.optional(),
   swapBytes: Bytes.default(0),
   /** The size of one page in each node's `hugepageBytes`. */

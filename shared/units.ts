@@ -11,14 +11,14 @@ export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
 
 const SIZE_PREFIXES = "bkmgtp";
-const LONGEST_VALUE = 64;
+const MAX_VALUE_LENGTH = 64;
 
 /** Reads `4g`, `4GB`, `4GiB` or `1.5 G` as bytes. Units are binary, and only zero may go without one. */
 export function parseSize(text: string): number {
   const value = text.trim().toLowerCase();
   if (value === "0") return 0;
   const match =
-    value.length <= LONGEST_VALUE && /^(\d+\.?\d*|\.\d+)\s*(?:([kmgtp])(?:i?b|i)?|b)$/.exec(value);
+    value.length <= MAX_VALUE_LENGTH && /^(\d+\.?\d*|\.\d+)\s*(?:([kmgtp])(?:i?b|i)?|b)$/.exec(value);
   if (!match) {
     const cause = /^[\d.]+$/.test(value) ? "has no unit" : "is not a size";
     throw new InputError(`${quoted(text)} ${cause}; write one such as 512M, 4G or 1.5GiB`);
@@ -46,7 +46,7 @@ const DURATION_UNITS: [RegExp, number][] = [
   [/^(d|days?)$/, DAY_MS],
   [/^(w|weeks?)$/, 7 * DAY_MS],
 ];
-const LONGEST_DURATION_MS = 3650 * DAY_MS;
+const MAX_DURATION_MS = 3650 * DAY_MS;
 
 /** Slurm's clock forms: M:S, H:M:S, D-H, D-H:M and D-H:M:S. */
 function readClock(value: string): number {
@@ -72,12 +72,12 @@ export function parseDuration(text: string): number {
   const value = text.trim().toLowerCase();
   if (value === "0") return 0;
   const read = /[:-]/.test(value) ? readClock : readUnits;
-  const ms = value.length <= LONGEST_VALUE ? Math.round(read(value)) : Number.NaN;
+  const ms = value.length <= MAX_VALUE_LENGTH ? Math.round(read(value)) : Number.NaN;
   if (Number.isNaN(ms)) {
     const cause = /^[\d.]+$/.test(value) ? "has no unit" : "is not a duration";
     throw new InputError(`${quoted(text)} ${cause}; write one such as 90s, 2h30m or 1-12:00:00`);
   }
-  if (ms > LONGEST_DURATION_MS) throw new InputError(`${quoted(text)} is too long; durations end at 3650d`);
+  if (ms > MAX_DURATION_MS) throw new InputError(`${quoted(text)} is too long; durations end at 3650d`);
   return ms;
 }
 

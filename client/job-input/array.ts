@@ -4,18 +4,21 @@ import { arraySize, JobArray } from "../../shared/job-array.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { quoted } from "../../shared/text.ts";
 
-/** Of indexes, counting repeats. */
-const MAX_MENTIONS = 4 * LIMITS.arrayTasks;
+/** The most indexes, counting repeats, that are expanded in order to merge ranges. */
+const MAX_LISTED_INDEXES = 4 * LIMITS.arrayTasks;
 
-/** Slurm reads indexes as a set, so `1-5,3` and `$(seq -s, 9000)` are fine. Stored ranges are few and apart. */
-function untangled(sorted: JobArray["ranges"]): JobArray["ranges"] {
-  const apart = sorted.every(({ first }, at) => first > (sorted[at - 1]?.last ?? -1));
-  const mentions = arraySize({ ranges: sorted });
-  if ((apart && sorted.length <= LIMITS.arrayRanges) || mentions > MAX_MENTIONS) return sorted;
-  const indexes = new Float64Array(mentions);
+/**
+ * Slurm reads indexes as a set, so it accepts `1-5,3` and `$(seq -s, 9000)`. A stored array has a limited number of
+ * ranges, which may not overlap, so such lists are merged.
+ */
+function mergeRanges(sorted: JobArray["ranges"]): JobArray["ranges"] {
+  const disjoint = sorted.every(({ first }, at) => first > (sorted[at - 1]?.last ?? -1));
+  const listed = arraySize({ ranges: sorted });
+  if ((disjoint && sorted.length <= LIMITS.arrayRanges) || listed > MAX_LISTED_INDEXES) return sorted;
+  const indexes = new Float64Array(listed);
   let filled = 0;
   for (const { first, last, step } of sorted)
-    for (let index = first; index <= last && filled < mentions; index += step) indexes[filled++] = index;
+    for (let index = first; index <= last && filled < listed; index += step) indexes[filled++] = index;
   const ranges: JobArray["ranges"] = [];
   for (const index of indexes.sort()) {
     const open = ranges.at(-1);
@@ -43,13 +46,13 @@ export function parseArray(text: string): JobArray {
     if (step === 0) throw new InputError(`${quoted(part)} has a step of 0`);
     return { first, last: last - ((last - first) % step), step };
   });
-  const tidy = untangled(ranges.sort((a, b) => a.first - b.first));
-  if (tidy.length > LIMITS.arrayRanges) {
+  const merged = mergeRanges(ranges.sort((a, b) => a.first - b.first));
+  if (merged.length > LIMITS.arrayRanges) {
     throw new InputError(
-      `${quoted(text)} takes ${tidy.length} ranges and the limit is ${LIMITS.arrayRanges}; split it into several arrays`,
+      `${quoted(text)} takes ${merged.length} ranges and the limit is ${LIMITS.arrayRanges}; split it into several arrays`,
     );
   }
-  const array = examine(JobArray, { ranges: tidy, maxRunning: cap === undefined ? null : Number(cap) });
+  const array = examine(JobArray, { ranges: merged, maxRunning: cap === undefined ? null : Number(cap) });
   if (array.ok) return array.data;
   const fault = array.faults.at(-1);
   throw new InputError(`${quoted(text)}: ${fault?.path.length ? "an index " : ""}${fault?.message}`);

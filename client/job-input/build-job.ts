@@ -15,9 +15,9 @@ export interface Job {
   spec: JobSpec;
 }
 
-export interface Surroundings {
+export interface BuildOptions {
   submitter: Submitter;
-  /** What is exported where the draft does not say. */
+  /** Which variables the job gets when there is no `--export`. */
   exportBase: NonNullable<Export["base"]>;
   warn(message: string): void;
 }
@@ -79,12 +79,19 @@ const TASKS_NOT_STARTED =
   "--ntasks only sets CPUs aside, and the command starts once on each host; for a process per task, use --mpi or --array";
 
 /** Whether srun would have started more copies of the command than Berth does. */
-function losesTasks({ script, mpi, select, tasks = 1, tasksPerNode, nodes = 1 }: JobDraft): boolean {
+function startsFewerTasksThanSrun({
+  script,
+  mpi,
+  select,
+  tasks = 1,
+  tasksPerNode,
+  nodes = 1,
+}: JobDraft): boolean {
   return !script && !mpi && !select && (tasksPerNode ?? tasks / nodes) > 1;
 }
 
-/** The normalised job: every default filled in, and every rule checked that needs no cluster. */
-export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surroundings): Job {
+/** Fills in every default, and checks every rule that can be checked without asking the cluster. */
+export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: BuildOptions): Job {
   const program = programOf(draft);
   const user = draft.user ?? submitter.user;
   if (user === null) throw new InputError("your user id has no name here; name one with --user");
@@ -110,11 +117,11 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Surro
   };
   const result = examine(JobSpec, JSON.parse(JSON.stringify(input)));
   if (result.ok) {
-    if (losesTasks(draft)) warn(TASKS_NOT_STARTED);
+    if (startsFewerTasksThanSrun(draft)) warn(TASKS_NOT_STARTED);
     return { id: id.data, spec: result.data };
   }
   const faults = result.faults
-    // Too many --nodes is also counted as too large a select, which the user did not write.
+    // Too many --nodes also fails the check on `select`. Leave that fault out if the user wrote no --select.
     .filter(({ path }) => draft.select || path[0] !== "select" || result.faults.length === 1)
     .slice(0, 10)
     .map(({ path, message }) => [formatPath(path), message].filter(Boolean).join(": "));

@@ -15,12 +15,12 @@ const OUTCOMES = new Map<string, Dependency["outcome"]>([
   ["afteranyarray", "any"],
 ]);
 
-/** Reads `ID`, `any:ID`, or Slurm's and PBS's `afterok:ID:ID,afterany:ID`. A bare id has the outcome `bare`. */
-export function parseDependencies(text: string, bare: Dependency["outcome"]): Dependency[] {
+/** Reads `ID`, `any:ID`, or Slurm's and PBS's `afterok:ID:ID,afterany:ID`. An id alone waits for `usual`. */
+export function parseDependencies(text: string, usual: Dependency["outcome"]): Dependency[] {
   if (text.includes("?")) throw new InputError("one-of dependencies (?) are not supported; all must be met");
   return parseList(text).flatMap((item) => {
     const [kind = "", ...rest] = item.split(":");
-    const outcome = rest.length === 0 && kind !== "singleton" ? bare : OUTCOMES.get(kind.toLowerCase());
+    const outcome = rest.length === 0 && kind !== "singleton" ? usual : OUTCOMES.get(kind.toLowerCase());
     if (!outcome) {
       throw new InputError(
         `a dependency of kind ${quoted(kind)} is not supported; use afterok, afternotok or afterany`,

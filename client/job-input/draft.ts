@@ -19,10 +19,14 @@ export interface Export {
   names: string[];
 }
 
-type Plain = Omit<JobSpec, "resources" | "constraints" | "select" | "mpi" | "container" | "steps">;
+type FieldsAsInSpec = Omit<JobSpec, "resources" | "constraints" | "select" | "mpi" | "container" | "steps">;
 
-/** What flags, a job file or a script's directives say of a job. What they leave out is absent. */
-export interface JobDraft extends Partial<Plain>, ResourceDraft, Partial<Constraints>, Partial<Container> {
+/** The settings that flags, a job file or a script's directives give, before any default is filled in. */
+export interface JobDraft
+  extends Partial<FieldsAsInSpec>,
+    ResourceDraft,
+    Partial<Constraints>,
+    Partial<Container> {
   id?: string;
   /** A step given as one line is split into words, or given to the shell if `shell` is set. */
   steps?: (string | string[])[];
@@ -66,7 +70,7 @@ const MAPS = ["env", "secrets", "labels", "rlimits"] as const;
 const MEMORY: Field[] = ["memoryBytes", "memoryPerCpuBytes", "memoryPerGpuBytes", "totalMemoryBytes"];
 
 /** Fields that say the same thing in different ways: naming one replaces the others. */
-const RIVALS: Field[][] = [
+const ALTERNATIVES: Field[][] = [
   MEMORY,
   ["gpus", "totalGpus", "gpusPerTask"],
   ["command", "commandLine", "wrap", "steps", "script"],
@@ -98,28 +102,31 @@ export function extend(draft: JobDraft, more: JobDraft): JobDraft {
   };
 }
 
-/** What is left of `lower` once `upper` has had its say. */
-function overruled<T extends JobDraft>(lower: T, upper: JobDraft): T {
+/** `lower` without the fields that conflict with `upper`, as `--mem-per-cpu` does with `--mem`. */
+function withoutConflicts<T extends JobDraft>(lower: T, upper: JobDraft): T {
   const named = (field: Field) => upper[field] !== undefined;
   const left = { ...lower };
-  for (const field of RIVALS.filter((fields) => fields.some(named)).flat()) delete left[field];
-  // Any two of these give the third, so at most two may remain.
+  for (const field of ALTERNATIVES.filter((fields) => fields.some(named)).flat()) delete left[field];
+  // vmem is mem plus swap, so at most two of the three may remain.
   const memory: Field[][] = [["vmemBytes"], ["swapBytes"], MEMORY];
-  const crowded = memory.every((fields) => fields.some((field) => named(field) || field in left));
-  const spare = memory.find((fields) => !fields.some(named));
-  if (crowded && memory.flat().some(named)) for (const field of spare ?? []) delete left[field];
+  const hasAllThree = memory.every((fields) => fields.some((field) => named(field) || field in left));
+  const notOverridden = memory.find((fields) => !fields.some(named));
+  if (hasAllThree && memory.flat().some(named)) for (const field of notOverridden ?? []) delete left[field];
   return left;
 }
 
-/** Flags over a file or directives. Maps are joined; a resource that `upper` names applies to every chunk. */
+/**
+ * Lets `upper` (such as flags) override `lower` (such as directives). Maps such as `env` are joined, and a resource
+ * that `upper` names applies to every chunk of a `select`.
+ */
 export function override(lower: JobDraft, upper: JobDraft): JobDraft {
-  // A count of nodes over chunks of one shape keeps that shape.
+  // `--nodes 1` over `select=2:ncpus=4` changes the count, and keeps the 4 CPUs.
   const [chunk, second] = upper.nodes === undefined ? [] : (lower.select ?? []);
-  const left = overruled(chunk && !second ? { ...lower, ...chunk.resources } : lower, upper);
+  const left = withoutConflicts(chunk && !second ? { ...lower, ...chunk.resources } : lower, upper);
   const select = left.select?.map(({ count, resources }) => ({
     count,
     resources: Object.fromEntries(
-      Object.entries(overruled(resources, upper)).filter(([field]) => !(field in upper)),
+      Object.entries(withoutConflicts(resources, upper)).filter(([field]) => !(field in upper)),
     ),
   }));
   return {

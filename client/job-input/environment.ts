@@ -5,18 +5,18 @@ import { parsePair } from "./values.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-/** What finds programs and libraries, and the locale. */
-const BASIC =
+/** The variables that a job gets by default: search paths for programs and libraries, and the locale. */
+const BASIC_VARIABLES =
   /^(PATH|LD_LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX|CONDA_DEFAULT_ENV|JAVA_HOME|CUDA_HOME|MODULEPATH|LANG|LANGUAGE|LC_[A-Z]+|TZ)$/;
 
-/** These describe the submitter's session or job, and would be false in another. */
-const OF_THE_SESSION =
+/** These describe the submitter's session or job, and would be wrong in the new job. */
+const SESSION_VARIABLES =
   /^(_|HOME|USER|LOGNAME|SHELL|MAIL|HOSTNAME|PWD|OLDPWD|SHLVL|TMPDIR|TERM|DISPLAY|XAUTHORITY|TMUX(_PANE)?|STY|(SSH|DBUS|XDG_SESSION|XDG_RUNTIME|SUDO|BERTH|SLURM|PBS|PMIX?|OMPI_COMM)_.*|(CUDA|NVIDIA)_VISIBLE_DEVICES|OFFLOAD_DEVICES)$/;
 
 const CREDENTIAL =
   /SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(?![A-Z])|(^|_)(KEY|PASS|PWD|PAT|AUTH|COOKIE)(_|$)/i;
 
-/** Reads `ALL`, `NONE`, or a list such as `ALL,MODE=fast,DATA_DIR`. A list alone has the base `listBase`. */
+/** Reads `ALL`, `NONE`, or a list such as `ALL,MODE=fast,DATA_DIR`. Without ALL or NONE, `listBase` applies. */
 export function parseExport(text: string, listBase?: Export["base"]): JobDraft {
   const wanted: Export = { base: listBase, names: [] };
   const env: Record<string, string> = {};
@@ -50,7 +50,8 @@ export function exported(
   const withheld: string[] = [];
   for (const [name, value] of Object.entries(environment)) {
     if (value === undefined || own.includes(name)) continue;
-    const inBase = base === "all" ? !OF_THE_SESSION.test(name) : base === "basic" && BASIC.test(name);
+    const inBase =
+      base === "all" ? !SESSION_VARIABLES.test(name) : base === "basic" && BASIC_VARIABLES.test(name);
     const sensitive = CREDENTIAL.test(name) || redact(value) !== value;
     if (names.includes(name) || (inBase && !sensitive)) taken.push([name, value]);
     else if (inBase) withheld.push(name);

@@ -2,7 +2,7 @@ import { InputError } from "../../shared/input-error.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { quoted } from "../../shared/text.ts";
 
-const LONGEST_NAME_PATTERN = 4096;
+const MAX_PATTERN_LENGTH = 4096;
 
 function tooMany(text: string): InputError {
   return new InputError(`${quoted(text)} names more than the limit of ${LIMITS.gangMembers} hosts`);
@@ -28,10 +28,7 @@ export function parseHostList(text: string): string[] {
       names = [""];
       continue;
     }
-    if (
-      (!ranges && !/^[\w.-]/.test(token)) ||
-      token.length + (names[0]?.length ?? 0) > LONGEST_NAME_PATTERN
-    ) {
+    if ((!ranges && !/^[\w.-]/.test(token)) || token.length + (names[0]?.length ?? 0) > MAX_PATTERN_LENGTH) {
       throw new InputError(`${quoted(text)} is not a list of hosts; write one such as gpu-[01-04],login1`);
     }
     const endings = ranges ? ranges.split(",").flatMap(expandRange) : [token];

@@ -22,8 +22,8 @@ import { OPTIONS_BY_NAME } from "./options/all.ts";
 import type { JobOption } from "./options/option.ts";
 import { within } from "./values.ts";
 
-/** Fields of the normalised job, which a file may give exactly as `--dry-run --json` prints them. */
-const EXACT = new Map<string, z.ZodType>(
+/** Fields of `JobSpec`, which a file may give exactly as `--dry-run --json` prints them. */
+const SPEC_FIELDS = new Map<string, z.ZodType>(
   Object.entries({ ...JobSpec.shape, ...Resources.shape, ...Constraints.shape, ...Container.shape }),
 );
 const RESOURCE_KEYS = [
@@ -36,8 +36,8 @@ const SECTIONS = new Map([
   ["constraints", Object.keys(Constraints.shape)],
   ["container", Object.keys(Container.shape)],
 ]);
-/** Exact fields that are also read as people write sizes and durations. */
-const IN_UNITS = new Map([
+/** These fields also take text with a unit, such as `4G`, which is read by the flag named here. */
+const FLAGS_WITH_UNITS = new Map([
   ["memoryBytes", "mem"],
   ["swapBytes", "swap"],
   ["hugepageBytes", "hugepages"],
@@ -47,7 +47,7 @@ const IN_UNITS = new Map([
 
 const camelCase = (key: string) => key.replace(/[-_]([a-z])/g, (_, letter: string) => letter.toUpperCase());
 const OPTIONS = new Map([...OPTIONS_BY_NAME].map(([name, option]) => [camelCase(name), option]));
-const TOP_KEYS = [...new Set([...OPTIONS.keys(), ...EXACT.keys()])];
+const TOP_KEYS = [...new Set([...OPTIONS.keys(), ...SPEC_FIELDS.keys()])];
 const MAX_ITEMS = 4096;
 
 class JobFile {
@@ -64,8 +64,8 @@ class JobFile {
       const here = [...path, key];
       if (!known.includes(camelCase(key))) throw this.fault(here, unknownKey(key, known));
       if (item === null) {
-        // The normalised job has nulls of its own. Any other is likely a template's unset variable.
-        if (!EXACT.get(camelCase(key))?.safeParse(null).success)
+        // Some fields may be null. Anywhere else, an empty value is probably a template's unset variable.
+        if (!SPEC_FIELDS.get(camelCase(key))?.safeParse(null).success)
           this.warn(`${this.place(here)}: has no value, and is ignored`);
         continue;
       }
@@ -97,10 +97,10 @@ class JobFile {
       const { ranks, programs, options } = this.exact(Mpi, value, path);
       return { mpi: true, ranks: ranks ?? undefined, programs, mpiOptions: options };
     }
-    const schema = EXACT.get(key);
-    const option = OPTIONS.get(typeof value === "string" ? (IN_UNITS.get(key) ?? key) : key);
-    const isExact = isMapping(value) && schema?.safeParse(value).success;
-    const settings = option && !isExact && this.settings(option, value, path);
+    const schema = SPEC_FIELDS.get(key);
+    const option = OPTIONS.get(typeof value === "string" ? (FLAGS_WITH_UNITS.get(key) ?? key) : key);
+    const isSpecValue = isMapping(value) && schema?.safeParse(value).success;
+    const settings = option && !isSpecValue && this.settings(option, value, path);
     if (option && settings) {
       return settings.map(([text, here]) => this.read(option, text, here)).reduce(extend, {});
     }
@@ -108,7 +108,7 @@ class JobFile {
     throw this.fault(path, `cannot be ${describeValue(value)}`);
   }
 
-  /** The values that the flag of the same name would be given. Null if it has another shape. */
+  /** A key's value as arguments for the flag of the same name. Null if the flag cannot take such a value. */
   private settings(option: JobOption, value: unknown, path: Path): [string, Path][] | null {
     const isPlain = (item: unknown) => typeof item !== "object";
     if (isPlain(value)) return [[this.text(value, path), path]];
@@ -145,7 +145,7 @@ class JobFile {
       : this.text(value, path);
   }
 
-  /** As it was written: YAML would read the argument 1.10 as the number 1.1. */
+  /** A value exactly as it was written, since YAML would read the argument 1.10 as the number 1.1. */
   private text(value: unknown, path: Path): string {
     if (typeof value === "object") {
       throw this.fault(path, `must be text, not ${describeValue(value)}; put quotes around it`);
@@ -173,7 +173,7 @@ class JobFile {
   }
 }
 
-/** A job file's keys are the flags' names, or the fields of the normalised job. */
+/** A job file's keys are the flags' names, or the fields of `JobSpec`. */
 export function readJobFile(document: Document, warn: (message: string) => void): JobDraft {
   if (document.value === null) throw new InputError(`${placeIn(document.source, undefined)} is empty`);
   return new JobFile(document, warn).mapping(document.value, [], TOP_KEYS);

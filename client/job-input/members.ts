@@ -5,7 +5,7 @@ import type { JobDraft, ResourceDraft } from "./draft.ts";
 
 type Members = Pick<JobSpecInput, "resources" | "nodes" | "select">;
 
-/** To name a model is to want one. */
+/** A job that names a GPU model but no count gets one GPU. */
 function gpusOf({ gpus, gpuModels, mig }: ResourceDraft): number | undefined {
   return gpus ?? (gpuModels?.length && !mig ? 1 : undefined);
 }
@@ -27,7 +27,7 @@ function processCount({ tasks, ranks, programs = [] }: JobDraft): number | undef
   return tasks ?? (others > 0 ? others + 1 : undefined);
 }
 
-function refuseRivals(draft: JobDraft): void {
+function refuseConflicts(draft: JobDraft): void {
   if (draft.select && (draft.nodes ?? 1) !== 1) throw new InputError("give --nodes or --select, not both");
   if (draft.memoryBytes !== undefined && draft.memoryPerCpuBytes !== undefined) {
     throw new InputError("give --mem or --mem-per-cpu, not both");
@@ -53,7 +53,7 @@ function forGpus(draft: JobDraft, devices: number | undefined): ResourceDraft {
 
 /** Turns the ways to count CPUs, memory and GPUs into what each member needs. Uneven shares round up. */
 export function membersOf(draft: JobDraft, warn: (message: string) => void): Members {
-  refuseRivals(draft);
+  refuseConflicts(draft);
   const processes = processCount(draft);
   const spread = processes && draft.tasksPerNode ? Math.ceil(processes / draft.tasksPerNode) : 1;
   const nodes = draft.nodes ?? spread;

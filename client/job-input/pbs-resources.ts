@@ -10,13 +10,13 @@ import { parseGpuCount, parsePair, parsePositive, parseTimeLimit, within } from 
 
 const WORD_BYTES = 8;
 
-/** To PBS a bare number is bytes, and `kw` is 1,024 words. */
+/** In PBS, a number with no unit is bytes, and `kw` is 1,024 words. */
 function pbsSize(text: string): number {
   if (/^\d+[kmgtp]?w$/i.test(text)) return parseSize(text.replace(/w$/i, "b")) * WORD_BYTES;
   return parseSize(/^\d+$/.test(text) ? `${text}b` : text);
 }
 
-/** To PBS a bare number is seconds. */
+/** In PBS, a number with no unit is seconds. */
 function pbsTime(text: string): number | null {
   return parseTimeLimit(/^\d+$/.test(text) ? `${text}s` : text.replace(/^(\d+):(?=\d+:\d+:\d+$)/, "$1-"));
 }

@@ -9,7 +9,7 @@ import type { DirectiveReader } from "./sbatch.ts";
 import { parseChoice, parsePositive, parseSigned, parseYesNo, within } from "./values.ts";
 import { strayWordAdvice } from "./words.ts";
 
-/** What PBS says that is settled only once every line has been read. */
+/** Settings from `#PBS` lines that can be applied only after every line has been read. */
 export interface PbsExtras {
   join?: "oe" | "eo" | "n";
   interpreter?: string;

@@ -44,7 +44,7 @@ function isCompiled(path: string): boolean {
   return ["7f454c46", "cffaedfe", "cafebabe"].includes(magic.toString("hex"));
 }
 
-/** A file here that is not a compiled program, or a name that could only be a script's. */
+/** Whether a word names a batch script: a file that is not a compiled program, or a name that only a script would have. */
 function namesScript(word: string): boolean {
   if (word === STDIN || /\.(sh|bash|sbatch|slurm|pbs|job)$/.test(word)) return true;
   try {
@@ -81,14 +81,14 @@ export async function readJob(
     ]);
     draft = readJobFile(await parseDocument(...(await readSource(file))), warn);
   }
-  // A job file means the same in anyone's shell.
-  const surroundings = { submitter, warn, exportBase: file === undefined ? "basic" : "none" } as const;
+  // A job file takes no variables from the shell, so that it gives the same job whoever submits it.
+  const buildOptions = { submitter, warn, exportBase: file === undefined ? "basic" : "none" } as const;
   const words = [...before, ...after];
   const [first] = before;
   if (first === undefined || !namesScript(first)) {
     draft = override(draft, words.length > 0 ? { ...flags, command: words } : flags);
-    if (!foreground) draft = await wrapped(draft, submitter, surroundings.exportBase);
-    return buildJob(draft, surroundings);
+    if (!foreground) draft = await wrapped(draft, submitter, buildOptions.exportBase);
+    return buildJob(draft, buildOptions);
   }
   if (/\.(json|ya?ml)$/i.test(first)) {
     throw new InputError(`${printable(first)} looks like a job file; give it with --file`);
@@ -99,5 +99,5 @@ export async function readJob(
   ]);
   const script = readScript(...(await readSource(first)), { args: words.slice(1), ignoreUnsupported, warn });
   draft = override(override(draft, script.draft), { ...flags, script: script.draft.script });
-  return buildJob(withScriptDefaults(draft, script, submitter), surroundings);
+  return buildJob(withScriptDefaults(draft, script, submitter), buildOptions);
 }

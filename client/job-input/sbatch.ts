@@ -10,9 +10,9 @@ import { strayWordAdvice } from "./words.ts";
 export interface DirectiveReader {
   add(draft: JobDraft): void;
   warn(message: string): void;
-  /** A directive that the job runs just the same without. */
+  /** Called for an unsupported directive that makes no difference to the job. */
   ignored(name: string, why: string): void;
-  /** One that would change when, where or how it runs. */
+  /** Called for an unsupported directive that would change when, where or how the job runs. */
   unsupported(name: string, hint?: string): void;
 }
 
@@ -32,11 +32,11 @@ const INSTEAD = new Map([
 
 const MAX_TYPOS = 2;
 
-/** Most of Slurm's other flags are not near any of Berth's, and a guess would mislead. */
+/** The flag that was probably meant. Only a close match counts, since the flag may be a real one of Slurm's. */
 function likelyTypo(flag: string): string | undefined {
   const name = flag.replace(/^--/, "");
   const known = [...OPTIONS_BY_NAME.keys()];
-  // Slurm takes any flag's unique start, such as --part.
+  // Slurm accepts a unique prefix of a flag, such as --part for --partition.
   const [whole, other] = known.filter((each) => each.startsWith(name));
   if (whole && !other) return `did you mean --${whole}?`;
   const near = nearest(name, known) ?? "";

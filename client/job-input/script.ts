@@ -14,7 +14,7 @@ export type Dialect = "SBATCH" | "PBS";
 
 export interface Script {
   draft: JobDraft;
-  /** Whose defaults and variables the script expects. */
+  /** Whether the script expects Slurm's defaults and variables, or PBS's. */
   dialect: Dialect | null;
   join: PbsExtras["join"];
 }
@@ -41,7 +41,7 @@ function isMisspelt(line: string): boolean {
   return word !== undefined && distance(word, "SBATCH") <= 2;
 }
 
-/** Directives end at the first command, as they do for Slurm and PBS. `warn` hears of those that only look like one. */
+/** Directives end at the first command, as they do for Slurm and PBS. Lines that only look like one get a warning. */
 function findDirectives(text: string, warn: (line: number, message: string) => void): Directive[] {
   const found: Directive[] = [];
   let inHeader = true;

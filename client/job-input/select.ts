@@ -7,7 +7,7 @@ import { parseGpuCount, parseInteger, parsePair, parsePositive, within } from ".
 
 type SizeReader = (text: string) => number;
 
-/** The resources that PBS names alike in a chunk and for a whole job. Undefined for any other name. */
+/** Reads a resource that has the same name in a PBS chunk and for a whole job. Undefined for any other name. */
 export function chunkResource(name: string, value: string, size: SizeReader): ResourceDraft | undefined {
   switch (name.toLowerCase()) {
     case "ncpus":
@@ -56,7 +56,7 @@ function parsePart(text: string, size: SizeReader): Part {
   return part;
 }
 
-/** Takes out what `name` is in every chunk. Berth has one such setting for a whole job. */
+/** Removes the setting `name` from the chunks and returns it. Berth applies it to the whole job, so they must agree. */
 function takeCommon(parts: readonly Part[], name: string): string | undefined {
   const values = new Set(parts.map(({ others }) => others.get(name)));
   if (values.size > 1) throw new InputError(`${quoted(name)} must be the same in every chunk, or in none`);

@@ -2,7 +2,7 @@ import { InputError } from "../../shared/input-error.ts";
 import { nearest, quoted } from "../../shared/text.ts";
 import { parseDuration, parseSize } from "../../shared/units.ts";
 
-/** Says where a bad value was written. */
+/** Runs `read`, and puts `place` (a flag, or a file and line) before the message of any `InputError`. */
 export function within<T>(place: string, read: () => T): T {
   try {
     return read();

@@ -7,7 +7,7 @@ export const DOCUMENT_LIMITS = {
   depth: 32,
   /** Values in a YAML document, counting each alias as all that it stands for. */
   values: 200_000,
-  /** The length of every value's path, added up: a long key counts once for each value under it. */
+  /** A bound on the memory that `Document.lines` takes, where a key is repeated for each value under it. */
   pathCharacters: 8 * MiB,
 } as const;
 
@@ -27,7 +27,7 @@ export function pathKey(path: Path): string {
   return JSON.stringify(path.map(String));
 }
 
-/** The line of the value at that path, or of the nearest one around it that the file has. */
+/** The line of the value at that path. For a missing value, it is the line of the nearest parent. */
 export function lineOf({ lines }: Pick<Document, "lines">, path: Path): number | undefined {
   for (let length = path.length; length > 0; length--) {
     const line = lines.get(pathKey(path.slice(0, length)));

@@ -3,8 +3,8 @@ import { dirname } from "node:path";
 import { codeOf } from "../input-error.ts";
 
 /**
- * Makes a directory and its parents. Not by Node's `recursive`, which loops for ever where a folder that
- * exists refuses with ENOENT, as /proc does.
+ * Makes a directory and its parents. Node's `recursive` option is not used, because it loops for ever
+ * when mkdir fails with ENOENT inside a directory that exists, as it does under /proc.
  */
 export function makeDirectory(path: string, mode?: number): void {
   const parent = dirname(path);

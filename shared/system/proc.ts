@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { codeOf } from "../input-error.ts";
 
-/** Within one boot, this tells a process from any other that has had its pid. */
+/** Pids are reused, so a process is identified by its pid and its start time. This holds until the next boot. */
 export interface ProcessId {
   pid: number;
   startTicks: number;
@@ -45,7 +45,7 @@ export function parseStat(text: string): ProcessStat | null {
   };
 }
 
-/** Null once the process has gone. Any other fault is thrown, since it says nothing of the process. */
+/** Null if the process has gone. Any other error is thrown, so that it is not mistaken for an exit. */
 export function readProcFile(pid: number, name: string): string | null {
   try {
     return readFileSync(`/proc/${pid}/${name}`, "utf8");
@@ -64,7 +64,7 @@ export function listProcesses(): ProcessStat[] {
   return pids.flatMap((pid) => readStat(Number(pid)) ?? []);
 }
 
-/** A zombie has exited, unless it is only the first thread of several. */
+/** A process also shows as a zombie when only its main thread has exited, so its threads are counted too. */
 export function hasExited({ state, threads }: ProcessStat): boolean {
   return (state === "Z" || state === "X") && threads <= 1;
 }

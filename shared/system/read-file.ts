@@ -10,7 +10,7 @@ const CAUSES: Record<string, string> = {
 };
 
 /** Reads a file that a person named, or stdin for `-`. It may be a pipe or a device, so its size is found by reading. */
-export async function readNamedFile(path: string, mostBytes: number): Promise<Buffer> {
+export async function readNamedFile(path: string, maxBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   try {
     let size = 0;
@@ -19,7 +19,7 @@ export async function readNamedFile(path: string, mostBytes: number): Promise<Bu
       : createReadStream(path)) {
       chunks.push(chunk);
       size += chunk.length;
-      if (size > mostBytes) break;
+      if (size > maxBytes) break;
     }
   } catch (error) {
     throw new InputError(
@@ -27,8 +27,8 @@ export async function readNamedFile(path: string, mostBytes: number): Promise<Bu
     );
   }
   const bytes = Buffer.concat(chunks);
-  if (bytes.length > mostBytes) {
-    throw new InputError(`${printable(path)} is larger than the limit of ${formatSize(mostBytes)}`);
+  if (bytes.length > maxBytes) {
+    throw new InputError(`${printable(path)} is larger than the limit of ${formatSize(maxBytes)}`);
   }
   return bytes;
 }

@@ -16,7 +16,7 @@ export const OPTION_GROUPS: Record<string, readonly JobOption[]> = {
 
 export const JOB_OPTIONS = Object.values(OPTION_GROUPS).flat();
 
-/** By each long spelling. */
+/** Every option, under each of its long names. */
 export const OPTIONS_BY_NAME: ReadonlyMap<string, JobOption> = new Map(
   JOB_OPTIONS.flatMap((option) => option.names.map((name) => [name, option] as const)),
 );

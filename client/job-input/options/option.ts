@@ -20,7 +20,7 @@ export interface JobOption {
   read(text: string, reading: Reading): JobDraft;
 }
 
-/** Slurm gives a bare number a unit. Berth does not guess one, except in Slurm's own lines. */
+/** In an `#SBATCH` line, a number with no unit gets Slurm's default unit. Elsewhere the unit must be written. */
 export function withSlurmUnit(text: string, unit: string, { inDirective }: Reading): string {
   return inDirective && /^\d+$/.test(text.trim()) ? `${text.trim()}${unit}` : text;
 }

@@ -5,7 +5,7 @@ import { parseSelect } from "../select.ts";
 import { parseChoice, parseList, parsePair, parsePositive, parseYesNo } from "../values.ts";
 import type { JobOption, Reading } from "./option.ts";
 
-/** A bare name, as a Slurm feature is, asks for the value `true`. */
+/** A name with no value, like a Slurm feature, asks for the value `true`. */
 export function parseLabels(items: readonly string[]): Record<string, string> {
   return Object.fromEntries(
     items.map((item) => parsePair(item.includes("=") ? item : `${item}=true`, "rack=a")),

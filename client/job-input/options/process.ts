@@ -27,7 +27,7 @@ function parseMount(text: string): Container["mounts"][number] {
   throw new InputError(`${quoted(text)} is not a mount; write one such as /data:/data:ro`);
 }
 
-/** No shell reads a directive or a job file, and the job would fail only once it starts. */
+/** Warns of shell syntax in a path. No shell expands a directive or a job file, so the job would fail as it starts. */
 function pathFrom(text: string, { warn }: Reading): string {
   const [unexpanded] = /^~|\$\{?[A-Za-z_]\w*\}?/.exec(text) ?? [];
   if (unexpanded) warn(`${quoted(unexpanded)} is not expanded; write the path out`);

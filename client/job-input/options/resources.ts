@@ -51,7 +51,7 @@ export const RESOURCE_OPTIONS: JobOption[] = [
     value: "SIZE",
     help: "memory, such as 512M or 4G",
     read(text, reading) {
-      // To Slurm, no memory means all of a node's.
+      // In Slurm, --mem=0 asks for all of a node's memory.
       if (reading.inDirective && /^0[kmgt]?b?$/i.test(text)) return { wholeHost: true };
       return { memoryBytes: parseMemory(withSlurmUnit(text, "M", reading)) };
     },

@@ -42,7 +42,7 @@ const NO_MAIL = "Berth sends no mail; subscribe to its job events";
 const NO_ACCOUNTS = "usage is counted by tenant";
 const NO_EFFECT = "it has no counterpart";
 
-/** Slurm's flags that a job runs the same without, and why Berth has none. */
+/** Slurm's flags that make no difference to a job here, each with the reason why it is ignored. */
 export const HARMLESS_FLAGS = new Map([
   ["--mail-type", NO_MAIL],
   ["--mail-user", NO_MAIL],
@@ -68,7 +68,7 @@ export const HARMLESS_FLAGS = new Map([
   ].map((name) => [name, NO_EFFECT] as const),
 ]);
 
-/** Slurm's flags that are more than another spelling of one of Berth's. */
+/** Slurm's flags that need reading of their own. Those that are only other names for Berth's are listed with them. */
 export const SLURM_OPTIONS: JobOption[] = [
   {
     names: ["cpus-per-task"],
