@@ -85,8 +85,12 @@ export async function defineUpgradingPlane() {
       return this.current ? this.current.status(jobId) : super.status(jobId);
     }
 
+    /** A ledger that nothing has changed since the upgrade is still in the release's format. */
     leftovers() {
-      return this.current ? this.current.leftovers() : super.leftovers();
+      const allocations = ({ holds, entries }) => holds ?? entries;
+      const isLeft = ({ pk, sk, data }) =>
+        /^(due|pending)#/.test(pk) || (sk === "ledger" && allocations(JSON.parse(data)).length > 0);
+      return this.table.rows().filter(isLeft);
     }
 
     submit(jobId, spec = {}) {
