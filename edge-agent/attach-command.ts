@@ -5,45 +5,48 @@ import { isRunning, type ProcessId, readProcFile, readStat, readUid } from "../s
 import { quoted } from "../shared/text.ts";
 import { SECOND_MS } from "../shared/units.ts";
 import { DEFAULT_CONFIG_PATH, loadConfig } from "./config/load.ts";
-import { runAsUser } from "./launch/accounts.ts";
 import { prlimitOptions } from "./launch/launcher.ts";
 import { findTool, missingTool, runTool } from "./launch/tools.ts";
-import { JobDirectory, jobRoots, type Placed } from "./machine/job-directory.ts";
+import { runAsUser } from "./launch/unix-users.ts";
+import { JobDirectory, jobRoots, type MemberSetup } from "./machine/job-directory.ts";
 
-/** The job's first member that is running here. */
-function findMember(stateDir: string, job: string): { placed: Placed; directory: JobDirectory } {
+/** Finds the job's first member that is running on this host. */
+function findMember(stateDir: string, job: string): { setup: MemberSetup; directory: JobDirectory } {
   const roots = jobRoots(stateDir);
   const found = readdirSync(roots.jobs)
     .filter((key) => key.startsWith(`${job}.`) || key.split(".")[1] === job)
     .flatMap((key) => {
       const directory = new JobDirectory(roots, key);
-      const placed = directory.readPlaced();
+      const setup = directory.readSetup();
       const { mainPid, exitCode } = directory.readRecord();
-      const isNamed = placed && [placed.ref.jobId, jobKey(placed.ref)].includes(job);
-      const isLive = mainPid !== null && exitCode === null && placed?.procsFiles.every(existsSync);
-      return isNamed && isLive ? [{ placed, directory }] : [];
+      const isNamed = setup && [setup.ref.jobId, jobKey(setup.ref)].includes(job);
+      const isLive = mainPid !== null && exitCode === null && setup?.procsFiles.every(existsSync);
+      return isNamed && isLive ? [{ setup, directory }] : [];
     })
-    .sort((a, b) => b.placed.ref.attempt - a.placed.ref.attempt || a.placed.ref.member - b.placed.ref.member);
-  const names = [...new Set(found.map(({ placed }) => jobKey(placed.ref)))];
+    .sort((a, b) => b.setup.ref.attempt - a.setup.ref.attempt || a.setup.ref.member - b.setup.ref.member);
+  const names = [...new Set(found.map(({ setup }) => jobKey(setup.ref)))];
   if (names.length > 1)
     throw new InputError(`several tenants have such a job here; name one of ${names.join(", ")}`);
   if (!found[0]) throw new InputError(`job ${quoted(job)} is not running on this host`);
   return found[0];
 }
 
-/** The real uid decides: a login helper that has set it to the job's user may still hold root in the others. */
-function checkOwner(target: ProcessId, { account, ref }: Placed): void {
+/**
+ * Only the real uid counts, because a login helper that has become the job's user may still have root as its
+ * effective uid.
+ */
+function checkOwner(target: ProcessId, { unixUser, ref }: MemberSetup): void {
   const uid = readUid(target.pid);
   if (uid === null || !isRunning(target)) throw new InputError(`there is no process ${target.pid}`);
-  if (uid !== account.uid) {
+  if (uid !== unixUser.uid) {
     throw new InputError(
-      `process ${target.pid} belongs to uid ${uid}, and job ${ref.jobId} to ${account.name} (uid ${account.uid})`,
+      `process ${target.pid} belongs to uid ${uid}, and job ${ref.jobId} to ${unixUser.name} (uid ${unixUser.uid})`,
     );
   }
 }
 
-/** The job's launch has shown that its user may have these limits. */
-async function applyRlimits(pid: number, { rlimits, account }: Placed): Promise<void> {
+/** Setting these as root is safe, because the job's launch has already shown that its user may have them. */
+async function applyRlimits(pid: number, { rlimits, unixUser }: MemberSetup): Promise<void> {
   const options = prlimitOptions(rlimits);
   if (options.length === 0) return;
   const prlimit = findTool("prlimit");
@@ -52,7 +55,7 @@ async function applyRlimits(pid: number, { rlimits, account }: Placed): Promise<
   const limit = { timeoutMs: 10 * SECOND_MS };
   const first = await runTool(argv, limit);
   // Without CAP_SYS_RESOURCE, as in many containers, only a process's own user may change its limits.
-  if (first.exitCode !== 0 && (await runAsUser(account, argv, limit)).exitCode !== 0) {
+  if (first.exitCode !== 0 && (await runAsUser(unixUser, argv, limit)).exitCode !== 0) {
     throw new InputError(`cannot give process ${pid} the job's rlimits: ${first.stderr.trim()}`);
   }
 }
@@ -61,25 +64,24 @@ export async function runAttach(job: string, pidText: string, options: { config?
   if (!/^[1-9]\d{0,8}$/.test(pidText)) throw new InputError(`${quoted(pidText)} is not a process id`);
   const { stateDir } = await loadConfig(options.config ?? DEFAULT_CONFIG_PATH);
   try {
-    const { placed, directory } = findMember(stateDir, job);
+    const { setup, directory } = findMember(stateDir, job);
     const target = readStat(Number(pidText));
     if (!target) throw new InputError(`there is no process ${pidText}`);
-    checkOwner(target, placed);
-    if (!placed.cgroup)
-      throw new InputError(`job ${placed.ref.jobId} has no cgroup on this host to attach to`);
-    const own = `/job.${placed.cgroup.name}`;
+    checkOwner(target, setup);
+    if (!setup.cgroup) throw new InputError(`job ${setup.ref.jobId} has no cgroup on this host to attach to`);
+    const own = `/job.${setup.cgroup.name}`;
     const cgroups = readProcFile(target.pid, "cgroup") ?? "";
-    const trees = Object.values(placed.cgroup.paths).map((path) => `/${path.split("/").at(-2)}/job.`);
+    const trees = Object.values(setup.cgroup.paths).map((path) => `/${path.split("/").at(-2)}/job.`);
     if (target.pid === 1 || (trees.some((tree) => cgroups.includes(tree)) && !cgroups.includes(own))) {
       throw new InputError(
         `process ${target.pid} is ${target.pid === 1 ? "init" : "in another job"}, and stays there`,
       );
     }
-    await applyRlimits(target.pid, placed);
-    checkOwner(target, placed);
-    for (const file of placed.procsFiles) writeFileSync(file, pidText, { flag: "r+" });
+    await applyRlimits(target.pid, setup);
+    checkOwner(target, setup);
+    for (const file of setup.procsFiles) writeFileSync(file, pidText, { flag: "r+" });
     console.log(
-      `process ${pidText} is now in job ${placed.ref.jobId}; its variables are in ${directory.reachable}/env`,
+      `process ${pidText} is now in job ${setup.ref.jobId}; its variables are in ${directory.reachable}/env`,
     );
   } catch (error) {
     if (codeOf(error) === undefined) throw error;

@@ -17,14 +17,18 @@ function thisSession(): UserSession {
   return { root: "/", busctl: findTool("busctl"), runtimeDirectory: process.env.XDG_RUNTIME_DIR };
 }
 
-/** Asks the user's systemd to move this process into a scope that it may divide. False if that cannot be had. */
+/**
+ * Asks the user's systemd to move this process into a scope in which it may make cgroups. Returns whether it
+ * did.
+ */
 export async function enterDelegatedScope(session = thisSession()): Promise<boolean> {
   const { root, busctl, runtimeDirectory: XDG_RUNTIME_DIR } = session;
   // systemd delegates no controller to a user on cgroup v1.
   const isV2 = existsSync(join(root, "sys/fs/cgroup/cgroup.controllers"));
   if (!busctl || !isV2 || !XDG_RUNTIME_DIR || !existsSync(`${XDG_RUNTIME_DIR}/bus`)) return false;
   const scope = `berth-agent-${process.pid}.scope`;
-  // systemd-run would do this only for a new process, and whoever started the agent knows it by this pid.
+  // systemd-run cannot be used, because it starts a new process, and whoever started the agent tracks this
+  // pid.
   const manager = [
     "org.freedesktop.systemd1",
     "/org/freedesktop/systemd1",

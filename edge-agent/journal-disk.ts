@@ -16,7 +16,7 @@ import type { Disk } from "./core/ports.ts";
 
 const syncFile = promisify(fsync);
 
-/** Only what waits for the disk goes to the thread pool: every start and stop waits for each trip there. */
+/** Only the fsync uses the thread pool, because each trip there delays the start or the stop of a job. */
 async function flush(path: string): Promise<void> {
   const file = openSync(path, "r");
   try {
@@ -31,7 +31,7 @@ export async function journalDisk(directory: string): Promise<Disk> {
   if (mkdirSync(directory, { recursive: true, mode: 0o700 })) await flush(dirname(directory));
   const path = (name: string) => join(directory, name);
   for (const name of readdirSync(directory).filter(isDraft)) rmSync(path(name));
-  /** Files whose names are known to be durable too. */
+  /** The files whose directory entries have been synced too. */
   const listed = new Set<string>();
   return {
     list: () => readdirSync(directory),

@@ -2,7 +2,10 @@ import { getHeapStatistics, setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { MiB, SECOND_MS } from "../shared/units.ts";
 
-/** The agent's time goes to system calls. V8's compilers and a growing nursery would only cost 10 MiB. */
+/**
+ * The agent spends its time in system calls, so V8's optimisers and a larger young generation would only cost
+ * 10 MiB.
+ */
 const FLAGS = [
   "--no-opt",
   "--no-maglev",
@@ -11,7 +14,7 @@ const FLAGS = [
   "--optimize-for-size",
   "--no-parallel-scavenge",
 ];
-const CALM_MS = SECOND_MS;
+const IDLE_MS = SECOND_MS;
 const SLACK_BYTES = MiB;
 
 /** Call it before the agent's code is loaded. */
@@ -31,13 +34,16 @@ function shrink(): void {
     setFlagsFromString("--expose-gc");
     collect = runInNewContext("gc");
   }
-  // The first finds out which pages are sparse, and the second empties them.
+  // The first collection finds which pages are sparse, and the second empties them.
   for (let times = 0; times < 2; times++) collect?.();
   shrunkBytes = heapBytes();
 }
 
-/** Gives a burst's garbage back to the host once a second passes without another call. V8 would keep it for long. */
-export function shrinkWhenCalm(): void {
+/**
+ * Collects garbage once a second has passed with no further call. Otherwise V8 keeps the memory of a burst of
+ * jobs for long.
+ */
+export function shrinkWhenIdle(): void {
   clearTimeout(timer);
-  timer = setTimeout(shrink, CALM_MS).unref();
+  timer = setTimeout(shrink, IDLE_MS).unref();
 }

@@ -15,14 +15,14 @@ import { openTree } from "./cgroups/index.ts";
 import type { OpenedTree } from "./cgroups/types.ts";
 import { DEFAULT_CONFIG_PATH, loadConfig } from "./config/load.ts";
 import { Agent } from "./core/agent.ts";
-import type { Clock, Settings } from "./core/ports.ts";
+import type { Clock, CoreSettings } from "./core/ports.ts";
 import { enterDelegatedScope } from "./delegated-scope.ts";
 import { driversFor } from "./drivers/index.ts";
 import { journalDisk } from "./journal-disk.ts";
+import type { MachineContext } from "./machine/context.ts";
+import { HostInspector } from "./machine/host-inspector.ts";
 import { jobRoots, makeEnterable } from "./machine/job-directory.ts";
 import { LinuxMachine } from "./machine/linux-machine.ts";
-import type { Site } from "./machine/site.ts";
-import { Survey } from "./machine/survey.ts";
 import type { PutChunk } from "./output/stream-shipper.ts";
 import { lockStateDirectory } from "./state-lock.ts";
 
@@ -86,7 +86,7 @@ async function openCgroups({ cgroups, stateDir }: AgentConfig): Promise<OpenedTr
   return mayHelp && (await enterDelegatedScope()) ? openTree(cgroups, stateDir) : opened;
 }
 
-function settingsOf(config: AgentConfig): Settings {
+function settingsOf(config: AgentConfig): CoreSettings {
   const { usage, health } = config;
   return {
     host: config.host.name,
@@ -107,7 +107,7 @@ function lazyBucket(connection: Connection): PutChunk {
   };
 }
 
-/** A descriptor that the agent's starter left open would reach every job, whoever its user. */
+/** A descriptor that the agent inherited would be passed on to every job, whoever its user is. */
 function closeInherited(): void {
   const O_CLOEXEC = 0o2000000;
   for (const descriptor of readdirSync("/proc/self/fd").map(Number)) {
@@ -116,12 +116,12 @@ function closeInherited(): void {
   }
 }
 
-function leave({ cgroups, roots }: Site): never {
+function exitCleanly({ cgroups, roots }: MachineContext): never {
   try {
     cgroups.tree?.close();
     if (roots.reachable !== roots.jobs) rmdirSync(roots.reachable);
   } catch {
-    // Jobs still run there, or none ever did.
+    // The cgroup or the directory is still in use by jobs, or was never made.
   }
   process.exit(0);
 }
@@ -132,16 +132,16 @@ export async function runAgent(options: { config?: string }, version: string): P
   const connection = readConnection(config.connection);
   refusePretendingElsewhere(config, connection);
   const { stateDir, host, jobs } = config;
-  // The SDK's notice about Node 20 would break the log's one JSON object a line.
+  // The SDK's notice about Node 20 would break the log's format of one JSON object on each line.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   closeInherited();
   claimStateDirectory(stateDir);
   const cgroups = await openCgroups(config);
-  const site: Site = {
+  const context: MachineContext = {
     config,
     cgroups,
     roots: jobRoots(stateDir),
-    survey: new Survey(config, cgroups, driversFor(config), version),
+    inspector: new HostInspector(config, cgroups, driversFor(config), version),
     output: {
       host: host.name,
       capBytes: jobs.outputCap,
@@ -156,7 +156,7 @@ export async function runAgent(options: { config?: string }, version: string): P
     events: null,
     log,
   };
-  const machine = new LinuxMachine(site);
+  const machine = new LinuxMachine(context);
   const disk = await journalDisk(join(stateDir, "journal"));
   const link = sqsLink(connection, host.name);
   const agent = new Agent(
@@ -164,7 +164,7 @@ export async function runAgent(options: { config?: string }, version: string): P
     settingsOf(config),
   );
   for (const signal of ["SIGTERM", "SIGINT"])
-    process.once(signal, () => agent.close().then(() => leave(site)));
+    process.once(signal, () => agent.close().then(() => exitCleanly(context)));
   await agent.start();
   const { metadataUrl, interval } = config.spot;
   if (metadataUrl !== null) void untilInterrupted(metadataUrl, interval, log).then((why) => agent.evict(why));

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { InputError } from "../shared/input-error.ts";
 import { tryLock } from "../shared/system/lock.ts";
 
-/** Holds the state directory until this process ends, however it ends. */
+/** Locks the state directory until this process ends, however it ends. */
 export function lockStateDirectory(stateDir: string): void {
   if (!tryLock(join(stateDir, "lock")))
     throw new InputError(`another agent is using ${stateDir}; stop it, or give this one its own stateDir`);

@@ -9,7 +9,8 @@ export function logBucket(connection: Connection): PutChunk {
     ...clientConfig(connection),
     forcePathStyle: connection.endpoint !== undefined,
     maxAttempts: 1,
-    // The signature already covers the body, and Node 20 has the SDK compute its CRC in JavaScript.
+    // The signature already covers the body, and on Node 20 the SDK would compute the checksum slowly, in
+    // JavaScript.
     requestChecksumCalculation: "WHEN_REQUIRED",
   });
   return async (Key, Body) => {

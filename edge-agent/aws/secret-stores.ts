@@ -21,7 +21,9 @@ const STORES: Record<SecretRef["store"], (connection: Connection) => Promise<Rea
   },
 };
 
-/** Each SDK client is loaded when a job first needs it. No value is kept. */
+/**
+ * Reads secrets without caching them. Each SDK client is loaded when a job first needs it, to save memory.
+ */
 export function secretReader(connection: Connection): SecretReader {
   const opened: Partial<Record<SecretRef["store"], Read>> = {};
   return async ({ store, name }) => {

@@ -1,2 +1,2 @@
-// Named here so that the bundle holds only this part of the client.
+// Importing the client through this file keeps the rest of it out of the bundle.
 export { GetSecretValueCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";

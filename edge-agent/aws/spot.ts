@@ -10,7 +10,10 @@ import { parseLine } from "../core/tombstones.ts";
 const ANSWER_WITHIN_MS = 5 * SECOND_MS;
 const Notice = z.object({ action: z.enum(["terminate", "stop", "hibernate"]), time: z.iso.datetime() });
 
-/** Null for a 404. It has an agent of its own because the service is link-local: no proxy can reach it. */
+/**
+ * Returns the body, or null for a 404. It never uses a proxy, because none could reach this link-local
+ * address.
+ */
 function call(method: string, url: URL, headers: Record<string, string>): Promise<string | null> {
   return new Promise((resolve, reject) => {
     const options = { method, headers, agent: false, signal: AbortSignal.timeout(ANSWER_WITHIN_MS) };

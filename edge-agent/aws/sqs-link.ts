@@ -7,14 +7,14 @@ import {
 import { type Connection, clientConfig, hostQueueUrl, sqsBody } from "../../events/connection.ts";
 import { batches, mapLimited } from "../../shared/batches.ts";
 import { SECOND_MS } from "../../shared/units.ts";
-import type { Link } from "../core/ports.ts";
+import type { QueueLink } from "../core/ports.ts";
 import { withinTime } from "./within-time.ts";
 
 const LONG_POLL_SECONDS = 20;
 const CALL_MS = 10 * SECOND_MS;
 
-/** The core retries, so the SDK does not. */
-export function sqsLink(connection: Connection, host: string): Link {
+/** The SDK's own retries are turned off, because the agent's core retries. */
+export function sqsLink(connection: Connection, host: string): QueueLink {
   const client = new SQSClient({
     ...clientConfig(connection),
     useQueueUrlAsEndpoint: false,

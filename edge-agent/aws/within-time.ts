@@ -1,6 +1,8 @@
 import { formatDuration } from "../../shared/units.ts";
 
-/** Bounds a whole SDK call. A cut link can stall its credentials or its body, which the SDK's timeouts miss. */
+/**
+ * Puts a time limit on a whole SDK call. The SDK's own timeouts miss a stall in its credentials or in a body.
+ */
 export function withinTime<T>(
   ms: number,
   call: (options: { abortSignal: AbortSignal }) => Promise<T>,

@@ -5,7 +5,7 @@ import { compileFilter } from "../devices/bpf-program.ts";
 import { type DevicePolicy, type DeviceRule, formatRule, overlaps, parseRule } from "../devices/rules.ts";
 import { readText, writeText } from "./files.ts";
 import type { CgroupVersion } from "./types.ts";
-import type { Target } from "./writer.ts";
+import type { CgroupTarget } from "./writer.ts";
 
 /** The kernel takes one rule in each write. */
 function writeRules(path: string, rules: readonly DeviceRule[], passOver?: string): void {
@@ -26,7 +26,7 @@ function writeRules(path: string, rules: readonly DeviceRule[], passOver?: strin
 function restrictV1(directory: string, { mode, rules }: DevicePolicy): string[] {
   if (mode === "allow") {
     writeText(`${directory}/devices.deny`, "a");
-    // EPERM here is a device that the agent itself may not open.
+    // EPERM here means that the agent itself may not open the device, so the job cannot have it either.
     writeRules(`${directory}/devices.allow`, rules, "EPERM");
     return [];
   }
@@ -46,7 +46,7 @@ function restrictV1(directory: string, { mode, rules }: DevicePolicy): string[] 
 /** Returns what is left unenforced. */
 export async function restrictDevices(
   version: CgroupVersion,
-  { paths, missing }: Target,
+  { paths, missing }: CgroupTarget,
   policy: DevicePolicy | null,
 ): Promise<string[]> {
   if (policy === null) return [];

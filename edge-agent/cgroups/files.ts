@@ -16,10 +16,11 @@ export function isGone(error: unknown): boolean {
   return codeOf(error) === "ENOENT" || codeOf(error) === "ENODEV";
 }
 
-// Control files give their size as 0, for which readFileSync allocates 64 KiB each time.
+// One buffer is reused, because control files report a size of 0, for which readFileSync allocates 64 KiB
+// each time.
 const chunk = Buffer.allocUnsafe(16_384);
 
-/** Null where the kernel has no such file. */
+/** Returns null if the kernel has no such file. */
 export function readText(path: string): string | null {
   let fd: number | undefined;
   try {
@@ -36,7 +37,7 @@ export function readText(path: string): string | null {
   }
 }
 
-/** Never creates the file: a missing one must fail with ENOENT, not EACCES. */
+/** Writes without creating the file, so that a missing one fails with ENOENT rather than EACCES. */
 export function writeText(path: string, value: string): void {
   const fd = openSync(path, constants.O_WRONLY);
   try {
@@ -56,7 +57,7 @@ export function writeIfPresent(path: string, value: string): boolean {
   }
 }
 
-/** Null for a missing file, for v2's `max`, and for the huge number that means the same on v1. */
+/** Returns null for a missing file, for v2's `max`, and for the huge number that means "no limit" on v1. */
 export function numberIn(text: string | null): number | null {
   return text !== null && /^\d+$/.test(text) && Number.isSafeInteger(Number(text)) ? Number(text) : null;
 }
@@ -67,7 +68,7 @@ export function fieldIn(text: string | null, key: string): number | null {
   return numberIn(line?.slice(key.length + 1) ?? null);
 }
 
-/** False if it was there already. */
+/** Returns false if the directory already exists. */
 export function makeDirectory(path: string): boolean {
   try {
     mkdirSync(path, 0o755);
@@ -90,12 +91,15 @@ export function childNames(directory: string): string[] {
 
 /** A cgroup and all beneath it, deepest first. */
 export function subtree(directory: string): string[] {
-  // A directory's link count is two plus its subdirectories, which spares listing a leaf's many files.
+  // A directory's link count is two plus its subdirectories. Checking it avoids listing a leaf cgroup's many
+  // files.
   if ((statSync(directory, { throwIfNoEntry: false })?.nlink ?? 2) === 2) return [directory];
   return [...childNames(directory).flatMap((name) => subtree(join(directory, name))), directory];
 }
 
-/** A process in another pid namespace is listed as 0, which `kill` would take for our own group. */
+/**
+ * Leaves out processes of another pid namespace. They are listed as 0, and `kill 0` would hit our own group.
+ */
 export function pidsIn(directory: string): number[] {
   const lines = readText(`${directory}/cgroup.procs`)?.split("\n") ?? [];
   return lines.map(Number).filter((pid) => pid > 0);
@@ -109,7 +113,7 @@ export function directoriesOf(paths: Paths): string[] {
   return [...new Set(Object.values(paths))];
 }
 
-/** Without `join`, whose tidying of long paths is slow enough to show in the cost of a job. */
+/** Appends a name to each path. It avoids `path.join`, which is slow enough to show in the cost of a job. */
 export function beneath(paths: Paths, name: string): Paths {
   return Object.fromEntries(
     Object.entries(paths).map(([controller, path]) => [controller, `${path.replace(/\/$/, "")}/${name}`]),

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fieldIn, type Paths, readText, subtree, writeIfPresent } from "./files.ts";
 import type { CgroupVersion } from "./types.ts";
 
-/** Asks often at first, since the kernel is nearly always done at once. False if time ran out. */
+/** Polls often at first, since the kernel is nearly always done at once. Returns false if time runs out. */
 export async function pollUntil(done: () => boolean, timeoutMs: number): Promise<boolean> {
   const deadline = performance.now() + timeoutMs;
   for (let pauseMs = 1; !done(); pauseMs = Math.min(pauseMs * 2, 100)) {
@@ -17,7 +17,7 @@ export interface Freezer {
   begin(): boolean;
   isFrozen(): boolean;
   thaw(): void;
-  /** Also the cgroups beneath, which may have been frozen in their own right. */
+  /** Thaws the cgroups beneath this one too, since each may have been frozen separately. */
   thawAll(): void;
 }
 

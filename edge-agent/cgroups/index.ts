@@ -4,10 +4,10 @@ import { decideLimits, type LimitsInput } from "./limits.ts";
 import type { Limits } from "./types.ts";
 
 export { inspectCgroups } from "./inspect.ts";
-export { onPretendHost, sharedCpus, unconfined } from "./limits.ts";
+export { onPretendHost, unconfined } from "./limits.ts";
 export { openTree } from "./tree.ts";
 
-/** A member's limits. Device numbers are read each time, since drivers choose them as they load. */
+/** Works out a member's limits. Device numbers are read each time, since drivers choose them as they load. */
 export function limitsFor(input: LimitsInput, root = "/"): Limits {
   const { allocation, topology, settings } = input;
   const nodes = readDeviceNodes(topology, settings.devices.allow ?? [], root);

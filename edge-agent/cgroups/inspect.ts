@@ -4,25 +4,27 @@ import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { parseIdList } from "../../shared/id-list.ts";
 import { whyNoFilter } from "../devices/bpf-attach.ts";
 import { childNames, fieldIn, numberIn, readText } from "./files.ts";
-import { type Layout, readLayout } from "./layout.ts";
-import { lineage } from "./mounts.ts";
+import { type CgroupLayout, readLayout } from "./layout.ts";
+import { directoriesDownToBase } from "./mounts.ts";
 import type { Allowance, Capability, CgroupSupport } from "./types.ts";
 
-/** The text of a control file in the base and each cgroup above it that has one, nearest first. */
-function upwards({ version, hierarchies }: Layout, controller: string, file: string): string[] {
+/** Reads a control file in the base cgroup and in each one above it that has the file, nearest first. */
+function upwards({ version, hierarchies }: CgroupLayout, controller: string, file: string): string[] {
   const name = version === "v2" ? "unified" : controller;
   const hierarchy = hierarchies.find(({ controllers }) => controllers.includes(name));
-  const texts = (hierarchy ? lineage(hierarchy) : []).map((directory) => readText(join(directory, file)));
+  const texts = (hierarchy ? directoriesDownToBase(hierarchy) : []).map((directory) =>
+    readText(join(directory, file)),
+  );
   return texts.filter((text) => text !== null).reverse();
 }
 
-export function allowedIds(layout: Layout, kind: "cpus" | "mems"): number[] | null {
+export function allowedIds(layout: CgroupLayout, kind: "cpus" | "mems"): number[] | null {
   const file = layout.version === "v2" ? `cpuset.${kind}.effective` : `cpuset.effective_${kind}`;
   const list = upwards(layout, "cpuset", file).find(Boolean);
   return list ? parseIdList(list) : null;
 }
 
-function allowanceOf(layout: Layout): Allowance {
+function allowanceOf(layout: CgroupLayout): Allowance {
   // v1's figure also covers cgroups above the mount point, which a container cannot see.
   const limits =
     layout.version === "v2"
@@ -36,27 +38,30 @@ function allowanceOf(layout: Layout): Allowance {
   };
 }
 
-/** v2's root has no limit files, so a cgroup with `witness` is looked for; with none, nothing is known. */
-function lacksFile(layout: Layout, controller: string, witness: string, file: string): boolean {
+/**
+ * Whether the kernel is known to lack `file`. v2's root cgroup has no limit files at all, so this looks in a
+ * cgroup that has `knownFile`, and returns false if there is none.
+ */
+function lacksFile(layout: CgroupLayout, controller: string, knownFile: string, file: string): boolean {
   const base = layout.bases[controller];
   if (base === undefined) return false;
   const sample = [base, ...childNames(base).map((name) => join(base, name))].find((directory) =>
-    existsSync(join(directory, witness)),
+    existsSync(join(directory, knownFile)),
   );
   return sample !== undefined && !existsSync(join(sample, file));
 }
 
-function whyNoDevices({ version, missing }: Layout): string | null {
+function whyNoDevices({ version, missing }: CgroupLayout): string | null {
   if (missing.devices) return missing.devices;
   if (process.geteuid?.() !== 0) return "only root may restrict devices";
   return version === "v2" ? whyNoFilter() : null;
 }
 
-function capabilitiesOf(layout: Layout, settings: CgroupSettings): Capability[] {
+function capabilitiesOf(layout: CgroupLayout, settings: CgroupSettings): Capability[] {
   const v2 = layout.version === "v2";
   const of = (controller: string) => layout.missing[controller] ?? null;
-  const needing = (controller: string, witness: string, file: string) =>
-    of(controller) ?? (lacksFile(layout, controller, witness, file) ? `this kernel has no ${file}` : null);
+  const needing = (controller: string, knownFile: string, file: string) =>
+    of(controller) ?? (lacksFile(layout, controller, knownFile, file) ? `this kernel has no ${file}` : null);
   const memory = (v1File: string, v2File: string) =>
     v2 ? needing("memory", "memory.max", v2File) : needing("memory", "memory.limit_in_bytes", v1File);
   const onlyV1 = (controller: string) => (v2 ? "cgroup v2 has no counterpart" : of(controller));
@@ -86,7 +91,7 @@ function capabilitiesOf(layout: Layout, settings: CgroupSettings): Capability[] 
     .map(([name, , missing]) => ({ name, missing: layout.why ?? missing }));
 }
 
-/** What this host can enforce of what its settings turn on. `root` stands in for `/`. */
+/** Finds which of the limits that the settings turn on this host can enforce. `root` stands in for `/`. */
 export function inspectCgroups(settings: CgroupSettings, root = "/"): CgroupSupport {
   const layout = readLayout(settings, root);
   return {

@@ -3,17 +3,17 @@ import { join } from "node:path";
 import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { type Paths, pidsIn, readText } from "./files.ts";
-import { findHierarchies, type Hierarchy, lineage, versionOf } from "./mounts.ts";
+import { directoriesDownToBase, findHierarchies, type Hierarchy, versionOf } from "./mounts.ts";
 import type { CgroupVersion } from "./types.ts";
 
 /** Where this agent may make cgroups, and with which controllers. */
-export interface Layout {
+export interface CgroupLayout {
   version: CgroupVersion | null;
-  /** Every hierarchy in sight, writable or not. */
+  /** Every mounted hierarchy, whether or not the agent may write to it. */
   hierarchies: Hierarchy[];
   /** The base directory of each controller that can be used. */
   bases: Paths;
-  /** Why each other wanted controller cannot. */
+  /** For each other controller that the settings want, why it cannot be used. */
   missing: Record<string, string>;
   /** Why no cgroup can be made at all. */
   why: string | null;
@@ -23,7 +23,7 @@ function wantedControllers(version: CgroupVersion, settings: CgroupSettings): st
   const limiting = Object.entries({
     cpuset: settings.cpuset.enabled,
     cpu: settings.cpu.enabled,
-    // Even with no limit to set, it measures what a job uses.
+    // The memory controller is wanted even with no limit to set, because it measures what a job uses.
     memory: true,
     hugetlb: settings.hugepages.enabled,
   }).flatMap(([name, enabled]) => (enabled ? [name] : []));
@@ -42,7 +42,9 @@ function wantedControllers(version: CgroupVersion, settings: CgroupSettings): st
 }
 
 export function nearestExisting(hierarchy: Hierarchy): string {
-  return lineage(hierarchy).findLast((directory) => existsSync(directory)) ?? hierarchy.mountPoint;
+  return (
+    directoriesDownToBase(hierarchy).findLast((directory) => existsSync(directory)) ?? hierarchy.mountPoint
+  );
 }
 
 function whyNotWritable(directory: string): string | null {
@@ -56,7 +58,7 @@ function whyNotWritable(directory: string): string | null {
   }
 }
 
-type Found = Pick<Layout, "bases" | "missing" | "why">;
+type Found = Pick<CgroupLayout, "bases" | "missing" | "why">;
 
 function layoutV1(hierarchies: Hierarchy[], settings: CgroupSettings): Found {
   const bases: Record<string, string> = {};
@@ -70,7 +72,8 @@ function layoutV1(hierarchies: Hierarchy[], settings: CgroupSettings): Found {
   }
   if (Object.keys(bases).length === 0)
     return { bases, missing, why: missing.memory ?? "no controller is mounted" };
-  // systemd tells a unit's processes by these two, so jobs must leave the agent's unit there as well.
+  // systemd finds a unit's processes through these two hierarchies, so jobs must leave the agent's unit in
+  // them too.
   for (const name of settings.parent === null ? [] : ["name=systemd", "unified"]) {
     const base = holding(name)?.base;
     if (base && !whyNotWritable(base)) bases[name] = base;
@@ -78,16 +81,19 @@ function layoutV1(hierarchies: Hierarchy[], settings: CgroupSettings): Found {
   return { bases, missing, why: null };
 }
 
-/** systemd neither delegates these nor minds who turns them on. */
-const BEYOND_SYSTEMD = ["hugetlb", "rdma"];
+/** systemd does not delegate these controllers, and does not object if the agent turns them on. */
+const NOT_MANAGED_BY_SYSTEMD = ["hugetlb", "rdma"];
 
-/** Those that the agent may turn on itself, in each cgroup from the root down to a configured parent. */
-function withinReach(hierarchy: Hierarchy): string[] {
+/**
+ * The controllers that the agent can turn on by itself, in each cgroup from the root down to the configured
+ * parent.
+ */
+function controllersAgentCanEnable(hierarchy: Hierarchy): string[] {
   const isOpen = (directory: string) =>
     !whyNotWritable(directory) &&
     (!existsSync(join(directory, "cgroup.type")) || pidsIn(directory).length === 0);
-  if (!lineage(hierarchy).slice(0, -1).every(isOpen)) return [];
-  return controllersIn(hierarchy.mountPoint).filter((name) => BEYOND_SYSTEMD.includes(name));
+  if (!directoriesDownToBase(hierarchy).slice(0, -1).every(isOpen)) return [];
+  return controllersIn(hierarchy.mountPoint).filter((name) => NOT_MANAGED_BY_SYSTEMD.includes(name));
 }
 
 export function controllersIn(directory: string): string[] {
@@ -100,7 +106,10 @@ function layoutV2(hierarchy: Hierarchy, settings: CgroupSettings): Found {
   if (why) return { bases: {}, missing: {}, why };
   const bases: Record<string, string> = { unified: base };
   const missing: Record<string, string> = {};
-  const available = [...controllersIn(base), ...(settings.parent === null ? [] : withinReach(hierarchy))];
+  const available = [
+    ...controllersIn(base),
+    ...(settings.parent === null ? [] : controllersAgentCanEnable(hierarchy)),
+  ];
   for (const name of wantedControllers("v2", settings)) {
     if (available.includes(name)) bases[name] = base;
     else if (name.startsWith("net_")) missing[name] = `cgroup v2 has no ${name} controller`;
@@ -109,9 +118,9 @@ function layoutV2(hierarchy: Hierarchy, settings: CgroupSettings): Found {
   return { bases, missing, why: null };
 }
 
-/** Changes nothing. `root` stands in for `/`. */
-export function readLayout(settings: CgroupSettings, root: string): Layout {
-  // Paths come from the kernel as bytes.
+/** Finds where cgroups can be made, without changing anything. `root` stands in for `/`. */
+export function readLayout(settings: CgroupSettings, root: string): CgroupLayout {
+  // `readText` decodes as Latin-1, but these files hold paths, which may be UTF-8.
   const proc = (file: string) =>
     Buffer.from(readText(join(root, "proc/self", file)) ?? "", "latin1").toString();
   const hierarchies = findHierarchies(proc("mountinfo"), proc("cgroup"), settings.parent).map((each) => ({

@@ -8,14 +8,14 @@ export interface LimitsInput {
   allocation: Allocation;
   /** The job's own limit on processes. */
   pids: number | null;
-  /** The host's offer. */
+  /** The host's offer or, on a pretend host, the real machine. */
   topology: Topology;
   settings: CgroupSettings;
 }
 
 export interface DeviceAccess {
   policy: DevicePolicy | null;
-  waived: string[];
+  unenforced: string[];
 }
 
 /** The kernel refuses a shorter quota. */
@@ -31,7 +31,7 @@ function cpuLimits(cpus: number, settings: CgroupSettings["cpu"]): Limits["cpu"]
   };
 }
 
-function waivedBySettings({ allocation, pids, topology, settings }: LimitsInput): string[] {
+function unenforcedBySettings({ allocation, pids, topology, settings }: LimitsInput): string[] {
   const hasMemory = memoryLimitBytes(allocation) !== null;
   const asked = [
     ["cpuset", allocation.cpus.length > 0],
@@ -40,12 +40,12 @@ function waivedBySettings({ allocation, pids, topology, settings }: LimitsInput)
     ["hugepages", allocation.hugepages.length > 0],
     ["pids", pids !== null],
   ] as const;
-  const waived = asked
+  const unenforced = asked
     .filter(([name, isAsked]) => isAsked && !settings[name].enabled)
     .map(([name]) => `${name}: turned off in this host's config`);
   if (hasMemory && settings.memory.enabled && settings.memory.softLimit)
-    waived.push("memory: this host's config makes it a soft limit");
-  return waived;
+    unenforced.push("memory: this host's config makes it a soft limit");
+  return unenforced;
 }
 
 export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits {
@@ -72,24 +72,17 @@ export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits 
       : null,
     pids: pids.enabled ? (input.pids ?? defaultPids) : null,
     devices: devices.policy,
-    waived: [...waivedBySettings(input), ...devices.waived],
+    unenforced: [...unenforcedBySettings(input), ...devices.unenforced],
   };
 }
 
 /** A pretend host's CPUs and NUMA nodes do not exist, so a member cannot be pinned to them. */
 export function onPretendHost(limits: Limits, { cpus, memory }: Allocation): Limits {
-  const waived = [
+  const unenforced = [
     cpus.length > 0 && "cpuset: this host's CPUs are pretend, so the job shares the machine's real ones",
     memory.length > 0 && "memory: this host's memory is pretend, so none is set aside for the job",
   ].filter((note) => note !== false);
-  return { ...limits, cpuset: null, waived: [...limits.waived, ...waived] };
-}
-
-/** The CPUs that no running member holds or, when all are held, every one: a cpuset cannot be empty. */
-export function sharedCpus(offered: readonly number[], held: Iterable<number>): number[] {
-  const taken = new Set(held);
-  const free = offered.filter((cpu) => !taken.has(cpu));
-  return free.length > 0 ? free : [...offered];
+  return { ...limits, cpuset: null, unenforced: [...limits.unenforced, ...unenforced] };
 }
 
 /** The `unenforced` list of a member that has no cgroup at all. */
@@ -104,5 +97,5 @@ export function unconfined(limits: Limits, why: string): string[] {
     devices: limits.devices !== null,
   };
   const names = Object.entries(asked).flatMap(([name, isAsked]) => (isAsked ? [name] : []));
-  return [...limits.waived, ...names.map((name) => `${name}: ${why}`)];
+  return [...limits.unenforced, ...names.map((name) => `${name}: ${why}`)];
 }

@@ -1,7 +1,10 @@
 import { join, relative } from "node:path";
 import type { CgroupVersion } from "./types.ts";
 
-/** On v2, where the processes of a cgroup move so that it may have controllers for its children. */
+/**
+ * On v2, a cgroup with processes cannot give controllers to its children, so its processes move to this
+ * child.
+ */
 export const LEAF = "berth.leaf";
 
 /** One mounted hierarchy, and where in it this agent's cgroups nest. */
@@ -34,8 +37,9 @@ function cgroupMounts(mountinfo: string): Mount[] {
 }
 
 /**
- * Joins /proc/self/mountinfo with /proc/self/cgroup. A container may mount only its own part of a hierarchy,
- * and in a cgroup namespace what lies outside is spelt with `..`; a cgroup that no mount shows is left out.
+ * Combines /proc/self/mountinfo with /proc/self/cgroup. A container may mount only its own part of a
+ * hierarchy, and a cgroup namespace writes what lies outside it with `..`. A cgroup that no mount shows is
+ * left out.
  */
 export function findHierarchies(mountinfo: string, ownCgroups: string, parent: string | null): Hierarchy[] {
   // A later mount hides an earlier one at the same place.
@@ -66,7 +70,7 @@ export function versionOf(hierarchies: readonly Hierarchy[]): CgroupVersion | nu
 }
 
 /** The directories from a hierarchy's mount point down to its base. */
-export function lineage({ mountPoint, base }: Hierarchy): string[] {
+export function directoriesDownToBase({ mountPoint, base }: Hierarchy): string[] {
   const names = relative(mountPoint, base).split("/").filter(Boolean);
   return [mountPoint, ...names.map((_, index) => join(mountPoint, ...names.slice(0, index + 1)))];
 }

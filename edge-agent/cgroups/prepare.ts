@@ -12,10 +12,13 @@ import {
   writeIfPresent,
   writeText,
 } from "./files.ts";
-import { controllersIn, type Layout } from "./layout.ts";
-import { LEAF, lineage } from "./mounts.ts";
+import { type CgroupLayout, controllersIn } from "./layout.ts";
+import { directoriesDownToBase, LEAF } from "./mounts.ts";
 
-/** A new v1 cpuset is empty and takes no process, and a CPU that comes back online is not returned to one. */
+/**
+ * Copies the parent's CPUs and NUMA nodes. On v1 a new cpuset is empty and accepts no process, and a CPU that
+ * comes back online is not added to it again.
+ */
 export function inheritCpuset(directory: string): void {
   for (const kind of ["cpus", "mems"]) {
     const above = readText(join(dirname(directory), `cpuset.effective_${kind}`));
@@ -28,12 +31,12 @@ export function makeCgroup(paths: Paths): void {
   for (const directory of directoriesOf(paths)) makeDirectory(directory);
 }
 
-function prepareV1(layout: Layout, tree: Paths): void {
+function prepareV1(layout: CgroupLayout, tree: Paths): void {
   // systemd makes a unit's cgroup only in the hierarchies that it manages, which leaves out cpuset and freezer.
   for (const hierarchy of layout.hierarchies.filter(({ base }) =>
     Object.values(layout.bases).includes(base),
   )) {
-    for (const directory of lineage(hierarchy).filter((each) => !existsSync(each))) {
+    for (const directory of directoriesDownToBase(hierarchy).filter((each) => !existsSync(each))) {
       makeDirectory(directory);
       inheritCpuset(directory);
     }
@@ -41,17 +44,20 @@ function prepareV1(layout: Layout, tree: Paths): void {
   makeCgroup(tree);
   directoriesOf(tree).forEach(inheritCpuset);
   if (tree.memory === undefined) return;
-  // Members inherit both. Without the OOM killer, a job at its limit would hang for ever.
+  // Members inherit the next two settings. Without the OOM killer, a job at its limit would hang for ever.
   if (readText(join(tree.memory, "memory.use_hierarchy")) === "0")
     writeText(join(tree.memory, "memory.use_hierarchy"), "1");
   const oomControl = join(tree.memory, "memory.oom_control");
   if (fieldIn(readText(oomControl), "oom_kill_disable") === 1) writeText(oomControl, "0");
 }
 
-/** Except at the root, which has no `cgroup.type`, a v2 cgroup holds processes or controls children, not both. */
+/**
+ * A v2 cgroup may hold processes or control children, but not both. The root, which has no `cgroup.type`, is
+ * exempt.
+ */
 function moveProcessesToLeaf(base: string): void {
   if (!existsSync(join(base, "cgroup.type"))) return;
-  // A process may fork before its turn comes.
+  // This repeats because a process may fork before it is moved.
   for (let round = 0, pids = pidsIn(base); pids.length > 0 && round < 100; round++, pids = pidsIn(base)) {
     makeDirectory(join(base, LEAF));
     for (const pid of pids) {
@@ -71,15 +77,16 @@ function enableControllers(directory: string, controllers: readonly string[]): v
   if (lacking.length > 0) writeText(file, lacking.map((name) => `+${name}`).join(" "));
 }
 
-function prepareV2({ hierarchies }: Layout, directory: string, controllers: readonly string[]): void {
+function prepareV2({ hierarchies }: CgroupLayout, directory: string, controllers: readonly string[]): void {
   const undelegated = controllers.filter((name) => !controllersIn(dirname(directory)).includes(name));
   const unified = hierarchies.find(({ base }) => join(base, basename(directory)) === directory);
-  for (const above of unified ? lineage(unified).slice(0, -1) : []) enableControllers(above, undelegated);
+  for (const above of unified ? directoriesDownToBase(unified).slice(0, -1) : [])
+    enableControllers(above, undelegated);
   if (controllers.length > 0) moveProcessesToLeaf(dirname(directory));
   enableControllers(dirname(directory), controllers);
   makeDirectory(directory);
   enableControllers(directory, controllers);
-  // A member's protection can be no more than its parent's.
+  // A member's memory.low counts only up to its parent's.
   writeIfPresent(join(directory, "memory.low"), "max");
 }
 
@@ -88,12 +95,13 @@ function reservePids(directory: string): void {
   const bounds = ["pid_max", "threads-max"].map(
     (name) => numberIn(readText(`/proc/sys/kernel/${name}`)) ?? Infinity,
   );
-  const most = Math.min(...bounds);
-  if (Number.isFinite(most)) writeIfPresent(join(directory, "pids.max"), String(Math.floor(most * 0.75)));
+  const maxPids = Math.min(...bounds);
+  if (Number.isFinite(maxPids))
+    writeIfPresent(join(directory, "pids.max"), String(Math.floor(maxPids * 0.75)));
 }
 
 /** Makes the tree's own cgroup ready for members. Safe to repeat. */
-export function prepareTree(layout: Layout, tree: Paths): void {
+export function prepareTree(layout: CgroupLayout, tree: Paths): void {
   if (layout.version === "v2" && tree.unified)
     prepareV2(
       layout,

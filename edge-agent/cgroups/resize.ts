@@ -3,13 +3,13 @@ import { writeFile } from "node:fs/promises";
 import { formatIdList, parseIdList } from "../../shared/id-list.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { formatSize } from "../../shared/units.ts";
-import type { HostFacts, Step } from "./controllers/controller.ts";
+import type { HostResources, PlannedWrite } from "./controllers/controller.ts";
 import { hugepagesInUse } from "./controllers/hugetlb.ts";
-import { stepsFor } from "./controllers/index.ts";
+import { writesFor } from "./controllers/index.ts";
 import { memoryInUse, V1_MEMORY_AND_SWAP } from "./controllers/memory.ts";
 import { numberIn, type Paths, type Read, readerOf, readText, writeIfPresent } from "./files.ts";
 import type { CgroupVersion, Limits, UpdateResult } from "./types.ts";
-import { applySteps, type Target } from "./writer.ts";
+import { applyWrites, type CgroupTarget } from "./writer.ts";
 
 export interface InUse {
   memoryBytes: number;
@@ -19,7 +19,7 @@ export interface InUse {
 
 export function whyBelowUse(version: CgroupVersion, limits: Limits, used: InUse): string | null {
   const { memoryBytes, swapBytes } = limits;
-  // v1 limits only the sum, so there a job may rightly have more in swap than its swap figure.
+  // v1 limits only memory plus swap, so a job there may rightly use more swap than it asked for.
   const swap: [string, number | null, number] =
     version === "v2"
       ? ["swap", swapBytes, used.swapBytes]
@@ -40,12 +40,15 @@ export function whyBelowUse(version: CgroupVersion, limits: Limits, used: InUse)
   return null;
 }
 
-/** v1 keeps memory at or below memory plus swap at every moment, so a growing sum is raised first. */
-export function inSafeOrder(steps: readonly Step[], presentSumBytes: number | null): Step[] {
-  const sum = steps.find((step) => "file" in step && step.file === V1_MEMORY_AND_SWAP);
-  if (!sum || "why" in sum) return [...steps];
+/**
+ * v1 requires the memory limit to stay at or below the limit on memory plus swap, so a growing sum is raised
+ * first.
+ */
+export function inSafeOrder(writes: readonly PlannedWrite[], presentSumBytes: number | null): PlannedWrite[] {
+  const sum = writes.find((planned) => "file" in planned && planned.file === V1_MEMORY_AND_SWAP);
+  if (!sum || "why" in sum) return [...writes];
   const grows = (numberIn(sum.value) ?? Infinity) > (presentSumBytes ?? Infinity);
-  return grows ? [sum, ...steps.filter((step) => step !== sum)] : [...steps];
+  return grows ? [sum, ...writes.filter((planned) => planned !== sum)] : [...writes];
 }
 
 /** v2 accepts CPUs that the cgroups above do not have, and quietly gives the job others. */
@@ -58,7 +61,9 @@ export function checkCpus(version: CgroupVersion, limits: Limits, read: Read): v
     throw new Error(`CPUs ${formatIdList(lacking)} are offline or outside the agent's cgroup`);
 }
 
-/** Off the event loop, since the kernel reclaims or migrates the job's pages before it returns. */
+/**
+ * Writes on another thread, since the kernel reclaims or migrates the job's pages before the write returns.
+ */
 function writeSlowly(path: string, value: string): Promise<void> {
   return writeFile(path, `${value}\n`, { flag: constants.O_WRONLY });
 }
@@ -87,9 +92,9 @@ export function clearInterruptedResize(version: CgroupVersion, { memory }: Paths
 /** Changes a live cgroup's limits: all of them, or none. */
 export async function resize(
   version: CgroupVersion,
-  target: Target,
+  target: CgroupTarget,
   limits: Limits,
-  host: HostFacts,
+  host: HostResources,
 ): Promise<UpdateResult> {
   const read = readerOf(target.paths);
   const used = { ...memoryInUse(version, read), hugepageBytes: hugepagesInUse(version, read, host) };
@@ -106,8 +111,11 @@ export async function resize(
     if (before !== null) undo.unshift([path, before]);
   };
   try {
-    const steps = inSafeOrder(stepsFor(version, limits, host), numberIn(read("memory", V1_MEMORY_AND_SWAP)));
-    const unenforced = await applySteps(steps, target, change);
+    const writes = inSafeOrder(
+      writesFor(version, limits, host),
+      numberIn(read("memory", V1_MEMORY_AND_SWAP)),
+    );
+    const unenforced = await applyWrites(writes, target, change);
     checkCpus(version, limits, read);
     return { applied: true, unenforced };
   } catch (error) {

@@ -4,20 +4,20 @@ import { basename, dirname, join } from "node:path";
 import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { quoted } from "../../shared/text.ts";
-import type { HostFacts } from "./controllers/controller.ts";
+import type { HostResources } from "./controllers/controller.ts";
 import { beneath, childNames, directoriesOf, type Paths } from "./files.ts";
-import { readHostFacts } from "./host-facts.ts";
-import { type Layout, readLayout } from "./layout.ts";
-import { Member, type Surroundings } from "./member.ts";
+import { readHostResources } from "./host-resources.ts";
+import { type CgroupLayout, readLayout } from "./layout.ts";
+import { LinuxMemberCgroup, type TreeContext } from "./member-cgroup.ts";
 import { inheritCpuset, makeCgroup, prepareTree } from "./prepare.ts";
 import { clearInterruptedResize } from "./resize.ts";
 import type { CgroupLocation, CgroupTree, CgroupVersion, Limits, MemberCgroup, OpenedTree } from "./types.ts";
 
-/** Keeps a member's name apart from the kernel's files and from `LAUNCHERS`. */
+/** The prefix keeps a member's name from clashing with the kernel's files or with `LAUNCHERS`. */
 const MEMBER_PREFIX = "job.";
 const LAUNCHERS = "launchers";
 /** Swap, hugepages and online CPUs can all change while the agent runs. */
-const FACTS_KEPT_MS = 1000;
+const RESOURCES_KEPT_MS = 1000;
 
 function memberNames(tree: Paths): string[] {
   const names = new Set(directoriesOf(tree).flatMap(childNames));
@@ -32,7 +32,7 @@ function removeIfUnused(tree: Paths): void {
     try {
       rmdirSync(directory);
     } catch {
-      // It is gone already, or a launcher is still on its way out.
+      // The cgroup is gone already, or a launcher in it has not yet exited.
     }
   }
 }
@@ -42,26 +42,30 @@ const keyOf = (paths: Paths) => directoriesOf(paths)[0] ?? "";
 class Tree implements CgroupTree {
   readonly version: CgroupVersion;
   readonly launcherProcsFiles: string[];
-  private readonly layout: Layout;
+  private readonly layout: CgroupLayout;
   private readonly paths: Paths;
   private readonly launchers: Paths;
-  private readonly surroundings: Surroundings;
-  private readonly members = new Map<string, Member>();
-  /** Trees that this agent made from another cgroup, before a restart. */
+  private readonly treeContext: TreeContext;
+  private readonly members = new Map<string, LinuxMemberCgroup>();
+  /**
+   * The trees that an earlier agent made while it ran in a different cgroup. Adopted members are still in
+   * them.
+   */
   private readonly earlier = new Map<string, Paths>();
   private shared: readonly number[] = [];
-  private facts: { host: HostFacts; readAt: number } | null = null;
+  private cached: { host: HostResources; readAt: number } | null = null;
 
-  constructor(version: CgroupVersion, layout: Layout, name: string, hasParent: boolean) {
+  constructor(version: CgroupVersion, layout: CgroupLayout, name: string, hasParent: boolean) {
     this.version = version;
     this.layout = layout;
     this.paths = beneath(layout.bases, name);
-    // Under the agent's own cgroup a launcher gains nothing by moving, and each move takes milliseconds.
+    // Launchers move only if there is a configured parent. Otherwise they would stay in the agent's service
+    // anyway, and each move takes milliseconds.
     this.launchers = hasParent ? beneath(this.paths, LAUNCHERS) : {};
     this.launcherProcsFiles = directoriesOf(this.launchers).map((directory) =>
       join(directory, "cgroup.procs"),
     );
-    this.surroundings = {
+    this.treeContext = {
       missing: layout.missing,
       host: () => this.host(),
       removed: (member) => {
@@ -76,30 +80,31 @@ class Tree implements CgroupTree {
     prepareTree(this.layout, this.paths);
     makeCgroup(this.launchers);
     if (this.version === "v1") directoriesOf(this.launchers).forEach(inheritCpuset);
-    this.facts = null;
+    this.cached = null;
   }
 
-  private host(): HostFacts {
+  private host(): HostResources {
     const now = performance.now();
-    if (!this.facts || now - this.facts.readAt > FACTS_KEPT_MS) {
-      const host = readHostFacts(this.layout);
+    if (!this.cached || now - this.cached.readAt > RESOURCES_KEPT_MS) {
+      const host = readHostResources(this.layout);
       const allowed = new Set(host.sharedCpus);
       const shared = this.shared.filter((cpu) => allowed.has(cpu));
-      this.facts = { host: shared.length > 0 ? { ...host, sharedCpus: shared } : host, readAt: now };
+      this.cached = { host: shared.length > 0 ? { ...host, sharedCpus: shared } : host, readAt: now };
     }
-    return this.facts.host;
+    return this.cached.host;
   }
 
-  private memberAt(tree: Paths, name: string): Member {
+  private memberAt(tree: Paths, name: string): LinuxMemberCgroup {
     const paths = beneath(tree, MEMBER_PREFIX + name);
-    return new Member({ format: 1, version: this.version, name, paths }, null, this.surroundings);
+    return new LinuxMemberCgroup({ format: 1, version: this.version, name, paths }, null, this.treeContext);
   }
 
-  private async build(member: Member, limits: Limits): Promise<string[]> {
+  private async build(member: LinuxMemberCgroup, limits: Limits): Promise<string[]> {
     const { paths } = member.location;
     try {
       makeCgroup(paths);
-      // A cpuset that is mounted with another controller comes along even when it is turned off.
+      // If cpuset shares a mount with another controller, the cgroup gets one even when cpusets are turned
+      // off, and it starts empty.
       if (this.version === "v1" && !(limits.cpuset && paths.cpuset))
         directoriesOf(paths).forEach(inheritCpuset);
       return await member.confine(limits);
@@ -124,10 +129,10 @@ class Tree implements CgroupTree {
   }
 
   adopt(location: CgroupLocation, limits: Limits): MemberCgroup | null {
-    // Whatever the journal says, nothing but a member's cgroup is ever signalled or removed.
+    // A damaged journal must never make the agent signal or remove a cgroup that is not a member's.
     if (directoriesOf(location.paths).some((path) => basename(path) !== MEMBER_PREFIX + location.name))
       return null;
-    const member = new Member(location, limits, this.surroundings);
+    const member = new LinuxMemberCgroup(location, limits, this.treeContext);
     if (!member.exists()) return null;
     clearInterruptedResize(location.version, location.paths);
     const tree = Object.fromEntries(
@@ -142,7 +147,7 @@ class Tree implements CgroupTree {
   }
 
   list(): MemberCgroup[] {
-    const found = new Map<string, Member>();
+    const found = new Map<string, LinuxMemberCgroup>();
     for (const tree of [this.paths, ...this.earlier.values()]) {
       for (const name of memberNames(tree))
         if (!found.has(name)) found.set(name, this.members.get(name) ?? this.memberAt(tree, name));
@@ -153,7 +158,7 @@ class Tree implements CgroupTree {
   shareCpus(cpus: readonly number[]): void {
     if (cpus.join() !== this.shared.join()) {
       this.shared = [...cpus];
-      this.facts = null;
+      this.cached = null;
     }
     for (const member of this.members.values()) member.followSharedCpus();
   }
@@ -163,7 +168,9 @@ class Tree implements CgroupTree {
   }
 }
 
-/** `instance` is what sets this agent apart from others on the machine, such as its state directory. */
+/**
+ * `instance` is any text that sets this agent apart from others on the machine, such as its state directory.
+ */
 export function openTree(settings: CgroupSettings, instance: string): OpenedTree {
   const layout = readLayout(settings, "/");
   if (layout.why !== null || layout.version === null) return { tree: null, why: layout.why ?? "no cgroups" };

@@ -6,7 +6,10 @@ export type CgroupVersion = "v1" | "v2";
 
 /** What a member may use, in terms that hold for v1 and v2 alike. Null leaves a resource unlimited. */
 export interface Limits {
-  /** Empty `cpus` follows `CgroupTree.shareCpus`; empty `mems` allows every node. */
+  /**
+   * With no `cpus`, the member runs on those given to `CgroupTree.shareCpus`. With no `mems`, it may use
+   * every node.
+   */
   cpuset: { cpus: number[]; mems: number[]; hardwall: boolean; spreadPages: boolean } | null;
   /** `weightCpus` is the share under contention, as a number of CPUs. */
   cpu: { weightCpus: number; quotaUs: number | null; periodUs: number } | null;
@@ -21,17 +24,20 @@ export interface Limits {
   pids: number | null;
   devices: DevicePolicy | null;
   /** What is already known not to be enforced, such as a limit that the host's config turns off. */
-  waived: string[];
+  unenforced: string[];
 }
 
-/** Where a member's cgroup is. Journal it: it stays true if the agent restarts in another cgroup. */
+/** Where a member's cgroup is. It is stored, because the agent may restart in a different cgroup. */
 export const CgroupLocation = z.object({
   format: z.literal(1),
   version: z.enum(["v1", "v2"]),
   name: z.string(),
   /** The directory for each controller. On v2 they are all the same, and `unified` names it too. */
   paths: z.record(z.string(), z.string()),
-  /** Devices are restricted once, at creation, so what that left unenforced must be remembered. */
+  /**
+   * What the device rules left unenforced. It is stored because they are applied only once, when the cgroup
+   * is made.
+   */
   deviceGaps: z.array(z.string()).optional(),
 });
 export type CgroupLocation = z.infer<typeof CgroupLocation>;
@@ -39,7 +45,7 @@ export type CgroupLocation = z.infer<typeof CgroupLocation>;
 /** The figures of `Usage` that a cgroup knows. */
 export type CgroupUsage = Omit<Usage, "cpuPercent" | "peakGpuMemoryBytes" | "gpuUtilisationPercent">;
 
-/** After a refusal the limits from before stand, all of them. */
+/** If an update is refused, all the earlier limits still apply. */
 export type UpdateResult = { applied: true; unenforced: string[] } | { applied: false; refusal: string };
 
 /** One member's cgroup, with any cgroups made beneath it. */
@@ -50,25 +56,33 @@ export interface MemberCgroup {
   readonly procsFiles: string[];
   /** Moves a running process in, with all its threads. */
   attach(pid: number): void;
-  /** Changes every limit but the devices. It also works while frozen, so pin again before `thaw`. */
+  /**
+   * Changes every limit except the devices. It works on a frozen cgroup, so new CPUs can be set before
+   * `thaw`.
+   */
   update(limits: Limits): Promise<UpdateResult>;
-  /** Resolves once every process has stopped. If some do not in time, it thaws the rest and throws. */
+  /** Resolves once every process has stopped. If some do not stop in time, it thaws the rest and throws. */
   freeze(timeoutMs?: number): Promise<void>;
   thaw(): void;
   isFrozen(): boolean;
-  /** Empty once the cgroup is gone. */
+  /** Returns an empty list once the cgroup is gone. */
   pids(): number[];
   /** Signals each process once, and returns how many. Frozen ones act on it when thawed. */
   signal(signal: NodeJS.Signals, except?: readonly number[]): number;
   /** Kills everything, frozen or forking. Resolves with the pids that outlived the wait. */
   kill(timeoutMs: number): Promise<number[]>;
-  /** Read it before `remove`. Some peaks are the highest that any call has seen. */
+  /**
+   * Call it before `remove`. Where the kernel keeps no peak, the peak is the highest value that any call has
+   * seen.
+   */
   usage(): CgroupUsage;
   /** Safe to repeat. Throws if processes remain. */
   remove(): Promise<void>;
 }
 
-/** What the agent's own cgroup, or the configured parent, lets jobs have. Null means no bound is known. */
+/**
+ * What the agent's own cgroup, or the configured parent, lets jobs have. Null means that no bound is known.
+ */
 export interface Allowance {
   cpus: number[] | null;
   mems: number[] | null;
@@ -84,7 +98,10 @@ export interface Capability {
 /** One agent's cgroups. No two agents share a tree. */
 export interface CgroupTree {
   readonly version: CgroupVersion;
-  /** Where launchers go: outside every job, so that they outlive a kill, and outside the agent's service. */
+  /**
+   * The cgroup for launchers. It is outside every job and the agent's service, so that killing either spares
+   * them.
+   */
   readonly launcherProcsFiles: string[];
   /**
    * `name` is up to 200 letters, digits and `_.@+-`. An empty cgroup of that name is replaced. What the
@@ -93,9 +110,9 @@ export interface CgroupTree {
   create(name: string, limits: Limits): Promise<{ cgroup: MemberCgroup; unenforced: string[] }>;
   /** Reopens a journalled cgroup, given the limits last applied. Null if it is gone, as after a reboot. */
   adopt(location: CgroupLocation, limits: Limits): MemberCgroup | null;
-  /** Every member cgroup in this tree and in those of adopted members. Any not journalled is an orphan. */
+  /** Lists the member cgroups in this tree and in the earlier trees of adopted members, orphans included. */
   list(): MemberCgroup[];
-  /** Moves every zero-CPU member, present and future, to these CPUs. See `sharedCpus`. */
+  /** Moves every zero-CPU member, now and from now on, to these CPUs. */
   shareCpus(cpus: readonly number[]): void;
   /** Removes the tree if nothing lives in it. */
   close(): void;

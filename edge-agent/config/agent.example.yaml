@@ -13,7 +13,7 @@ host:
 # connection: cluster.json     # relative to this file
 # stateDir: /var/lib/berth
 
-# Whom jobs may run as: names or globs. An account with uid 0 must be named in full.
+# Whom jobs may run as: names or globs. A user with uid 0 must be named in full.
 # users: ["*"]
 
 # heartbeatInterval: 30s

@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { stringify } from "yaml";
-import { type AgentConfig, Settings } from "../../events/agent-config/schema.ts";
+import { type AgentConfig, AgentSettings } from "../../events/agent-config/schema.ts";
 import type { Document } from "../../shared/document/document.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { readDocument } from "../../shared/system/read-document.ts";
@@ -29,7 +29,10 @@ function isExecutable(path: string): boolean {
   }
 }
 
-/** Files that the config names and this host lacks. A fleet's config is still valid without them. */
+/**
+ * Warns of files that the config names and this host lacks. It is no error, since many hosts may share one
+ * config.
+ */
 function missingFiles({ connection, jobs, condor }: AgentConfig): string[] {
   const hooks = (["prologue", "epilogue"] as const).map((name) => {
     const [program = ""] = jobs[name]?.command ?? [];
@@ -92,7 +95,7 @@ export async function runCheck(path: string | undefined, options: CheckOptions):
     ...missingFiles(config),
     ...probeWarnings(drivers),
   ];
-  const written = Settings.encode(config);
+  const written = AgentSettings.encode(config);
   if (options.json) {
     process.stdout.write(
       `${JSON.stringify({ config: written, overrides: applied, cgroups, offer, drivers, warnings }, null, 2)}\n`,

@@ -2,7 +2,10 @@ import { stringify } from "yaml";
 import { readDocument } from "../../shared/system/read-document.ts";
 import { importPbs } from "./pbs/import.ts";
 
-/** `berth-agent import-pbs`. The keys left behind go to stderr, and stay with a YAML config as comments. */
+/**
+ * `berth-agent import-pbs`. Keys that cannot be converted are listed on stderr, and as comments in a YAML
+ * config.
+ */
 export async function runImportPbs(path: string, options: { json?: boolean }): Promise<void> {
   const { config, notCarriedOver } = importPbs(await readDocument(path));
   const notes = notCarriedOver.map(({ key, reason }) => `  ${key}: ${reason}`);

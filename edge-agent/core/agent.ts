@@ -3,12 +3,12 @@ import { memberKey, VERSION } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { HOUR_MS, SECOND_MS } from "../../shared/units.ts";
+import { AllocationGuard } from "./allocation-guard.ts";
 import { Health } from "./health.ts";
-import { Holdings } from "./holdings.ts";
 import { Inbox, type Unreadable } from "./inbox.ts";
 import { Journal } from "./journal.ts";
 import { Member } from "./member.ts";
-import { type Host, MemberRecord } from "./member-record.ts";
+import { type AgentContext, MemberRecord } from "./member-record.ts";
 import {
   commandEntry,
   fromTombstone,
@@ -19,44 +19,47 @@ import {
 } from "./member-state.ts";
 import { Operations } from "./operations.ts";
 import { Outbox } from "./outbox.ts";
-import { type HostDescription, type Ports, type Settings, sleep } from "./ports.ts";
+import { type CoreSettings, type HostDescription, type Ports, sleep } from "./ports.ts";
 import { Registration } from "./registration.ts";
 
 const JOURNAL_CHECK_MS = 2 * SECOND_MS;
 
-/** The agent's decisions, over ports: nothing in this folder touches a file, a process or the network. */
+/**
+ * Makes the agent's decisions. Nothing in this folder touches a file, a process or the network except through
+ * `Ports`.
+ */
 export class Agent {
   private readonly members = new Map<string, Member>();
-  private readonly host: Host;
+  private readonly context: AgentContext;
   private readonly registration: Registration;
   private readonly operations: Operations;
-  /** Until every member has been looked for, none may act. */
+  /** After a restart, no member may act until every member in the journal has been looked for. */
   private resumed = false;
   private eviction: HostDescription["drain"] = null;
   private description: HostDescription | null = null;
 
   constructor(
     private readonly ports: Ports,
-    settings: Settings,
+    settings: CoreSettings,
   ) {
     const { clock, machine, log } = ports;
     const journal = new Journal(ports);
     const outbox = new Outbox(ports);
-    const holdings = new Holdings((cpus) => machine.share(cpus));
+    const allocations = new AllocationGuard((cpus) => machine.share(cpus));
     const health = new Health(ports, settings.healAfterMs, () => this.register());
-    this.host = { clock, machine, log, settings, journal, outbox, holdings, health };
+    this.context = { clock, machine, log, settings, journal, outbox, allocations, health };
     this.registration = new Registration(settings.host, journal, outbox, clock);
-    this.operations = new Operations(this.host);
+    this.operations = new Operations(this.context);
   }
 
   /** Returns once journalled members are adopted and the queue is being read. The agent then runs for ever. */
   async start(): Promise<void> {
-    const { machine, journal, health, settings } = this.host;
+    const { machine, journal, health, settings } = this.context;
     machine.listen({
       exited: (key) => this.resumed && this.members.get(key)?.wake(),
       spawnAsked: (key, target, spawn) => this.forwardSpawn(key, target, spawn),
     });
-    // No host may be known by an incarnation that a crash could take back.
+    // The incarnation must be on disk before the control plane hears of it, or a crash would change it.
     if (journal.isNew) await journal.durable();
     for (const value of journal.valuesUnder(STATE_PREFIX)) {
       const state = MemberState.parse(value);
@@ -69,7 +72,8 @@ export class Agent {
     this.operations.resume();
 
     const isLive = (key: string) => this.members.get(key)?.needsCgroup === true;
-    // An orphan may be on any CPU, so no job starts until each has been killed or has drained the host.
+    // An orphan may be using any CPU, so no job starts until each orphan is killed or the host is drained
+    // because of it.
     await health.cleanOrphans(isLive);
     this.register();
     void new Inbox(this.ports, (command) => this.handle(command)).run();
@@ -77,17 +81,19 @@ export class Agent {
     void this.every(settings.healthMs, () => health.cleanOrphans(isLive));
     void this.every(settings.discoveryMs, () => this.discover().then(() => this.register()));
     void this.every(JOURNAL_CHECK_MS, () =>
-      health.setTrouble("journal", journal.fault && `the journal cannot be written: ${journal.fault}`),
+      health.setProblem("journal", journal.fault && `the journal cannot be written: ${journal.fault}`),
     );
     void this.every(HOUR_MS, () => machine.sweep((key) => this.members.has(key)), SECOND_MS);
   }
 
-  /** Writes out what was not urgent, before the process ends. Jobs run on. */
+  /** Flushes the journal before the process ends. Jobs keep running. */
   async close(): Promise<void> {
-    await this.host.journal.flush();
+    await this.context.journal.flush();
   }
 
-  /** The host is about to be taken away. The control plane then moves the jobs that allow it. */
+  /**
+   * Reports that the host is about to be taken away. The control plane then requeues the jobs that allow it.
+   */
   evict(reason: string): void {
     this.eviction = { reason, evict: true };
     this.register();
@@ -104,7 +110,7 @@ export class Agent {
         return;
       }
       case "unreadable":
-        return this.turnDown(command);
+        return this.refuseUnreadable(command);
       case "describe":
         return this.registration.describe(command.revision);
       case "operate":
@@ -113,7 +119,7 @@ export class Agent {
   }
 
   private async toMember(command: RunCommand | StopCommand): Promise<void> {
-    const { journal, outbox, machine, settings, clock } = this.host;
+    const { journal, outbox, machine, settings, clock } = this.context;
     const { ref, seq } = command;
     const member = this.members.get(memberKey(ref));
     if (member) return member.receive(command);
@@ -128,9 +134,12 @@ export class Agent {
     );
   }
 
-  /** Left unanswered, the job would wait here for ever, though another host may be able to run it. */
-  private turnDown({ ref, seq, incarnation, fault }: Unreadable): void {
-    const { journal, machine } = this.host;
+  /**
+   * Reports a job that this agent cannot read as not started. Otherwise it would wait for ever, though
+   * another host might run it.
+   */
+  private refuseUnreadable({ ref, seq, incarnation, fault }: Unreadable): void {
+    const { journal, machine } = this.context;
     const isKnown = this.members.has(memberKey(ref)) || journal.tombstone(stateEntry(ref)) !== undefined;
     if (isKnown || incarnation !== journal.incarnation) return;
     const member = this.add(MemberState.parse({ ref, bootId: machine.bootId, ack: seq }), null);
@@ -138,14 +147,14 @@ export class Agent {
   }
 
   private add(state: MemberState, command: RunCommand | null): Member {
-    const member = new Member(new MemberRecord(this.host, state, command));
+    const member = new Member(new MemberRecord(this.context, state, command));
     this.members.set(member.record.key, member);
     return member;
   }
 
   private forwardSpawn(key: string, target: number, spawn: Spawn): void {
     const ref = this.members.get(key)?.record.state.ref;
-    const { outbox, settings } = this.host;
+    const { outbox, settings } = this.context;
     if (!ref) return;
     outbox.send(`${key}/${spawn.id}`, {
       version: VERSION,
@@ -162,26 +171,26 @@ export class Agent {
   }
 
   private async discover(): Promise<void> {
-    this.description = await this.host.machine.describe();
-    this.host.holdings.offer(this.description.offer.topology.cpus.map(({ id }) => id));
+    this.description = await this.context.machine.describe();
+    this.context.allocations.offer(this.description.offer.topology.cpus.map(({ id }) => id));
   }
 
   private register(): void {
-    const { description, eviction, host } = this;
+    const { description, eviction, context } = this;
     if (description)
       this.registration.update(
         { ...description, drain: eviction ?? description.drain },
-        host.health.drainReason,
+        context.health.drainReason,
       );
   }
 
   private async every(periodMs: number, task: () => unknown, firstMs = periodMs): Promise<never> {
     for (let waitMs = firstMs; ; waitMs = periodMs) {
-      await sleep(this.host.clock, waitMs);
+      await sleep(this.context.clock, waitMs);
       try {
         await task();
       } catch (error) {
-        this.host.log.warn({ error: messageOf(error) }, "a periodic task failed");
+        this.context.log.warn({ error: messageOf(error) }, "a periodic task failed");
       }
     }
   }

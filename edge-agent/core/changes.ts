@@ -5,7 +5,7 @@ import type { MemberRecord } from "./member-record.ts";
 import { asReason } from "./member-state.ts";
 
 async function suspend(record: MemberRecord): Promise<string | null> {
-  const { machine, clock } = record.host;
+  const { machine, clock } = record.context;
   try {
     await machine.freeze(record.key, true);
   } catch (error) {
@@ -21,15 +21,16 @@ async function reallocate(
   record: MemberRecord,
   { allocation, suspended }: RunCommand,
 ): Promise<string | null> {
-  const { machine, holdings, clock } = record.host;
+  const { machine, allocations, clock } = record.context;
   const { key, state } = record;
   const resuming = state.suspendedAt !== null && !suspended;
   if (!resuming && JSON.stringify(allocation) === JSON.stringify(state.allocation)) return null;
-  const conflict = holdings.conflict(key, suspended ? { ...allocation, cpus: [] } : allocation);
+  const conflict = allocations.conflict(key, suspended ? { ...allocation, cpus: [] } : allocation);
   if (conflict) return conflict;
-  // Both are held meanwhile, so that no start slips in between.
+  // Both the old and the new allocation are reserved during the change, so that no other job starts on
+  // either.
   const before = state.suspendedAt === null ? state.allocation : null;
-  holdings.set(key, spanning(before ?? allocation, allocation), suspended);
+  allocations.set(key, spanning(before ?? allocation, allocation), suspended);
   try {
     const outcome = await machine.reshape(key, allocation);
     if ("refusal" in outcome) return outcome.refusal;
@@ -42,13 +43,16 @@ async function reallocate(
     });
     return null;
   } finally {
-    record.hold();
+    record.trackAllocation();
   }
 }
 
-/** Signals and spawns are journalled first: a crash may lose one, and never repeats one. */
+/**
+ * Signals and spawns are journalled before they are carried out, so a crash may lose one but never repeats
+ * one.
+ */
 async function deliver(record: MemberRecord, command: RunCommand): Promise<boolean> {
-  const { machine, journal, log } = record.host;
+  const { machine, journal, log } = record.context;
   const { signalSeq, spawned } = record.state;
   const signals = command.signals.filter(({ seq }) => seq > signalSeq).sort((a, b) => a.seq - b.seq);
   const spawns = command.spawns.filter(({ id }) => !spawned.includes(id));
@@ -72,28 +76,29 @@ async function deliver(record: MemberRecord, command: RunCommand): Promise<boole
 export async function applyChanges(record: MemberRecord, command: RunCommand): Promise<boolean> {
   const suspending = command.suspended && record.state.suspendedAt === null;
   const refusal = (suspending ? await suspend(record) : null) ?? (await reallocate(record, command));
-  // A refusal frees what the change would have taken, so the kernel must be known not to have it.
-  if (refusal !== null && record.inDoubt && !(await undoUnjournalled(record))) return false;
-  record.inDoubt = false;
+  // Reporting a refusal frees the resources that the change asked for, so the cgroup must be known not to
+  // have them.
+  if (refusal !== null && record.limitsUncertain && !(await undoUnjournalled(record))) return false;
+  record.limitsUncertain = false;
   if (!(await deliver(record, command))) return false;
   record.update({ ack: Math.max(record.state.ack, command.seq), refusal: refusal && asReason(refusal) });
-  await record.host.journal.flush();
+  await record.context.journal.flush();
   record.report();
   return true;
 }
 
 /**
- * A crash may have cut a change short. The next is worked out from the journal, so the kernel must match that.
- * False if it could not be made to.
+ * Sets the cgroup back to what the journal says, since a crash may have cut a change short and the next
+ * change starts from the journal. Returns false if that fails.
  */
-export async function undoUnjournalled({ key, state, host }: MemberRecord): Promise<boolean> {
+export async function undoUnjournalled({ key, state, context }: MemberRecord): Promise<boolean> {
   try {
-    await host.machine.freeze(key, state.suspendedAt !== null);
-    const outcome = state.allocation && (await host.machine.reshape(key, state.allocation));
+    await context.machine.freeze(key, state.suspendedAt !== null);
+    const outcome = state.allocation && (await context.machine.reshape(key, state.allocation));
     if (outcome && "refusal" in outcome) throw new Error(outcome.refusal);
     return true;
   } catch (error) {
-    host.log.warn({ member: key, error: messageOf(error) }, "cannot restore a member's journalled state");
+    context.log.warn({ member: key, error: messageOf(error) }, "cannot restore a member's journalled state");
     return false;
   }
 }

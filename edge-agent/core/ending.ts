@@ -6,19 +6,21 @@ import type { NotStarted } from "./ports.ts";
 import { cpuPercent, withReading } from "./usage.ts";
 
 /** A suspended member's own CPUs may have been lent out, so it spends its grace period on the shared ones. */
-async function leaveLentCpus({ key, state, host }: MemberRecord): Promise<boolean> {
+async function leaveLentCpus({ key, state, context }: MemberRecord): Promise<boolean> {
   if (state.suspendedAt === null || !state.allocation) return true;
-  const outcome = await host.machine
+  const outcome = await context.machine
     .reshape(key, { ...state.allocation, cpus: [] })
     .catch((error: unknown) => ({ refusal: messageOf(error) }));
   if (!("refusal" in outcome)) return true;
-  host.log.warn({ member: key, error: outcome.refusal }, "cannot leave its lent CPUs, so it stays frozen");
+  context.log.warn({ member: key, error: outcome.refusal }, "cannot leave its lent CPUs, so it stays frozen");
   return false;
 }
 
-/** Sends a stop's one TERM. A full disk does not hold it back. False if the member cannot be thawed yet. */
+/**
+ * Sends the one TERM of a stop, even if the disk is full. Returns false if the member cannot be thawed yet.
+ */
 export async function terminate(record: MemberRecord, stop: Stop): Promise<boolean> {
-  const { machine, journal, log } = record.host;
+  const { machine, journal, log } = record.context;
   const { key } = record;
   if (!(await leaveLentCpus(record))) return false;
   const mark = (term: Stop["term"]) => record.update({ stop: { ...(record.state.stop ?? stop), term } });
@@ -35,12 +37,15 @@ export async function terminate(record: MemberRecord, stop: Stop): Promise<boole
   return true;
 }
 
-/** Kills what is left, then records the result. False if something will not die; all stays held then. */
-export async function conclude(record: MemberRecord, notStarted: NotStarted | null): Promise<boolean> {
-  const { machine, journal, health, clock, log } = record.host;
+/**
+ * Kills what is left, then records the result. If a process will not die, it returns false and nothing is
+ * freed.
+ */
+export async function endMember(record: MemberRecord, notStarted: NotStarted | null): Promise<boolean> {
+  const { machine, journal, health, clock, log } = record.context;
   const { key } = record;
   const survivors = await machine.kill(key);
-  health.setTrouble(key, survivors && `job ${record.state.ref.jobId} cannot be killed: ${survivors}`);
+  health.setProblem(key, survivors && `job ${record.state.ref.jobId} cannot be killed: ${survivors}`);
   if (survivors) return false;
 
   const exit = machine.exitOf(key);
@@ -60,8 +65,9 @@ export async function conclude(record: MemberRecord, notStarted: NotStarted | nu
   log.info({ member: key, cause: result.cause, exitCode: result.exitCode, reason: result.reason }, "ended");
 
   if (!(await journal.flush())) {
-    // The launcher's record keeps a started member from starting again, so its result need not wait for the
-    // disk. The cgroup does wait: after a crash it is the only evidence of an OOM kill.
+    // A member that has started can report before the journal is written, since its launch record stops it
+    // from starting again. Its cgroup must stay until then, because after a crash that is the only evidence
+    // of an OOM kill.
     if (record.state.startedAt !== null) record.report();
     await journal.durable();
   }
@@ -69,9 +75,9 @@ export async function conclude(record: MemberRecord, notStarted: NotStarted | nu
   return true;
 }
 
-/** One that will not go is tried again later, as an orphan. */
-export async function removeCgroup({ key, host }: MemberRecord): Promise<void> {
-  await host.machine.remove(key).catch((error: unknown) => {
-    host.log.warn({ member: key, error: messageOf(error) }, "cannot remove the cgroup yet");
+/** A cgroup that cannot be removed now is tried again later, as an orphan. */
+export async function removeCgroup({ key, context }: MemberRecord): Promise<void> {
+  await context.machine.remove(key).catch((error: unknown) => {
+    context.log.warn({ member: key, error: messageOf(error) }, "cannot remove the cgroup yet");
   });
 }

@@ -1,13 +1,16 @@
 import { messageOf } from "../../shared/input-error.ts";
 import type { Cancel, Ports } from "./ports.ts";
 
-/** Why the host should take no new jobs. It drains at the first trouble, and heals once clean for a while. */
+/**
+ * Tracks why the host should take no new jobs. It drains the host at the first problem, and undrains it once
+ * there has been none for a while.
+ */
 export class Health {
   drainReason: string | null = null;
-  private readonly troubles = new Map<string, string>();
+  private readonly problems = new Map<string, string>();
   private readonly cleaning = new Set<string>();
-  /** Looked at again even if someone else removes their cgroups, so that the trouble clears. */
-  private readonly orphansInTrouble = new Set<string>();
+  /** These are checked again even if someone else removes their cgroups, so that the problem is cleared. */
+  private readonly stuckOrphans = new Set<string>();
   private cancelHealing: Cancel | null = null;
 
   constructor(
@@ -16,19 +19,19 @@ export class Health {
     private readonly changed: () => void,
   ) {}
 
-  setTrouble(subject: string, reason: string | null): void {
-    if (reason === (this.troubles.get(subject) ?? null)) return;
-    if (reason === null) this.troubles.delete(subject);
-    else this.troubles.set(subject, reason);
+  setProblem(subject: string, reason: string | null): void {
+    if (reason === (this.problems.get(subject) ?? null)) return;
+    if (reason === null) this.problems.delete(subject);
+    else this.problems.set(subject, reason);
     this.cancelHealing?.();
-    if (this.troubles.size > 0) this.drain([...this.troubles.values()].join("; "));
+    if (this.problems.size > 0) this.drain([...this.problems.values()].join("; "));
     else if (this.healAfterMs !== null)
       this.cancelHealing = this.ports.clock.after(this.healAfterMs, () => this.drain(null));
   }
 
   /** Kills and removes each cgroup that no live member accounts for. */
   async cleanOrphans(isLive: (key: string) => boolean): Promise<void> {
-    const keys = new Set([...this.ports.machine.list(), ...this.orphansInTrouble]);
+    const keys = new Set([...this.ports.machine.list(), ...this.stuckOrphans]);
     const orphans = [...keys].filter((key) => !isLive(key) && !this.cleaning.has(key));
     await Promise.all(orphans.map((key) => this.clean(key)));
   }
@@ -36,19 +39,19 @@ export class Health {
   private async clean(key: string): Promise<void> {
     const { machine, log } = this.ports;
     this.cleaning.add(key);
-    let trouble: string | null;
+    let problem: string | null;
     try {
-      trouble = await machine.kill(key);
-      if (trouble === null) {
+      problem = await machine.kill(key);
+      if (problem === null) {
         await machine.remove(key);
         log.info({ member: key }, "removed an orphan cgroup");
       }
     } catch (error) {
-      trouble = messageOf(error);
+      problem = messageOf(error);
     }
-    if (trouble === null) this.orphansInTrouble.delete(key);
-    else this.orphansInTrouble.add(key);
-    this.setTrouble(key, trouble && `the orphan cgroup ${key} cannot be removed: ${trouble}`);
+    if (problem === null) this.stuckOrphans.delete(key);
+    else this.stuckOrphans.add(key);
+    this.setProblem(key, problem && `the orphan cgroup ${key} cannot be removed: ${problem}`);
     this.cleaning.delete(key);
   }
 

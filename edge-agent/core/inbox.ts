@@ -2,10 +2,10 @@ import { Command, RunCommand } from "../../events/commands.ts";
 import { explain } from "../../events/explain.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { retryDelayMs } from "./outbox.ts";
-import { type Delivery, type Ports, sleep } from "./ports.ts";
+import { type Ports, type ReceivedMessage, sleep } from "./ports.ts";
 import { parseLine } from "./tombstones.ts";
 
-/** Deletes wait this long, to share a call and to stay out of the way of the start they follow. */
+/** Deletes wait this long, so that several share one call and none delays the start of a job. */
 const DELETE_AFTER_MS = 100;
 
 const RunHead = RunCommand.pick({ type: true, ref: true, seq: true, incarnation: true });
@@ -16,7 +16,10 @@ export interface Unreadable extends Pick<RunCommand, "ref" | "seq" | "incarnatio
   fault: string;
 }
 
-/** Reads the host's queue for ever. A message is deleted once `handle` has settled; none waits for another. */
+/**
+ * Reads the host's queue for ever. Messages are handled concurrently, and each is deleted once it has been
+ * handled.
+ */
 export class Inbox {
   private handled: string[] = [];
 
@@ -40,7 +43,7 @@ export class Inbox {
     }
   }
 
-  private async take({ body, handle }: Delivery): Promise<void> {
+  private async take({ body, handle }: ReceivedMessage): Promise<void> {
     const { clock, log } = this.ports;
     const value = parseLine(body);
     const parsed = Command.safeParse(value);
@@ -62,7 +65,7 @@ export class Inbox {
   private deleteHandled(): void {
     const handles = this.handled;
     this.handled = [];
-    // A message that stays comes again, and a repeat changes nothing.
+    // A message that is not deleted is delivered again, which is harmless.
     this.ports.link.remove(handles).catch(() => {});
   }
 }

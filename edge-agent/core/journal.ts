@@ -15,7 +15,10 @@ const Header = z.object({ format: z.int(), incarnation: z.string() });
 const Line = z.tuple([z.enum(["put", "drop", "bury"]), z.string(), z.unknown()]);
 type Line = z.infer<typeof Line>;
 
-/** A small durable map: an append-only file of JSON lines, in which all who wait share one fsync. */
+/**
+ * A small durable map, kept as an append-only file of JSON lines. Callers that flush together share one
+ * fsync.
+ */
 export class Journal {
   readonly incarnation: string;
   /** Why the last write failed; null while the disk works. */
@@ -25,7 +28,9 @@ export class Journal {
   private readonly tombstones: Tombstones;
   private dirty = new Set<string>();
   private bytes = 0;
-  /** The file is rewritten once it is this long; a new one, at once. */
+  /**
+   * The file is compacted once it reaches this length. At 0, a new file gets its header with the first write.
+   */
   private rewriteAt = 0;
   private last: Promise<boolean> = Promise.resolve(true);
   private next: Promise<boolean> | null = null;
@@ -48,7 +53,7 @@ export class Journal {
     this.bytes = text.length;
     this.rewriteAt = text.length + SLACK_BYTES;
     for (const line of lines) {
-      // A line that does not parse was torn by a crash or a full disk, so nothing was done on its word.
+      // A line that does not parse was cut short by a crash or a full disk, so nothing has acted on it.
       const parsed = Line.safeParse(parseLine(line)).data;
       if (parsed) this.apply(parsed);
     }
@@ -76,7 +81,7 @@ export class Journal {
     if (this.live.has(key)) this.change(["drop", key, null]);
   }
 
-  /** Swaps an entry for a tombstone. */
+  /** Replaces an entry with a tombstone, which remembers for some weeks that the work is finished. */
   bury(key: string, value: unknown): void {
     this.change(["bury", key, value]);
   }
@@ -85,7 +90,7 @@ export class Journal {
     return this.buried.get(key) ?? this.tombstones.find(key);
   }
 
-  /** One try at making every change so far durable. */
+  /** Tries once to make every change so far durable, and returns whether that worked. */
   flush(): Promise<boolean> {
     this.next ??= this.last.then(() => {
       this.next = null;
@@ -121,8 +126,8 @@ export class Journal {
   }
 
   /**
-   * Each line starts with its newline, which also ends a torn one before it. Drops come last, so that a write
-   * that a full disk cuts short never loses an entry without the one that made it needless.
+   * Each line starts with a newline, which also ends an incomplete line before it. Drops come last, so that a
+   * write that a full disk cuts short never removes an entry without also storing what replaces it.
    */
   private linesFor(keys: Iterable<string>): string {
     const lineFor = (key: string): Line => {
@@ -167,7 +172,9 @@ export class Journal {
     this.rewriteAt = 2 * text.length + SLACK_BYTES;
   }
 
-  /** Runs beside the appends, so that no start waits for its many fsyncs. */
+  /**
+   * Moves tombstones to their own files in the background, so that no job's start waits for the many fsyncs.
+   */
   private async archive(): Promise<void> {
     this.archiving = true;
     const entries = [...this.buried];

@@ -1,56 +1,58 @@
 import type { RunCommand } from "../../events/commands.ts";
 import { memberKey } from "../../events/names.ts";
+import type { AllocationGuard } from "./allocation-guard.ts";
 import type { Health } from "./health.ts";
-import type { Holdings } from "./holdings.ts";
 import type { Journal } from "./journal.ts";
 import { commandEntry, type MemberState, reportOf, stateEntry } from "./member-state.ts";
 import type { Outbox } from "./outbox.ts";
-import type { Ports, Settings } from "./ports.ts";
+import type { CoreSettings, Ports } from "./ports.ts";
 
-/** What the members of one agent have in common. */
-export interface Host extends Pick<Ports, "clock" | "machine" | "log"> {
-  settings: Settings;
+/** The parts of the agent that all its members use. */
+export interface AgentContext extends Pick<Ports, "clock" | "machine" | "log"> {
+  settings: CoreSettings;
   journal: Journal;
   outbox: Outbox;
-  holdings: Holdings;
+  allocations: AllocationGuard;
   health: Health;
 }
 
-/** A member's state and latest command, kept in step with the journal and the host's holdings. */
+/** A member's state and latest command, kept in step with the journal and the allocation guard. */
 export class MemberRecord {
   readonly key: string;
-  /** The highest `seq` that is safely on disk. No more than this is acted on, save a stop, or acknowledged. */
+  /**
+   * The highest `seq` that is safely on disk. No later command is acknowledged or acted on, except a stop.
+   */
   durableSeq = 0;
-  /** Its cgroup may have the limits of a change that a crash cut short. */
-  inDoubt = false;
+  /** It is true while the cgroup may still have the limits of a change that a crash cut short. */
+  limitsUncertain = false;
 
   constructor(
-    readonly host: Host,
+    readonly context: AgentContext,
     public state: MemberState,
     public command: RunCommand | null,
   ) {
     this.key = memberKey(state.ref);
-    this.hold();
+    this.trackAllocation();
   }
 
   update(change: Partial<MemberState>): void {
     this.state = { ...this.state, ...change };
-    this.host.journal.put(stateEntry(this.state.ref), this.state);
-    if ("allocation" in change || "suspendedAt" in change) this.hold();
+    this.context.journal.put(stateEntry(this.state.ref), this.state);
+    if ("allocation" in change || "suspendedAt" in change) this.trackAllocation();
   }
 
   setCommand(command: RunCommand | null): void {
     this.command = command;
-    if (command) this.host.journal.put(commandEntry(this.state.ref), command);
-    else this.host.journal.drop(commandEntry(this.state.ref));
+    if (command) this.context.journal.put(commandEntry(this.state.ref), command);
+    else this.context.journal.drop(commandEntry(this.state.ref));
   }
 
-  hold(): void {
-    this.host.holdings.set(this.key, this.state.allocation, this.state.suspendedAt !== null);
+  trackAllocation(): void {
+    this.context.allocations.set(this.key, this.state.allocation, this.state.suspendedAt !== null);
   }
 
   report(pace: "send" | "sendSoon" = "send"): void {
-    const { outbox, settings, clock } = this.host;
+    const { outbox, settings, clock } = this.context;
     const ack = this.state.result ? this.state.ack : Math.min(this.state.ack, this.durableSeq);
     outbox[pace](this.key, reportOf({ ...this.state, ack }, settings.host, clock.now()));
   }

@@ -8,10 +8,13 @@ import { redact, shorten } from "../../shared/text.ts";
 import { Count } from "../../shared/topology.ts";
 
 const Stop = z.object({
-  /** `lost` is for a member of another journal, or one that a reboot ended. */
+  /** `lost` is for a member that a reboot ended, or that was placed before the agent lost its journal. */
   cause: z.enum(["stopped", "timeout", "lost"]),
   killAt: Time,
-  /** `sending` is journalled before the TERM goes, so that an agent knows when it may be the second. */
+  /**
+   * `sending` is journalled before TERM is sent, so that after a crash the agent knows that it may have been
+   * sent.
+   */
   term: z.enum(["unsent", "sending", "sent"]),
 });
 export type Stop = z.infer<typeof Stop>;
@@ -19,15 +22,18 @@ export type Stop = z.infer<typeof Stop>;
 /** All that the journal keeps of a member, beside its latest `run` command. */
 export const MemberState = z.object({
   ref: MemberRef,
-  /** The boot in which it was accepted. In any other, no sign of a start does not prove that there was none. */
+  /**
+   * The boot in which the member was accepted. After a reboot, finding no sign of a start does not prove that
+   * there was none.
+   */
   bootId: z.string(),
   ack: Count.default(0),
   refusal: z.string().nullable().default(null),
-  /** What it holds now. */
+  /** The allocation that it has now. */
   allocation: Allocation.nullable().default(null),
   startedAt: Time.nullable().default(null),
   suspendedAt: Time.nullable().default(null),
-  /** Time in earlier suspensions. */
+  /** The time that it spent in earlier suspensions. */
   suspendedMs: Count.default(0),
   signalSeq: Count.default(0),
   spawned: z.array(z.string()).default([]),
@@ -42,7 +48,7 @@ export const STATE_PREFIX = "member/";
 export const stateEntry = (ref: MemberRef) => `${STATE_PREFIX}${memberKey(ref)}`;
 export const commandEntry = (ref: MemberRef) => `run/${memberKey(ref)}`;
 
-/** Enough to answer a late command with the true result. */
+/** Keeps just enough to answer a late command with the true result. */
 export function tombstoneOf({ ack, startedAt, result }: MemberState): object {
   return { ack, startedAt, result };
 }
@@ -51,7 +57,7 @@ export function fromTombstone(ref: MemberRef, tombstone: unknown): MemberState {
   return MemberState.parse(Object.assign({ ref, bootId: "" }, tombstone));
 }
 
-/** Text fit for a report. */
+/** Redacts and shortens text for a report. */
 export function asReason(text: string): string {
   return shorten(redact(text), LIMITS.reasonLength);
 }

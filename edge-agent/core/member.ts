@@ -2,7 +2,7 @@ import type { RunCommand, StopCommand } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
 import { applyChanges, undoUnjournalled } from "./changes.ts";
-import { conclude, removeCgroup, terminate } from "./ending.ts";
+import { endMember, removeCgroup, terminate } from "./ending.ts";
 import type { MemberRecord } from "./member-record.ts";
 import { runMs, type Stop, stateEntry, tombstoneOf } from "./member-state.ts";
 import type { Cancel, NotStarted, Started } from "./ports.ts";
@@ -13,15 +13,20 @@ const BRIEF_MS = 50;
 const RETRY_MS = SECOND_MS;
 const FIRST_USAGE_MS = SECOND_MS;
 const FIRST_REPEAT_MS = 3 * SECOND_MS;
-/** What a program leaves behind gets this long, so that a `tee` at the end of a pipe can finish. */
+/**
+ * Processes that outlive the job's program get this long before KILL, so that a `tee` in a pipe can finish.
+ */
 const LINGER_MS = 250;
 
-/** One member's life. Commands and events only note what is wanted; one loop at a time acts on it. */
+/**
+ * Runs one member from its first command to its end. Commands and events only record what is wanted, and a
+ * single loop acts on it.
+ */
 export class Member {
   private readonly stopped = new AbortController();
   private notStarted: NotStarted | null = null;
-  /** The result is durable, so it may be told. */
-  private settled = false;
+  /** It is true once the result is on disk and may be reported. */
+  private resultIsDurable = false;
   private busy = false;
   private again = false;
   private cancelTimer: Cancel | null = null;
@@ -35,26 +40,26 @@ export class Member {
   constructor(readonly record: MemberRecord) {}
 
   get needsCgroup(): boolean {
-    return !this.settled;
+    return !this.resultIsDurable;
   }
 
   /** Finds out what became of a journalled member while no agent ran. */
   async recover(): Promise<void> {
     const { record } = this;
-    const { state, command, host } = record;
+    const { state, command, context } = record;
     if (state.result) return;
     const allocation = state.allocation ?? command?.allocation;
-    const found = command && allocation ? await host.machine.adopt(command, allocation) : null;
+    const found = command && allocation ? await context.machine.adopt(command, allocation) : null;
     if (found) {
       record.update({ allocation });
       if (state.startedAt === null) this.noteStart(found);
     }
-    const sameBoot = state.bootId === host.machine.bootId;
+    const sameBoot = state.bootId === context.machine.bootId;
     const unstarted = sameBoot && state.startedAt === null && (command !== null || state.stop !== null);
-    const known = found ? sameBoot || host.machine.exitOf(record.key) !== null : unstarted;
+    const known = found ? sameBoot || context.machine.exitOf(record.key) !== null : unstarted;
     if (!known) record.update({ stop: { cause: "lost", killAt: 0, term: "sent" } });
     else if (found && !state.stop && state.ack < (command?.seq ?? 0))
-      record.inDoubt = !(await undoUnjournalled(record));
+      record.limitsUncertain = !(await undoUnjournalled(record));
   }
 
   /** Starts acting on a recovered member. */
@@ -67,8 +72,8 @@ export class Member {
   /** Takes a command, and returns once it is durable. */
   async receive(command: RunCommand | StopCommand): Promise<void> {
     const { record } = this;
-    const { state, host } = record;
-    const foreign = command.incarnation !== host.journal.incarnation;
+    const { state, context } = record;
+    const foreign = command.incarnation !== context.journal.incarnation;
     if (foreign && !record.command && !state.result) this.requestStop("lost", 0);
     else if (command.type === "stop" && !state.result) this.requestStop("stopped", command.graceMs);
 
@@ -88,14 +93,17 @@ export class Member {
     this.wake();
   }
 
-  /** The result is stored elsewhere, so a tombstone is enough. False if there is no result yet. */
+  /**
+   * Replaces the member with a tombstone, once the control plane has stored its result. Returns false if
+   * there is no result.
+   */
   forget(): boolean {
-    const { state, host } = this.record;
+    const { state, context } = this.record;
     if (!state.result) return false;
     this.forgotten = true;
     this.cancelTimer?.();
     this.record.setCommand(null);
-    host.journal.bury(stateEntry(state.ref), tombstoneOf(state));
+    context.journal.bury(stateEntry(state.ref), tombstoneOf(state));
     return true;
   }
 
@@ -106,29 +114,29 @@ export class Member {
 
   private async acknowledge(seq: number, answer: boolean): Promise<void> {
     const { record } = this;
-    await record.host.journal.durable();
+    await record.context.journal.durable();
     record.durableSeq = Math.max(record.durableSeq, seq);
-    // A result that is not settled yet is about to be reported anyway.
+    // There is no need to answer if the member's result is about to be reported anyway.
     const endsAtOnce = record.state.stop !== null && record.command === null;
-    if (answer && (record.state.result ? this.settled : !endsAtOnce)) record.report();
+    if (answer && (record.state.result ? this.resultIsDurable : !endsAtOnce)) record.report();
     this.wake();
   }
 
   private requestStop(cause: Stop["cause"], graceMs: number | null): void {
-    const { state, command, host } = this.record;
-    const killAt = host.clock.now() + (graceMs ?? command?.spec.graceMs ?? host.settings.graceMs);
+    const { state, command, context } = this.record;
+    const killAt = context.clock.now() + (graceMs ?? command?.spec.graceMs ?? context.settings.graceMs);
     const stop = state.stop ?? { cause, killAt, term: "unsent" };
     this.record.update({ stop: { ...stop, killAt: Math.min(killAt, stop.killAt) } });
     this.stopped.abort();
   }
 
   private async loop(): Promise<void> {
-    const { clock, log } = this.record.host;
+    const { clock, log } = this.record.context;
     this.busy = true;
     while (this.again && !this.forgotten) {
       this.again = false;
       this.cancelTimer?.();
-      const waitMs = await this.step().catch((error: unknown) => {
+      const waitMs = await this.advance().catch((error: unknown) => {
         log.warn({ member: this.record.key, error: messageOf(error) }, "a step failed; trying again");
         return RETRY_MS;
       });
@@ -139,11 +147,11 @@ export class Member {
     this.busy = false;
   }
 
-  /** Does the next thing that is due, and returns how long until another is. */
-  private async step(): Promise<number> {
+  /** Does the next thing that is due, and returns how many milliseconds to wait before the one after. */
+  private async advance(): Promise<number> {
     const { record } = this;
     const { state, command, key } = record;
-    const { machine, clock } = record.host;
+    const { machine, clock } = record.context;
     if (state.result) return this.repeatResult();
     if (state.startedAt === null) {
       if (state.stop || this.notStarted || !command) return this.end();
@@ -158,7 +166,7 @@ export class Member {
       if (state.stop.term === "sent") return this.endOnceEmpty(state.stop.killAt);
       if (await terminate(record, state.stop)) return 0;
       const leftMs = state.stop.killAt - clock.now();
-      // Its grace has passed with no TERM, and KILL is next.
+      // The grace period is over and TERM could not be sent, so the member goes straight to KILL.
       if (leftMs <= 0) record.update({ stop: { ...state.stop, term: "sent" } });
       return Math.min(leftMs, RETRY_MS);
     }
@@ -167,8 +175,8 @@ export class Member {
 
   private async start(command: RunCommand): Promise<number> {
     const { record } = this;
-    const { machine, holdings, clock } = record.host;
-    const conflict = holdings.conflict(record.key, command.allocation);
+    const { machine, allocations, clock } = record.context;
+    const conflict = allocations.conflict(record.key, command.allocation);
     if (conflict) {
       this.notStarted = { failure: "host", reason: conflict };
       return 0;
@@ -186,23 +194,26 @@ export class Member {
     return 0;
   }
 
-  /** A job that ends at once is told of in one report, which spares the control plane a third of its writes. */
+  /**
+   * A job that ends at once gets one report instead of two, which saves the control plane a third of its
+   * writes.
+   */
   private reportUnlessBrief(): void {
     const { record } = this;
-    const { machine, clock } = record.host;
+    const { machine, clock } = record.context;
     const report = () => record.state.result ?? record.report();
     clock.after(BRIEF_MS, () => (machine.exitOf(record.key) ? clock.after(SLOW_START_MS, report) : report()));
   }
 
   private noteStart({ startedAt, unenforced }: Started): void {
     this.record.update({ startedAt, unenforced });
-    this.record.host.log.info({ member: this.record.key }, "started");
+    this.record.context.log.info({ member: this.record.key }, "started");
   }
 
   private async supervise(command: RunCommand): Promise<number> {
     const { record } = this;
     const { state } = record;
-    const ranMs = runMs(state, record.host.clock.now());
+    const ranMs = runMs(state, record.context.clock.now());
     const leftMs = state.suspendedAt === null ? (command.spec.timeLimitMs ?? Infinity) - ranMs : Infinity;
     if (leftMs <= 0) {
       this.requestStop("timeout", null);
@@ -218,17 +229,17 @@ export class Member {
   /** Reports usage at ages of 1, 4 and 16 s, then at the host's interval. Returns the time until the next. */
   private sample(): number {
     const { record } = this;
-    const { machine, clock, settings } = record.host;
+    const { machine, clock, settings } = record.context;
     if (settings.usageMs === null) return Infinity;
     const startedAt = record.state.startedAt ?? 0;
     const last = this.sampledAt ?? startedAt;
     const dueInMs =
       last + Math.min(settings.usageMs, Math.max(FIRST_USAGE_MS, 3 * (last - startedAt))) - clock.now();
     if (dueInMs > 0) return dueInMs;
-    // With no reading by this agent yet, the only known interval is the whole run.
+    // This agent has taken no reading yet, so CPU use can only be averaged over the whole run.
     const known = { ...record.state.usage, ...(this.sampledAt === null && { cpuSeconds: null }) };
     const usage = withReading(known, machine.usage(record.key), clock.now() - last);
-    // Not worth an fsync: the kernel keeps the counters.
+    // This is not journalled, because the kernel keeps the counters and an fsync is slow.
     record.state = { ...record.state, usage };
     record.report("sendSoon");
     this.sampledAt = clock.now();
@@ -236,26 +247,26 @@ export class Member {
   }
 
   private async endOnceEmpty(killAt: number): Promise<number> {
-    const { machine, clock } = this.record.host;
+    const { machine, clock } = this.record.context;
     if (clock.now() >= killAt || !machine.hasProcesses(this.record.key)) return this.end();
     this.pollMs = Math.min(2 * this.pollMs, 250);
     return Math.max(1, Math.min(this.pollMs, killAt - clock.now()));
   }
 
   private async end(): Promise<number> {
-    if (await conclude(this.record, this.notStarted)) return 0;
+    if (await endMember(this.record, this.notStarted)) return 0;
     this.record.report();
     return RETRY_MS;
   }
 
   private async repeatResult(): Promise<number> {
-    const { journal, clock } = this.record.host;
-    if (!this.settled && this.record.durableSeq === 0) {
+    const { journal, clock } = this.record.context;
+    if (!this.resultIsDurable && this.record.durableSeq === 0) {
       // A result read back from the journal may have been appended and never synced, and its cgroup never removed.
       await journal.durable();
       await removeCgroup(this.record);
     }
-    this.settled = true;
+    this.resultIsDurable = true;
     if (clock.now() >= this.repeatAt) {
       this.record.report(this.repeatAt === 0 ? "send" : "sendSoon");
       this.repeatAt = clock.now() + this.repeatMs;

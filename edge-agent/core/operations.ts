@@ -3,22 +3,25 @@ import { VERSION } from "../../events/names.ts";
 import { OperationResult } from "../../events/operations.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { shorten } from "../../shared/text.ts";
-import type { Host } from "./member-record.ts";
+import type { AgentContext } from "./member-record.ts";
 import { asReason } from "./member-state.ts";
 import { jsonBytes, MAX_MESSAGE_BYTES } from "./outbox.ts";
 
 const PREFIX = "operation/";
 const entryOf = ({ tenant, requestId }: OperationRef) => `${PREFIX}${tenant ?? ""}.${requestId}`;
 
-/** Shortens details until the result fits one message; failing that, it keeps the failures first. */
-function fitted(result: OperationResult): OperationResult {
+/**
+ * Shortens the details until the result fits in one message. If that is not enough it drops items, successes
+ * first.
+ */
+function shrunkToFit(result: OperationResult): OperationResult {
   let { items } = result;
   const fits = () => jsonBytes(items) < MAX_MESSAGE_BYTES - 8192;
-  for (const most of [200, 40, 0]) {
+  for (const maxLength of [200, 40, 0]) {
     if (fits()) break;
     items = items.map((item) => ({
       ...item,
-      detail: most > 0 && item.detail ? shorten(item.detail, most) : null,
+      detail: maxLength > 0 && item.detail ? shorten(item.detail, maxLength) : null,
     }));
   }
   if (fits()) return { ...result, items };
@@ -28,16 +31,16 @@ function fitted(result: OperationResult): OperationResult {
   return { ...result, items, error: result.error ?? cut };
 }
 
-/** Runs each `operate` command to its end once. One that a crash cut short is run again. */
+/** Runs each `operate` command to its end once. A command that a crash cut short is run again. */
 export class Operations {
-  constructor(private readonly host: Host) {}
+  constructor(private readonly context: AgentContext) {}
 
   resume(): void {
-    for (const value of this.host.journal.valuesUnder(PREFIX)) void this.run(OperateCommand.parse(value));
+    for (const value of this.context.journal.valuesUnder(PREFIX)) void this.run(OperateCommand.parse(value));
   }
 
   async receive(command: OperateCommand): Promise<void> {
-    const { journal } = this.host;
+    const { journal } = this.context;
     const entry = entryOf(command.ref);
     const done = journal.tombstone(entry);
     if (done !== undefined) return this.answer(command.ref, OperationResult.parse(done));
@@ -49,18 +52,18 @@ export class Operations {
   }
 
   private async run(command: OperateCommand): Promise<void> {
-    const { journal, machine } = this.host;
+    const { journal, machine } = this.context;
     await journal.durable();
     const result = await machine
       .operate(command)
-      .then(fitted, (error: unknown) => ({ ok: false, error: asReason(messageOf(error)), items: [] }));
+      .then(shrunkToFit, (error: unknown) => ({ ok: false, error: asReason(messageOf(error)), items: [] }));
     journal.bury(entryOf(command.ref), result);
     await journal.flush();
     this.answer(command.ref, result);
   }
 
   private answer(ref: OperationRef, result: OperationResult): void {
-    const { outbox, settings } = this.host;
+    const { outbox, settings } = this.context;
     outbox.send(entryOf(ref), { version: VERSION, host: settings.host, type: "operated", ref, result });
   }
 }

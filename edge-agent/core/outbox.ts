@@ -8,7 +8,8 @@ export const MAX_MESSAGE_BYTES = 240 * KiB;
 const LAZY_MS = SECOND_MS;
 
 export function retryDelayMs(failures: number): number {
-  // Quick for a minute, in which most restarts and blips end; then easy on a service that is down.
+  // Retries are quick for the first minute, since most outages end by then. After that they spare a service
+  // that is down.
   return failures < 60 ? Math.min(50 * 2 ** failures, SECOND_MS) : 5 * SECOND_MS;
 }
 
@@ -16,7 +17,9 @@ export function jsonBytes(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }
 
-/** Reports on their way out. Only the newest on each subject is kept, so a cut link costs bounded memory. */
+/**
+ * Reports that wait to be sent. Only the newest on each subject is kept, so an outage takes bounded memory.
+ */
 export class Outbox {
   private readonly waiting = new Map<string, Report>();
   private sending = false;
@@ -30,7 +33,7 @@ export class Outbox {
     this.hurry();
   }
 
-  /** For what can wait a moment to share a message. */
+  /** Sends a report that is not urgent, after a moment in which others may join it in one message. */
   sendSoon(subject: string, report: Report): void {
     this.waiting.set(subject, report);
     this.timer ??= this.ports.clock.after(LAZY_MS, () => {

@@ -22,7 +22,9 @@ function figures(limit: number | null | undefined, peak: number | null): string 
   return parts.length === 0 ? "" : ` (${parts.join(", ")})`;
 }
 
-/** The limits that did the job harm. Page cache at the memory limit and a CPU quota only slow it down. */
+/**
+ * Describes the limits that harmed the job. Page cache at the memory limit and a CPU quota only slow it down.
+ */
 function limitsHit({ state, spec, now }: Ending): string[] {
   const { usage, allocation, stop } = state;
   const hits: string[] = [];
@@ -54,7 +56,7 @@ function limitsHit({ state, spec, now }: Ending): string[] {
 function causeOf({ state, exit, notStarted }: Ending): MemberResult["cause"] {
   const { stop, startedAt, usage } = state;
   if (startedAt === null) return stop?.cause ?? (notStarted ? "not-started" : "lost");
-  // A program that had ended before any TERM went out ended by itself.
+  // If the program had exited before TERM was sent, the stop was not what ended it.
   if (stop && (stop.term !== "unsent" || !exit)) return stop.cause;
   if (!exit || exit.code === null) return "lost";
   return exit.code !== 0 && usage.oomKills ? "out-of-memory" : "exited";

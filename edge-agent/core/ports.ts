@@ -25,20 +25,20 @@ export interface Disk {
   /** May write a part and then throw, as on a full disk. */
   append(name: string, text: string): void;
   sync(name: string): Promise<void>;
-  /** All or nothing, and durable once it returns. */
+  /** Replaces the file atomically. The new text is durable once this returns. */
   replace(name: string, text: string): Promise<void>;
   remove(name: string): void;
 }
 
-export interface Delivery {
+export interface ReceivedMessage {
   body: string;
   handle: string;
 }
 
 /** The host's queue and the reports queue. Any call may fail, and is tried again. */
-export interface Link {
-  /** A long poll. */
-  receive(): Promise<Delivery[]>;
+export interface QueueLink {
+  /** Waits for messages with a long poll. */
+  receive(): Promise<ReceivedMessage[]>;
   remove(handles: readonly string[]): Promise<void>;
   send(body: string): Promise<void>;
 }
@@ -51,15 +51,15 @@ export interface Started {
 export interface NotStarted {
   failure: FailureClass;
   reason: string;
-  /** What a shell would give, where the program itself is at fault. */
+  /** The status that a shell would give, if the program is missing or cannot be executed. */
   exitCode?: number;
 }
 
 export interface Exit {
-  /** Null if the launcher died without recording it. */
+  /** It is null if the launcher died without recording it. */
   code: number | null;
   at: number;
-  /** Such as which step failed. */
+  /** More about the exit, such as which step failed. */
   detail: string | null;
 }
 
@@ -70,32 +70,41 @@ export interface MachineEvents {
   spawnAsked(key: string, target: number, spawn: Spawn): void;
 }
 
-/** The kernel, as members see it. Members are named by `memberKey`; one that it has never seen is empty. */
+/**
+ * What the core needs from the operating system. Members are named by `memberKey`, and an unknown one is
+ * treated as having no processes.
+ */
 export interface Machine {
   readonly bootId: string;
   listen(events: MachineEvents): void;
   describe(): Promise<HostDescription>;
   /** Every member that has a cgroup, whether or not the journal knows it. */
   list(): string[];
-  /** Settles once the program runs, or is sure not to. `stopped` cuts a slow start short. */
+  /** Resolves once the program runs, or is certain not to. `stopped` cuts a slow start short. */
   start(command: RunCommand, stopped: AbortSignal): Promise<Started | NotStarted>;
-  /** Takes up a member after a restart. Null if there is no sign that its program was ever started. */
+  /**
+   * Takes over a member after a restart. Returns null if there is no sign that its program was ever started.
+   */
   adopt(command: RunCommand, allocation: Allocation): Promise<Started | null>;
-  /** Null while the program runs. An idle member exits only if a spawn fails. */
+  /**
+   * Returns null while the program runs. An idle member, which has no program, exits only if a spawn fails.
+   */
   exitOf(key: string): Exit | null;
   hasProcesses(key: string): boolean;
   /** `cpuPercent` is left to the caller. */
   usage(key: string): Usage;
-  /** A refusal has changed nothing. */
+  /** Gives a running member a new allocation. If that is refused, nothing has changed. */
   reshape(key: string, allocation: Allocation): Promise<{ refusal: string } | { unenforced: string[] }>;
-  /** Pins every member that holds no CPUs to these, now and from now on. */
+  /** Pins every zero-CPU member to these CPUs, now and from now on. */
   share(cpus: readonly number[]): void;
   freeze(key: string, frozen: boolean): Promise<void>;
   signal(key: string, signal: Signal): Promise<void>;
-  /** A stop's TERM. `maybeSent` says that an agent died while about to send it. */
+  /** Sends the TERM of a stop. `maybeSent` means that an earlier agent died at the moment of sending it. */
   terminate(key: string, maybeSent: boolean): Promise<void>;
   spawn(key: string, spawn: Spawn): Promise<void>;
-  /** KILLs for a bounded time. Returns what would not die, or null once all is gone and the exit recorded. */
+  /**
+   * Sends KILL for a limited time. Describes the processes that survive, or returns null once all are gone.
+   */
   kill(key: string): Promise<string | null>;
   /** Adds `note` to the job's stderr, runs the epilogue, and ships output for a bounded time. */
   finish(key: string, result: MemberResult, note: string | null): Promise<ShippedOutput | null>;
@@ -106,10 +115,10 @@ export interface Machine {
   operate(command: OperateCommand): Promise<OperationResult>;
 }
 
-export interface Settings {
+export interface CoreSettings {
   host: string;
   heartbeatMs: number;
-  /** For a job that names no grace period. */
+  /** The grace period for a job that names none. */
   graceMs: number;
   /** The longest time between two usage reports of a running member; null sends only the final one. */
   usageMs: number | null;
@@ -117,14 +126,17 @@ export interface Settings {
   discoveryMs: number;
   /** How often to look for orphans. */
   healthMs: number;
-  /** How long a host that drained itself must stay clean before it takes jobs again; null, until a restart. */
+  /**
+   * How long a host that drained itself must be healthy before it takes jobs again. Null means until a
+   * restart.
+   */
   healAfterMs: number | null;
 }
 
 export interface Ports {
   clock: Clock;
   disk: Disk;
-  link: Link;
+  link: QueueLink;
   machine: Machine;
   log: Log;
   newIncarnation(): string;

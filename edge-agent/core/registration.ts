@@ -8,13 +8,15 @@ import type { Outbox } from "./outbox.ts";
 import type { Clock, HostDescription } from "./ports.ts";
 
 const ENTRY = "revision";
-/** Clears any revisions that the last agent gave out and could not journal. */
+/** A new agent skips this many revisions, in case the last one reported some that it could not journal. */
 const STEP_AT_START = 1000;
 
-/** What the host says of itself, and the revision that orders it. */
+/**
+ * Reports the host's profile, with a revision that lets the control plane tell which report is the latest.
+ */
 export class Registration {
   private profile: HostProfile | null = null;
-  private said: HostDescription | null = null;
+  private lastDescription: HostDescription | null = null;
 
   constructor(
     private readonly host: string,
@@ -23,20 +25,22 @@ export class Registration {
     private readonly clock: Clock,
   ) {}
 
-  /** Says hello if anything differs from the last time. */
+  /** Sends a `hello` report if the profile has changed. */
   update(found: HostDescription, drainReason: string | null): void {
     const description = {
       ...found,
       warnings: found.warnings.slice(0, 100).map(asReason),
       drain: found.drain ?? (drainReason === null ? null : { reason: asReason(drainReason), evict: false }),
     };
-    if (isSame(description, this.said)) return;
-    this.announce(description, this.revision + (this.said ? 1 : STEP_AT_START));
+    if (isSame(description, this.lastDescription)) return;
+    this.announce(description, this.revision + (this.lastDescription ? 1 : STEP_AT_START));
   }
 
-  /** Says hello again, with a revision above `onRecord` if that is ahead of its own. */
+  /**
+   * Sends a `hello` again. If the control plane has a higher revision on record, the new one is above that.
+   */
   describe(onRecord = 0): void {
-    if (this.said && onRecord > this.revision) this.announce(this.said, onRecord + 1);
+    if (this.lastDescription && onRecord > this.revision) this.announce(this.lastDescription, onRecord + 1);
     else this.hello();
   }
 
@@ -44,10 +48,10 @@ export class Registration {
     return z.int().catch(0).parse(this.journal.get(ENTRY));
   }
 
-  private announce(description: HostDescription, least: number): void {
-    this.said = description;
-    // The clock keeps revisions rising when the journal cannot, as when the news is that its disk is full.
-    const revision = Math.max(least, this.clock.now());
+  private announce(description: HostDescription, minRevision: number): void {
+    this.lastDescription = description;
+    // Using the clock keeps revisions rising even when the journal cannot be written, as on a full disk.
+    const revision = Math.max(minRevision, this.clock.now());
     this.journal.put(ENTRY, revision);
     const profile = { ...description, incarnation: this.journal.incarnation, revision };
     void this.journal.flush().then(() => {

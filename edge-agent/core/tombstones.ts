@@ -3,7 +3,7 @@ import { DAY_MS } from "../../shared/units.ts";
 import type { Clock, Disk } from "./ports.ts";
 
 const WEEK_MS = 7 * DAY_MS;
-/** Three whole weeks, since SQS may hold a command for two. */
+/** SQS may keep a command for two weeks, so tombstones are kept for three. */
 const WEEKS_KEPT = 3;
 const BUCKETS = 32;
 const FILE_NAME = /^tombstones-(\d+)-(\d+)$/;
@@ -22,7 +22,10 @@ export function parseLine(line: string): unknown {
   }
 }
 
-/** What is finished for good, on disk alone: a file for each week and hash bucket, so a lookup reads little. */
+/**
+ * Remembers finished work on disk rather than in memory. There is a file for each week and hash bucket, so a
+ * lookup reads little.
+ */
 export class Tombstones {
   private readonly files: Set<string>;
 
@@ -39,7 +42,7 @@ export class Tombstones {
     for (const name of this.files) {
       if (!name.endsWith(suffix)) continue;
       const text = this.disk.read(name) ?? "";
-      // A torn line is followed by a whole one for the same key.
+      // If a line was cut short, a complete line for the same key follows it.
       for (let at = text.indexOf(start); at >= 0; at = text.indexOf(start, at + 1)) {
         const end = text.indexOf("\n", at + 1);
         const value = parseLine(text.slice(at + start.length, end < 0 ? undefined : end));

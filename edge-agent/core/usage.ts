@@ -1,6 +1,6 @@
 import type { Usage } from "../../events/usage.ts";
 
-function most(...figures: (number | null)[]): number | null {
+function maxKnown(...figures: (number | null)[]): number | null {
   const known = figures.filter((figure) => figure !== null);
   return known.length === 0 ? null : Math.max(...known);
 }
@@ -11,7 +11,7 @@ export function cpuPercent(cpuSeconds: number | null, overMs: number): number | 
 
 /** Adds a reading to what is known. Peaks and counters never fall, though a reading may be missing or reset. */
 export function withReading(known: Usage, reading: Usage, sinceMs: number): Usage {
-  const cpuSeconds = most(known.cpuSeconds, reading.cpuSeconds);
+  const cpuSeconds = maxKnown(known.cpuSeconds, reading.cpuSeconds);
   const limitHits = { ...known.limitHits };
   for (const [name, hits] of Object.entries(reading.limitHits)) {
     limitHits[name] = Math.max(hits, limitHits[name] ?? 0);
@@ -20,12 +20,12 @@ export function withReading(known: Usage, reading: Usage, sinceMs: number): Usag
     cpuSeconds,
     cpuPercent: cpuSeconds === null ? null : cpuPercent(cpuSeconds - (known.cpuSeconds ?? 0), sinceMs),
     memoryBytes: reading.memoryBytes,
-    peakMemoryBytes: most(known.peakMemoryBytes, reading.peakMemoryBytes),
-    peakSwapBytes: most(known.peakSwapBytes, reading.peakSwapBytes),
-    peakHugepageBytes: most(known.peakHugepageBytes, reading.peakHugepageBytes),
-    peakGpuMemoryBytes: most(known.peakGpuMemoryBytes, reading.peakGpuMemoryBytes),
+    peakMemoryBytes: maxKnown(known.peakMemoryBytes, reading.peakMemoryBytes),
+    peakSwapBytes: maxKnown(known.peakSwapBytes, reading.peakSwapBytes),
+    peakHugepageBytes: maxKnown(known.peakHugepageBytes, reading.peakHugepageBytes),
+    peakGpuMemoryBytes: maxKnown(known.peakGpuMemoryBytes, reading.peakGpuMemoryBytes),
     gpuUtilisationPercent: reading.gpuUtilisationPercent ?? known.gpuUtilisationPercent,
-    oomKills: most(known.oomKills, reading.oomKills),
+    oomKills: maxKnown(known.oomKills, reading.oomKills),
     limitHits,
   };
 }

@@ -9,14 +9,17 @@ import { characterDevice, type DeviceNodes, NVIDIA_CONTROLS, PHI_CONTROLS } from
 import { type DeviceRule, formatRule, mergeRules, overlaps, parseRule } from "./rules.ts";
 
 const NVIDIA_MAJOR = 195;
-/** 254 and 255 are nvidia-modeset and nvidiactl. Every other is a GPU, or could become one while a job runs. */
+/**
+ * Minors 254 and 255 are nvidia-modeset and nvidiactl. Any other is a GPU, or could become one while a job
+ * runs.
+ */
 const GPU_MINORS = Array.from({ length: 254 }, (_, minor) => minor);
 
-/** One kind of accelerator, divided between a job and everyone else. */
-interface Division {
+/** The devices of one kind of accelerator, split into a member's own and everyone else's. */
+interface DeviceSplit {
   own: DeviceRule[];
   foreign: DeviceRule[];
-  waived: string[];
+  unenforced: string[];
 }
 
 const present = (nodes: DeviceNodes, names: string[]) => names.flatMap((name) => nodes.named.get(name) ?? []);
@@ -27,17 +30,18 @@ function ownGpus({ gpus, mig }: Allocation, topology: Topology): Gpu[] {
   );
 }
 
-function divideGpus(allocation: Allocation, topology: Topology, nodes: DeviceNodes): Division {
+function splitGpus(allocation: Allocation, topology: Topology, nodes: DeviceNodes): DeviceSplit {
   const asked = realGpuIds(allocation);
   if (asked.length === 0 && topology.gpus.length === 0 && !nodes.named.has("nvidiactl"))
-    return { own: [], foreign: [], waived: [] };
+    return { own: [], foreign: [], unenforced: [] };
   const own = ownGpus(allocation, topology);
   const others = topology.gpus.filter((gpu) => !own.includes(gpu));
   const located = own.flatMap((gpu) =>
     gpu.minor === null ? [] : [gpu.uuid, ...gpu.mig.map(({ uuid }) => uuid)],
   );
   const unknown = asked.filter((uuid) => !located.includes(uuid));
-  // A GPU of unknown minor could be any that is not known to be another's.
+  // If the minor of one of the member's GPUs is unknown, it may be any minor that no other GPU is known to
+  // have.
   const isOwn = (minor: number) =>
     unknown.length > 0 ? !others.some((gpu) => gpu.minor === minor) : own.some((gpu) => gpu.minor === minor);
   const devices = (minors: number[], gpus: Gpu[]) => [
@@ -53,15 +57,15 @@ function divideGpus(allocation: Allocation, topology: Topology, nodes: DeviceNod
       GPU_MINORS.filter((minor) => !isOwn(minor)),
       others,
     ),
-    waived:
+    unenforced:
       unknown.length > 0
         ? [`devices: the device number of ${unknown[0]} is unknown, so other GPUs may be open too`]
         : [],
   };
 }
 
-/** The capabilities of other GPUs need no rule: they are of no use without the GPU itself. */
-function divideMig(allocation: Allocation, topology: Topology, { caps }: DeviceNodes): Division {
+/** MIG capabilities on other GPUs need no rule, since they are useless without access to the GPU itself. */
+function splitMig(allocation: Allocation, topology: Topology, { caps }: DeviceNodes): DeviceSplit {
   const parents = ownGpus(allocation, topology).filter(({ mig }) => mig.length > 0);
   const needed = parents.flatMap(({ minor, mig }) =>
     mig
@@ -78,11 +82,11 @@ function divideMig(allocation: Allocation, topology: Topology, { caps }: DeviceN
     foreign: [...caps]
       .filter(([name]) => onParent(name) && !needed.includes(name))
       .map(([, device]) => device),
-    waived: unlisted ? [`devices: /proc/driver/nvidia-caps/mig-minors does not list ${unlisted}`] : [],
+    unenforced: unlisted ? [`devices: /proc/driver/nvidia-caps/mig-minors does not list ${unlisted}`] : [],
   };
 }
 
-function dividePhis({ phis }: Allocation, nodes: DeviceNodes): Division {
+function splitPhis({ phis }: Allocation, nodes: DeviceNodes): DeviceSplit {
   const unlisted = phis.find((index) => !nodes.phis.has(index));
   return {
     own: [
@@ -90,11 +94,13 @@ function dividePhis({ phis }: Allocation, nodes: DeviceNodes): Division {
       ...(phis.length > 0 ? present(nodes, PHI_CONTROLS) : []),
     ],
     foreign: [...nodes.phis].filter(([index]) => !phis.includes(index)).map(([, device]) => device),
-    waived: unlisted === undefined ? [] : [`devices: the device number of mic${unlisted} is unknown`],
+    unenforced: unlisted === undefined ? [] : [`devices: the device number of mic${unlisted} is unknown`],
   };
 }
 
-/** A file that this host lacks allows nothing, so that one list serves a mixed fleet. */
+/**
+ * An entry for a file that this host lacks is skipped, so that one list can serve hosts of different kinds.
+ */
 function rulesOf(entry: AllowEntry, nodes: DeviceNodes): DeviceRule[] {
   if (typeof entry === "string") return parseRule(entry);
   const [name, access, anyMinor] = entry;
@@ -105,37 +111,41 @@ function rulesOf(entry: AllowEntry, nodes: DeviceNodes): DeviceRule[] {
   }));
 }
 
-/** Which devices a member may open: its own accelerators and the allow list, or with no list all but other accelerators. */
+/**
+ * Works out which devices a member may open. With an allow list, it gets that list and its own accelerators.
+ * With none, it gets everything except other accelerators.
+ */
 export function deviceAccess(
   allocation: Allocation,
   topology: Topology,
   { enabled, allow }: CgroupSettings["devices"],
   nodes: DeviceNodes,
 ): DeviceAccess {
-  const divisions = [
-    divideGpus(allocation, topology, nodes),
-    divideMig(allocation, topology, nodes),
-    dividePhis(allocation, nodes),
+  const splits = [
+    splitGpus(allocation, topology, nodes),
+    splitMig(allocation, topology, nodes),
+    splitPhis(allocation, nodes),
   ];
-  const foreign = divisions.flatMap((division) => division.foreign);
-  const waived = allocation.gpus.some(({ uuid }) => isPretendGpu(uuid))
+  const foreign = splits.flatMap((split) => split.foreign);
+  const unenforced = allocation.gpus.some(({ uuid }) => isPretendGpu(uuid))
     ? ["gpus: they are pretend, so no program can compute on them"]
     : [];
   if (!enabled) {
-    if (foreign.length > 0) waived.push("devices: turned off in this host's config");
-    return { policy: null, waived };
+    if (foreign.length > 0) unenforced.push("devices: turned off in this host's config");
+    return { policy: null, unenforced };
   }
-  waived.push(...divisions.flatMap((division) => division.waived));
-  if (allow === null) return { policy: foreign.length > 0 ? { mode: "deny", rules: foreign } : null, waived };
+  unenforced.push(...splits.flatMap((split) => split.unenforced));
+  if (allow === null)
+    return { policy: foreign.length > 0 ? { mode: "deny", rules: foreign } : null, unenforced };
 
   const listed = allow.flatMap((entry) => rulesOf(entry, nodes));
   const wide = listed.find((rule) => foreign.some((device) => overlaps(rule, device)));
   if (wide)
-    waived.push(
+    unenforced.push(
       `devices: this host's allow list has "${formatRule(wide)}", which opens other jobs' accelerators`,
     );
   return {
-    policy: { mode: "allow", rules: mergeRules([...listed, ...divisions.flatMap(({ own }) => own)]) },
-    waived,
+    policy: { mode: "allow", rules: mergeRules([...listed, ...splits.flatMap(({ own }) => own)]) },
+    unenforced,
   };
 }

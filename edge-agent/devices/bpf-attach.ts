@@ -9,7 +9,10 @@ const PROG_LOAD = 5;
 const PROG_ATTACH = 8;
 const PROG_TYPE_CGROUP_DEVICE = 15;
 const ATTACH_CGROUP_DEVICE = 6;
-/** Every filter from here to the root must agree, so one that is attached lower cannot lift this one. */
+/**
+ * With this flag every filter up to the root must agree, so a filter attached lower down cannot override this
+ * one.
+ */
 const ALLOW_MULTI = 2;
 /** The size of `union bpf_attr` as far as it is used here. */
 const ATTRIBUTE_BYTES = 64;
@@ -51,7 +54,8 @@ export async function attachFilter(cgroupDirectory: string, program: Buffer): Pr
   const kernel = await loading.catch(messageOf);
   if (typeof kernel === "string") return `could not load koffi: ${kernel.split("\n")[0]}`;
 
-  // One buffer, which the call keeps alive: the attributes, the program, and an empty licence string.
+  // The attributes, the program and an empty licence string share one buffer, so that none is collected
+  // during the call.
   const memory = Buffer.alloc(ATTRIBUTE_BYTES + program.length + 1);
   program.copy(memory, ATTRIBUTE_BYTES);
   const programAt = kernel.addressOf(memory) + BigInt(ATTRIBUTE_BYTES);

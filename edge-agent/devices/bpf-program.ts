@@ -4,7 +4,8 @@ type Instruction = [opcode: number, destination: number, source: number, offset:
 
 export const INSTRUCTION_BYTES = 8;
 
-// Registers. The context arrives in 1, which is free once its three words are loaded.
+// These are BPF registers. The context arrives in register 1, which is reused once its three words are
+// loaded.
 const [RESULT, SCRATCH, TYPE, ACCESS, MAJOR, MINOR] = [0, 1, 2, 3, 4, 5];
 const CONTEXT = SCRATCH;
 
@@ -29,7 +30,8 @@ function accessBits(access: string): number {
 function matching(mode: DevicePolicy["mode"], { type, major, minor, access }: DeviceRule): Instruction[] {
   const differing = (register: number, value: number | null) =>
     value === null ? [] : [copy(SCRATCH, register), xor(SCRATCH, value), or(RESULT, SCRATCH)];
-  // As on v1, an allowing rule must cover all that is asked, and a denying one any of it.
+  // As on v1, an allow rule must cover every kind of access that is asked for, while a deny rule needs only
+  // one.
   const verdict =
     mode === "allow"
       ? [

@@ -1,6 +1,8 @@
 import type { Allocation } from "../../shared/allocation.ts";
 
-/** Tells a job's libraries which accelerators are its own. UUIDs, since indexes differ between tools. */
+/**
+ * Tells a job's libraries which accelerators are its own. It uses UUIDs, since indexes differ between tools.
+ */
 export function deviceEnvironment({ gpus, mig, phis }: Allocation): Record<string, string> {
   const visible = [...gpus.map(({ uuid }) => uuid), ...mig];
   return {

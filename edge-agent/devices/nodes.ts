@@ -4,7 +4,7 @@ import type { AllowEntry } from "../../events/agent-config/devices.ts";
 import type { Topology } from "../../shared/topology.ts";
 import type { DeviceRule } from "./rules.ts";
 
-/** What every job on such a card needs, and what gives access to no card by itself. */
+/** Every job with such a card needs these control devices. On their own they give access to no card. */
 export const NVIDIA_CONTROLS = ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools"];
 export const PHI_CONTROLS = ["mic/ctrl", "mic/scif"];
 
@@ -12,7 +12,7 @@ export const PHI_CONTROLS = ["mic/ctrl", "mic/scif"];
 export interface DeviceNodes {
   /** By name under /dev, for those that exist. */
   named: Map<string, DeviceRule>;
-  /** The /dev/dri nodes of each GPU, by UUID. They reach the card too. */
+  /** The /dev/dri nodes of each GPU, by UUID. They also give access to the card. */
   drm: Map<string, DeviceRule[]>;
   /** By the driver's name for each MIG capability, such as `gpu0/gi1/ci0/access`. */
   caps: Map<string, DeviceRule>;
@@ -27,7 +27,7 @@ export const characterDevice = (major: number, minor: number): DeviceRule => ({
   access: "rwm",
 });
 
-/** A driver that is not loaded has none of its files, and that is no fault. */
+/** A driver that is not loaded has none of its files, which is not an error. */
 function orElse<T>(read: () => T, absent: T): T {
   try {
     return read();

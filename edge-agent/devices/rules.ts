@@ -14,7 +14,10 @@ export interface DevicePolicy {
   rules: DeviceRule[];
 }
 
-/** Type `a` becomes a rule for each type: v1 would read it as "everything", whatever followed. */
+/**
+ * Type `a` becomes one rule for each type, because v1 reads `a` as "everything" and ignores the rest of the
+ * rule.
+ */
 export function parseRule(text: string): DeviceRule[] {
   const match = DEVICE_RULE.exec(text);
   if (!match) throw new Error(`not a device rule: ${text}`);
@@ -29,7 +32,10 @@ export function formatRule({ type, major, minor, access }: DeviceRule): string {
   return `${type} ${major ?? "*"}:${minor ?? "*"} ${access}`;
 }
 
-/** Joins rules for the same devices as v1 does, so that `r` and `w` apart allow read-write on v2 too. */
+/**
+ * Merges rules for the same devices as v1 does, so that separate `r` and `w` rules allow read-write on v2
+ * too.
+ */
 export function mergeRules(rules: readonly DeviceRule[]): DeviceRule[] {
   const merged = new Map<string, DeviceRule>();
   for (const rule of rules) {
@@ -40,7 +46,7 @@ export function mergeRules(rules: readonly DeviceRule[]): DeviceRule[] {
   return [...merged.values()];
 }
 
-/** Whether some device can be read or written under both rules. Making a node opens nothing. */
+/** Whether some device can be read or written under both rules. The right to make a node (`m`) is ignored. */
 export function overlaps(a: DeviceRule, b: DeviceRule): boolean {
   const meet = (x: number | null, y: number | null) => x === null || y === null || x === y;
   const opens = [..."rw"].some((letter) => a.access.includes(letter) && b.access.includes(letter));

@@ -1,21 +1,24 @@
 import type { Gpu, PhiCard, Topology } from "../../shared/topology.ts";
 import type { KernelFiles } from "./kernel-files.ts";
 import { locateDevice } from "./locality.ts";
-import { describeGpu, type IdentifiedGpu } from "./nvidia/gpus.ts";
+import { buildGpu, type IdentifiedGpu } from "./nvidia/gpus.ts";
 import type { GpuQuery } from "./nvidia/query.ts";
 import type { GpuProcess, ReportedGpu } from "./nvidia/report.ts";
 
-type Layout = Pick<Topology, "cpus" | "nodes">;
+type NumaLayout = Pick<Topology, "cpus" | "nodes">;
 
-export function readPhis(root: KernelFiles, { cpus, nodes }: Layout): PhiCard[] {
+export function readPhis(root: KernelFiles, { cpus, nodes }: NumaLayout): PhiCard[] {
   const cards = root.at("sys/class/mic");
   return cards
     .numbered("mic")
     .map((index) => ({ index, node: locateDevice(cards.at(`mic${index}/device`), cpus, nodes) }));
 }
 
-/** The driver's own file fills gaps. It is read only for a GPU that answers: a wedged one would block the read. */
-function completed(root: KernelFiles, gpu: ReportedGpu, earlier: readonly Gpu[]): ReportedGpu {
+/**
+ * Fills in a missing UUID or minor from the driver's own file. That is read only for a healthy GPU, since a
+ * hung one would block the read.
+ */
+function withMissingIds(root: KernelFiles, gpu: ReportedGpu, earlier: readonly Gpu[]): ReportedGpu {
   if ((gpu.uuid !== null && gpu.minor !== null) || gpu.pciAddress === null) return gpu;
   const information = gpu.fault
     ? ""
@@ -39,13 +42,13 @@ function hasNvidiaGpu(root: KernelFiles): boolean {
 
 export function readGpus(
   root: KernelFiles,
-  layout: Layout,
+  layout: NumaLayout,
   query: GpuQuery,
   context: { earlier: readonly Gpu[]; expected: boolean; isForeign: (process: GpuProcess) => boolean },
 ): { gpus: Gpu[]; warnings: string[] } {
   const warnings: string[] = [];
   const identified: IdentifiedGpu[] = [];
-  for (const gpu of query.gpus.map((each) => completed(root, each, context.earlier))) {
+  for (const gpu of query.gpus.map((each) => withMissingIds(root, each, context.earlier))) {
     const { uuid } = gpu;
     const name = `the GPU at ${gpu.pciAddress ?? "an unknown address"}`;
     if (uuid === null) warnings.push(`${name} has no UUID and is left out`);
@@ -54,7 +57,7 @@ export function readGpus(
     else identified.push({ ...gpu, uuid });
   }
   const gpus = identified.map((gpu) =>
-    describeGpu(gpu, {
+    buildGpu(gpu, {
       listed: query.listing.find(({ uuid }) => uuid === gpu.uuid),
       earlier: context.earlier.find(({ uuid }) => uuid === gpu.uuid),
       node: locateDevice(root.at(`sys/bus/pci/devices/${gpu.pciAddress}`), layout.cpus, layout.nodes),

@@ -37,10 +37,13 @@ function onlineIds(system: KernelFiles): number[] {
   return described.length > 0 ? described : online;
 }
 
-/** The lowest id in each CPU's group. Lists that disagree are joined, so that no core is counted twice. */
-function groupLeaders(
+/**
+ * Returns a function that gives the lowest id in a CPU's group. Overlapping groups are merged, so that no
+ * core is counted twice.
+ */
+function lowestInGroup(
   ids: readonly number[],
-  fellows: (id: number) => readonly number[],
+  groupOf: (id: number) => readonly number[],
 ): (id: number) => number {
   const above = new Map(ids.map((id) => [id, id]));
   function leader(id: number): number {
@@ -50,15 +53,17 @@ function groupLeaders(
     return found;
   }
   for (const id of ids) {
-    for (const fellow of fellows(id).filter((each) => above.has(each))) {
-      const pair = [leader(id), leader(fellow)];
+    for (const sibling of groupOf(id).filter((each) => above.has(each))) {
+      const pair = [leader(id), leader(sibling)];
       above.set(Math.max(...pair), Math.min(...pair));
     }
   }
   return leader;
 }
 
-/** The online CPUs. A core is named for its lowest CPU, since `core_id` repeats even within a socket. */
+/**
+ * Lists the online CPUs. A core's id is that of its lowest CPU, since `core_id` repeats even within a socket.
+ */
 export function readThreads(root: KernelFiles): Thread[] {
   const system = root.system("cpu");
   const topology = (id: number) => system.at(`cpu${id}/topology`);
@@ -78,7 +83,7 @@ export function readThreads(root: KernelFiles): Thread[] {
       .filter((each) => each.socket === own.socket && each.coreInSocket === own.coreInSocket)
       .map((each) => each.id);
   }
-  const coreOf = groupLeaders(ids, siblings);
+  const coreOf = lowestInGroup(ids, siblings);
 
   const packages = ids.map(
     (id) => topology(id).count("physical_package_id") ?? described.get(id)?.socket ?? null,
@@ -87,9 +92,11 @@ export function readThreads(root: KernelFiles): Thread[] {
   return ids.map((id, index) => ({ id, core: coreOf(id), socket: sockets[index] ?? 0 }));
 }
 
-/** Where the package id is -1, sockets are numbered from the lists of CPUs that share one. */
+/**
+ * Numbers the sockets from the lists of CPUs that share one, for kernels that give every package the id -1.
+ */
 function numberSockets(ids: readonly number[], topology: (id: number) => KernelFiles): number[] {
-  const socketOf = groupLeaders(ids, (id) => {
+  const socketOf = lowestInGroup(ids, (id) => {
     const listed =
       topology(id).cpus("core_siblings_list", "core_siblings") ??
       topology(id).cpus("package_cpus_list", "package_cpus");

@@ -11,7 +11,9 @@ import type { GpuProcess } from "./nvidia/report.ts";
 import type { GpuSettings } from "./nvidia/run.ts";
 import { type GpuUse, useOf } from "./nvidia/usage.ts";
 
-/** Where the tool is absent from its usual place, the host may simply have no GPU. */
+/**
+ * If nvidia-smi is missing from its usual place, the host may simply have no GPU, so no warning is needed.
+ */
 const USUAL_TOOL = /^(\/usr\/bin\/)?nvidia-smi$/;
 
 /** The hardware as found, before the config and the agent's cgroup narrow it. */
@@ -25,11 +27,14 @@ export interface DiscoverOptions {
   /** The directory that holds `sys` and `proc`. */
   root?: string;
   gpus: GpuSettings;
-  /** Whether a process belongs to one of this agent's jobs. Any other keeps its GPU from being handed out. */
+  /**
+   * Whether a process belongs to one of this agent's jobs. A GPU with any other process on it is not given to
+   * jobs.
+   */
   isOwnProcess?: (pid: number) => boolean;
   /** The last result. Its GPUs stay listed, as unavailable, while nvidia-smi fails. */
   previous?: Inventory;
-  /** A saved answer, in place of running nvidia-smi. */
+  /** A saved report, to use instead of running nvidia-smi. */
   query?: GpuQuery;
 }
 
@@ -39,11 +44,12 @@ export async function discover(options: DiscoverOptions): Promise<Inventory> {
   const root = new KernelFiles(options.root ?? "/");
   const query = options.query ?? (await queryGpus(settings));
   const { nodes, ...memory } = readMemory(root);
-  const { cpus, strays } = locateCpus(root, readThreads(root), nodes);
+  const { cpus, unassigned } = locateCpus(root, readThreads(root), nodes);
 
   function isForeign(process: GpuProcess): boolean {
     if (isIgnored(process, settings.ignoreProcesses) || isOwnProcess?.(process.pid)) return false;
-    // A job's process may have ended since nvidia-smi saw it. One in another pid namespace looks the same, but stays.
+    // A pid that is not in /proc is either a job's process that has just ended, or a process in another pid
+    // namespace. Only the second kind is still on the GPU at the next discovery.
     const isNew = previous?.gpuUse.every((gpu) => gpu.processes.every(({ pid }) => pid !== process.pid));
     return !(isNew && root.names(`proc/${process.pid}`).length === 0);
   }
@@ -55,8 +61,8 @@ export async function discover(options: DiscoverOptions): Promise<Inventory> {
 
   if (cpus.length === 0) warnings.push("no CPU was found in /sys or /proc");
   if (nodes.every((node) => node.memoryBytes === 0)) warnings.push("no memory was found in /sys or /proc");
-  if (strays.length > 0)
-    warnings.push(`CPUs ${formatIdList(strays)} are in no NUMA node; each is counted with the nearest`);
+  if (unassigned.length > 0)
+    warnings.push(`CPUs ${formatIdList(unassigned)} are in no NUMA node; each is counted with the nearest`);
   return {
     topology: { cpus, nodes, gpus, phis: readPhis(root, { cpus, nodes }), ...memory },
     warnings,

@@ -30,7 +30,7 @@ async function findGpus(
 ): Promise<GpuQuery> {
   if (nvidiaSmiXml === undefined) {
     if (nvidiaSmiList !== undefined) throw new InputError("--nvidia-smi-list needs --nvidia-smi-xml too");
-    // This machine's GPUs are no part of another machine's copy.
+    // With --root the files describe another machine, so this machine's GPUs must not be listed.
     return root === undefined || resolve(root) === "/" ? queryGpus(settings) : NO_GPUS;
   }
   const query = await readReport({ text: await readSaved(nvidiaSmiXml), fault: null });

@@ -19,7 +19,10 @@ export function meminfoFigure(text: string | null, name: string): number | null 
   return match ? Number(match[1]) * (match[2] ? KiB : 1) : null;
 }
 
-/** A directory of /sys or /proc, or of a copy of them. What is absent or unreadable is null: kernels differ. */
+/**
+ * A directory of /sys or /proc, or of a copy of them. Kernels differ, so a missing or unreadable file gives
+ * null.
+ */
 export class KernelFiles {
   constructor(private readonly directory: string) {}
 
@@ -51,7 +54,7 @@ export class KernelFiles {
     }
   }
 
-  /** Old kernels have only the mask. */
+  /** Reads a set of CPUs from its list file or, on old kernels that lack that, from its mask file. */
   cpus(listPath: string, maskPath: string): number[] | null {
     return this.list(listPath) ?? parseMask(this.text(maskPath) ?? "");
   }
@@ -71,7 +74,10 @@ export class KernelFiles {
     return numbers.map(Number).sort((a, b) => a - b);
   }
 
-  /** Where the kernel describes its CPUs or its NUMA nodes. Some copies keep only the second place. */
+  /**
+   * The directory that describes the CPUs or the NUMA nodes. Some copies of /sys have only the one under
+   * sys/bus.
+   */
   system(kind: "cpu" | "node"): KernelFiles {
     const [usual, other] = [this.at(`sys/devices/system/${kind}`), this.at(`sys/bus/${kind}/devices`)];
     return usual.names().length > 0 ? usual : other;

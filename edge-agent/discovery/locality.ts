@@ -2,23 +2,26 @@ import type { Cpu, NumaNode } from "../../shared/topology.ts";
 import type { Thread } from "./cpus.ts";
 import type { KernelFiles } from "./kernel-files.ts";
 
-/** Gives each CPU its NUMA node. `strays` are in none, and go with their core, their socket or the first memory. */
+/**
+ * Gives each CPU its NUMA node. A CPU that is in none is listed in `unassigned`, and gets the node of its
+ * core, or of its socket, or else the first node with memory.
+ */
 export function locateCpus(
   root: KernelFiles,
   threads: readonly Thread[],
   nodes: readonly NumaNode[],
-): { cpus: Cpu[]; strays: number[] } {
+): { cpus: Cpu[]; unassigned: number[] } {
   const [cpuFiles, nodeFiles] = [root.system("cpu"), root.system("node")];
-  const members = nodes.map(({ id }) => {
+  const cpusByNode = nodes.map(({ id }) => {
     const files = nodeFiles.at(`node${id}`);
     return { id, cpus: new Set(files.cpus("cpulist", "cpumap") ?? files.numbered("cpu")) };
   });
   function nodeOf(cpu: number): number | undefined {
-    const claims = members.filter(({ cpus }) => cpus.has(cpu));
-    if (claims.length === 1) return claims[0]?.id;
+    const containing = cpusByNode.filter(({ cpus }) => cpus.has(cpu));
+    if (containing.length === 1) return containing[0]?.id;
     // Faulty firmware puts a CPU in several nodes or in none; the CPU's own link settles it.
     const linked = cpuFiles.at(`cpu${cpu}`).numbered("node");
-    return (members.find(({ id }) => linked.includes(id)) ?? claims[0])?.id;
+    return (cpusByNode.find(({ id }) => linked.includes(id)) ?? containing[0])?.id;
   }
   const located = threads.map((thread) => ({ ...thread, node: nodeOf(thread.id) }));
   const known = located.filter(({ node }) => node !== undefined);
@@ -27,14 +30,14 @@ export function locateCpus(
     (known.find((cpu) => cpu.core === core) ?? known.find((cpu) => cpu.socket === socket))?.node ?? fallback;
   return {
     cpus: located.map((cpu) => ({ ...cpu, node: cpu.node ?? beside(cpu) })),
-    strays:
+    unassigned:
       nodeFiles.numbered("node").length === 0
         ? []
         : located.filter(({ node }) => node === undefined).map(({ id }) => id),
   };
 }
 
-/** The NUMA node of a PCI device, from the kernel's word or else from the CPUs that it calls local. */
+/** Finds the NUMA node of a PCI device, from its `numa_node` file or else from its list of local CPUs. */
 export function locateDevice(
   device: KernelFiles,
   cpus: readonly Cpu[],

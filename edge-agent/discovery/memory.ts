@@ -3,14 +3,14 @@ import { KiB } from "../../shared/units.ts";
 import { type KernelFiles, meminfoFigure } from "./kernel-files.ts";
 
 /** Bytes in hugepages, by page size. */
-type Pools = Map<number, number>;
+type HugepagePools = Map<number, number>;
 
 /** A count that no machine could hold is garbage, and would make the whole report invalid. */
 function poolBytes(pages: number, pageBytes: number): number {
   return pages * pageBytes < 2 ** 50 ? pages * pageBytes : 0;
 }
 
-function readPools(directory: KernelFiles, meminfo: string | null, defaultPageBytes: number): Pools {
+function readPools(directory: KernelFiles, meminfo: string | null, defaultPageBytes: number): HugepagePools {
   const pools = directory.numbered("hugepages-", "kB").map((kilobytes): [number, number] => {
     const pages = directory.count(`hugepages-${kilobytes}kB/nr_hugepages`) ?? 0;
     return [kilobytes * KiB, poolBytes(pages, kilobytes * KiB)];
@@ -21,16 +21,22 @@ function readPools(directory: KernelFiles, meminfo: string | null, defaultPageBy
   ]);
 }
 
-/** The default size, unless only other sizes have pages: then the one that holds most. */
-function offeredPageBytes(pools: readonly Pools[], defaultPageBytes: number): number {
-  const totals: Pools = new Map();
+/**
+ * Chooses the default page size, unless only other sizes have pages. Then it chooses the one with the most
+ * memory.
+ */
+function offeredPageBytes(pools: readonly HugepagePools[], defaultPageBytes: number): number {
+  const totals: HugepagePools = new Map();
   for (const [size, bytes] of pools.flatMap((each) => [...each]))
     totals.set(size, (totals.get(size) ?? 0) + bytes);
   const [fullest] = [...totals].filter(([, bytes]) => bytes > 0).sort((a, b) => b[1] - a[1]);
   return totals.get(defaultPageBytes) ? defaultPageBytes : (fullest?.[0] ?? defaultPageBytes);
 }
 
-/** A row has one figure for each online node, in order; it is not indexed by id. */
+/**
+ * The kernel's row has one figure for each online node, in order, so a figure's position is not its node's
+ * id.
+ */
 function readDistances(row: string | null, orders: readonly (number[] | null)[], ids: readonly number[]) {
   const figures = (row?.match(/\b\d{1,5}\b/g) ?? []).map(Number);
   const order = orders.find((each) => each?.length === figures.length) ?? [];

@@ -1,4 +1,4 @@
-import type { AgentConfig, Settings } from "../../events/agent-config/schema.ts";
+import type { AgentConfig, AgentSettings } from "../../events/agent-config/schema.ts";
 import type { Reserve } from "../../events/agent-config/values.ts";
 import type { HostOffer, HostPolicy } from "../../shared/host-offer.ts";
 import { formatIdList } from "../../shared/id-list.ts";
@@ -15,7 +15,7 @@ function afterReserve(bytes: number, { percent, amount }: Reserve): number {
   return Math.max(0, bytes - Math.ceil((bytes * percent) / 100) - amount);
 }
 
-/** Cuts the parts in proportion, to whole units that add up to at most the total. */
+/** Shrinks the parts in proportion, to multiples of `unit` that add up to at most `total`. */
 function shrinkTo(parts: readonly number[], total: number, unit: number): number[] {
   const whole = sum(parts);
   const exact = parts.map((part) => (total >= whole ? part : part * (total / whole)) / unit);
@@ -31,23 +31,29 @@ function shrinkTo(parts: readonly number[], total: number, unit: number): number
 
 function offeredCpus(
   found: readonly Cpu[],
-  { offer, exclude, hyperthreads }: Settings["cpus"],
+  { offer, exclude, hyperthreads }: AgentSettings["cpus"],
   allowance: Allowance,
 ): Cpu[] {
   const required = [offer, allowance.cpus].filter((ids) => ids !== null).map((ids) => new Set(ids));
   const excluded = new Set(exclude);
   const cpus = found.filter(({ id }) => required.every((ids) => ids.has(id)));
   const firstThreads = new Map(cpus.toReversed().map((cpu) => [cpu.core, cpu]));
-  // Exclusion comes last, so that with one thread to a core, excluding it frees the core.
+  // Exclusion comes last, so that when only one thread of each core is offered, excluding that thread frees
+  // the whole core.
   return cpus.filter((cpu) => (hyperthreads || firstThreads.get(cpu.core) === cpu) && !excluded.has(cpu.id));
 }
 
-function offeredNodes(topology: Topology, { memory, hugepages }: Settings, allowance: Allowance): NumaNode[] {
+function offeredNodes(
+  topology: Topology,
+  { memory, hugepages }: AgentSettings,
+  allowance: Allowance,
+): NumaNode[] {
   const { nodes } = topology;
   const isAllowed = (node: NumaNode) => allowance.mems?.includes(node.id) ?? true;
   const isUsable = (node: NumaNode) => isAllowed(node) && !node.gpuMemory;
   const found = nodes.map((node) => node.memoryBytes);
-  // Old kernels count in each node the pages that they keep for themselves.
+  // Old kernels include their own reserved pages in each node's memory, so the nodes may add up to more than
+  // the total.
   const real = shrinkTo(found, topology.memoryBytes ?? sum(found), 1);
   const plain = nodes.map((node, index) => {
     const kept = node.hugepageBytes + (node.otherHugepageBytes ?? 0) + memory.reservePerNode;
@@ -73,16 +79,16 @@ function offeredNodes(topology: Topology, { memory, hugepages }: Settings, allow
 }
 
 /** An excluded GPU stays listed, so that jobs are still kept out of its device. */
-function offeredGpu(gpu: Gpu, exclude: Settings["gpus"]["exclude"]): Gpu {
-  const excluded = exclude.some((entry) => names(entry, gpu));
+function offeredGpu(gpu: Gpu, exclude: AgentSettings["gpus"]["exclude"]): Gpu {
+  const excluded = exclude.some((entry) => namesGpu(entry, gpu));
   return excluded ? { ...gpu, unavailable: "excluded by the host's config" } : gpu;
 }
 
-function names(entry: string | number, gpu: Gpu): boolean {
+function namesGpu(entry: string | number, gpu: Gpu): boolean {
   return entry === gpu.uuid || String(entry) === String(gpu.minor);
 }
 
-export function hostPolicy({ cpus, jobs, swap, defaults }: Settings): HostPolicy {
+export function hostPolicy({ cpus, jobs, swap, defaults }: AgentSettings): HostPolicy {
   return {
     numaPlacement: cpus.numaPlacement,
     cpusAreCores: cpus.countCores,
@@ -96,10 +102,15 @@ export function hostPolicy({ cpus, jobs, swap, defaults }: Settings): HostPolicy
   };
 }
 
-function warningsOf(found: Topology, offered: Topology, config: Settings, allowance: Allowance): string[] {
+function warningsOf(
+  found: Topology,
+  offered: Topology,
+  config: AgentSettings,
+  allowance: Allowance,
+): string[] {
   const usable = new Set(found.cpus.map(({ id }) => id).filter((id) => allowance.cpus?.includes(id) ?? true));
   const absent = config.cpus.offer?.filter((id) => !usable.has(id)) ?? [];
-  const strangers = config.gpus.exclude.filter((entry) => !found.gpus.some((gpu) => names(entry, gpu)));
+  const unknownGpus = config.gpus.exclude.filter((entry) => !found.gpus.some((gpu) => namesGpu(entry, gpu)));
   return [
     absent.length > 0 &&
       `cpus.offer names CPUs ${formatIdList(absent)}, which are offline, absent or outside the agent's cgroup`,
@@ -107,8 +118,8 @@ function warningsOf(found: Topology, offered: Topology, config: Settings, allowa
     offered.nodes.every((node) => node.memoryBytes === 0) &&
       "no memory is offered; see memory.reserve and memory.offer",
     found.gpus.length > 0 &&
-      strangers.length > 0 &&
-      `gpus.exclude names no GPU of this host: ${strangers.join(", ")}`,
+      unknownGpus.length > 0 &&
+      `gpus.exclude names no GPU of this host: ${unknownGpus.join(", ")}`,
   ].filter((warning) => warning !== false);
 }
 
@@ -124,7 +135,7 @@ export function hostOffer(
   return offerOf(pretendTopology(config.host.name, config.pretend), config, unbounded, drivers);
 }
 
-function offerOf(found: Topology, config: Settings, allowance: Allowance, drivers: readonly string[]) {
+function offerOf(found: Topology, config: AgentSettings, allowance: Allowance, drivers: readonly string[]) {
   const cpus = offeredCpus(found.cpus, config.cpus, allowance);
   const isNeeded = (node: NumaNode) =>
     node.memoryBytes + node.hugepageBytes > 0 || node.gpuMemory || cpus.some((cpu) => cpu.node === node.id);

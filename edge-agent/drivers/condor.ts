@@ -1,15 +1,15 @@
 import { join } from "node:path";
-import type { Settings } from "../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../events/agent-config/schema.ts";
 import { findProgram } from "../../shared/system/find-program.ts";
 import type { Driver } from "./driver.ts";
 import { notInstalled, probeTool, type Tool } from "./tool.ts";
 
-export function condorTool({ binDir }: Settings["condor"], name: string): Tool {
+export function condorTool({ binDir }: AgentSettings["condor"], name: string): Tool {
   return { program: join(binDir ?? "", name), packages: "condor (Debian, RHEL) or htcondor (conda-forge)" };
 }
 
 /** Runs no jobs. It is offered so that operators can see which hosts can retire workers. */
-export function condorDriver(settings: Settings["condor"]): Driver {
+export function condorDriver(settings: AgentSettings["condor"]): Driver {
   return {
     name: "condor",
     async probe() {

@@ -17,7 +17,7 @@ export class StartFailure extends Error {
   }
 }
 
-export interface Account {
+export interface UnixUser {
   name: string;
   uid: number;
   gid: number;
@@ -27,7 +27,10 @@ export interface Account {
 
 /** What a member runs: as its user, inside its cgroup, with its rlimits. */
 export interface Launch {
-  /** Run in turn until one fails. Empty for an idle member, and for a container's own command. */
+  /**
+   * Commands to run in turn until one fails. It is empty for an idle member, and to run an image's own
+   * command.
+   */
   steps: string[][];
   /** The whole environment, resolved secrets included: never write it to disk or into an argument. */
   env: Record<string, string>;
@@ -39,8 +42,8 @@ export type ToolResult = RunResult;
 export interface DriverJob {
   key: string;
   command: RunCommand;
-  account: Account;
-  /** The agent's own: the user may enter it, and cannot add, remove or replace its entries. */
+  unixUser: UnixUser;
+  /** The agent owns this directory. The user may enter it, but cannot add, remove or replace its entries. */
   directory: string;
   workingDirectory: string;
   /** Files that move a process into the member's cgroup; empty on a host without cgroups. */
@@ -70,16 +73,19 @@ export interface SignalTargets {
 
 export type Probe =
   | { available: true; version: string }
-  /** `reason` names the missing tool and its package. An `unsuitable` one is there, so the operator is warned. */
+  /**
+   * `reason` names the missing tool and its package. `unsuitable` means that the tool is there but cannot be
+   * used, which earns the operator a warning.
+   */
   | { available: false; reason: string; unsuitable?: true };
 
 /** One way of running a job other than as a plain command. */
 export interface Driver {
   /** As the host's offer lists it, such as `mpi`. */
   name: string;
-  /** Called when the agent starts and with each look at the hardware. Only available drivers are offered. */
+  /** Is called when the agent starts and at each hardware discovery. Only available drivers are offered. */
   probe(): Promise<Probe>;
-  /** False always for a driver that is only advertised. */
+  /** Whether this driver runs the job. A driver that is only listed in the offer always returns false. */
   handles(spec: JobSpec): boolean;
   /**
    * Turns the plain launch into the driver's. It may be slow, as an image pull is; the cgroup exists by now.
@@ -89,10 +95,10 @@ export interface Driver {
   /** Polled while the member runs: every spawn asked for so far, with stable ids. The agent forwards them. */
   spawnRequests?(job: DriverJob): SpawnRequest[];
   /**
-   * Delivers a signal, where the default of every process in the cgroup is wrong. `mainPid` is the launched
-   * program, or null once it has gone; `pids` is every process of the member.
-   * A stop's TERM is journalled first and asked for once; only a crash
-   * between the two asks again, with `maybeSent`. KILL for the whole cgroup follows the grace period anyway.
+   * Delivers a signal, for a driver whose processes must not all get it. `mainPid` is the launched program,
+   * or null once that has exited, and `pids` is every process of the member. The TERM of a stop is asked for
+   * once, or after a crash a second time with `maybeSent`. The whole cgroup gets KILL after the grace period
+   * in any case.
    */
   signal?(job: DriverJob, signal: Signal, to: SignalTargets): Promise<void>;
   /** Called once the cgroup is empty, also after a failed start, and again if the agent restarts meanwhile. */

@@ -1,11 +1,13 @@
-import type { Settings } from "../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../events/agent-config/schema.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { condorDriver } from "./condor.ts";
 import { containerDriver } from "./container/container.ts";
 import type { Driver, Probe } from "./driver.ts";
 import { mpiDriver } from "./mpi/mpi.ts";
 
-export function driversFor(config: Pick<Settings, "mpi" | "container" | "condor" | "defaults">): Driver[] {
+export function driversFor(
+  config: Pick<AgentSettings, "mpi" | "container" | "condor" | "defaults">,
+): Driver[] {
   return [
     mpiDriver(config.mpi),
     containerDriver(config.container, config.defaults.rlimits),

@@ -1,7 +1,7 @@
 import type { Signal } from "../../events/names.ts";
 import { codeOf } from "../../shared/input-error.ts";
 
-/** A process that has ended meanwhile is passed over. */
+/** A process that has already ended is skipped. */
 export function sendSignal(pids: readonly number[], signal: Signal): void {
   for (const pid of pids) {
     try {

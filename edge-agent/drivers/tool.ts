@@ -22,7 +22,10 @@ export function runAsAgent(argv: readonly string[], timeoutMs: number): Promise<
 }
 
 /** Why a tool failed, on one line, without its warnings and its general advice. */
-export function complaintOf(name: string, { exitCode, stdout, stderr, printedTooMuch }: ToolResult): string {
+export function describeFailure(
+  name: string,
+  { exitCode, stdout, stderr, printedTooMuch }: ToolResult,
+): string {
   if (printedTooMuch) return `${name} printed too much`;
   if (exitCode === null) return `${name} did not answer in time`;
   const lines = (stderr.trim() || stdout).split("Extra Info:")[0]?.split("\n") ?? [];
@@ -30,7 +33,10 @@ export function complaintOf(name: string, { exitCode, stdout, stderr, printedToo
   return `${name} exited ${exitCode}: ${shorten(told.slice(-3).join("; "), 600)}`;
 }
 
-/** By a program's path and when it last changed, so that an idle agent does not run each tool every minute. */
+/**
+ * Versions are cached by a program's path and change time, so that an idle agent does not run each tool every
+ * minute.
+ */
 const versions = new Map<string, string>();
 
 /** The first version number that the tool prints, with the words before it. */
@@ -42,7 +48,7 @@ export async function probeTool(tool: Tool, args: readonly string[]): Promise<Pr
   if (known !== undefined) return { available: true, version: known };
   const result = await runAsAgent([path, ...args], 20 * SECOND_MS);
   if (result.exitCode !== 0)
-    return { available: false, reason: complaintOf(quoteCommand([path, ...args]), result) };
+    return { available: false, reason: describeFailure(quoteCommand([path, ...args]), result) };
   const version = shorten(/^\W*(.*?\d\.\d\S*|.*)/.exec(result.stdout)?.[1] ?? "", 100);
   versions.set(key, version);
   return { available: true, version };

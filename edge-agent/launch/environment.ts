@@ -6,7 +6,7 @@ import { formatIdList } from "../../shared/id-list.ts";
 import { MiB } from "../../shared/units.ts";
 import { deviceEnvironment } from "../devices/environment.ts";
 
-export interface JobPlaces {
+export interface JobLocation {
   host: string;
   directory: string;
   workingDirectory: string;
@@ -37,7 +37,7 @@ function defined(variables: Variables): Record<string, string> {
 function batchVariables(
   own: Record<string, string>,
   { spec, allocation }: RunCommand,
-  places: JobPlaces,
+  location: JobLocation,
 ): Variables {
   const memoryBytes = memoryLimitBytes(allocation);
   const cpus = Math.max(1, allocation.cpus.length);
@@ -57,7 +57,7 @@ function batchVariables(
     SLURM_GPUS_ON_NODE: allocation.gpus.length + allocation.mig.length || null,
     SLURM_MEM_PER_NODE: memoryBytes && Math.floor(memoryBytes / MiB),
     SLURM_RESTART_COUNT: Number(own.BERTH_ATTEMPT) - 1 || null,
-    SLURM_SUBMIT_DIR: spec.env.SLURM_SUBMIT_DIR ?? places.workingDirectory,
+    SLURM_SUBMIT_DIR: spec.env.SLURM_SUBMIT_DIR ?? location.workingDirectory,
     PBS_JOBID: own.BERTH_JOB_ID,
     PBS_JOBNAME: own.BERTH_JOB_NAME,
     PBS_ARRAY_ID: own.BERTH_ARRAY_ID,
@@ -65,13 +65,13 @@ function batchVariables(
     PBS_ARRAYID: own.BERTH_ARRAY_INDEX,
     PBS_NODEFILE: own.BERTH_NODE_FILE,
     PBS_NODENUM: own.BERTH_NODE_RANK,
-    PBS_O_WORKDIR: spec.env.PBS_O_WORKDIR ?? places.workingDirectory,
+    PBS_O_WORKDIR: spec.env.PBS_O_WORKDIR ?? location.workingDirectory,
     NCPUS: cpus,
   };
 }
 
 /** What Berth tells a job about itself. These win over the job's own variables. */
-export function jobVariables(command: RunCommand, places: JobPlaces): Record<string, string> {
+export function jobVariables(command: RunCommand, location: JobLocation): Record<string, string> {
   const { ref, spec, allocation, peers } = command;
   const { arrayId, index } = arrayTaskOf(ref.jobId);
   const own = defined({
@@ -82,7 +82,7 @@ export function jobVariables(command: RunCommand, places: JobPlaces): Record<str
     BERTH_ATTEMPT: ref.attempt,
     BERTH_ARRAY_ID: index && arrayId,
     BERTH_ARRAY_INDEX: index,
-    BERTH_HOST: places.host,
+    BERTH_HOST: location.host,
     BERTH_HOSTS: peers.map(({ host }) => host).join(","),
     BERTH_NUM_NODES: peers.length,
     BERTH_NODE_RANK: ref.member,
@@ -91,12 +91,12 @@ export function jobVariables(command: RunCommand, places: JobPlaces): Record<str
     BERTH_NUM_CPUS: allocation.cpus.length,
     BERTH_MEMS: formatIdList(allocation.mems),
     BERTH_MEMORY_BYTES: memoryLimitBytes(allocation),
-    BERTH_NODE_FILE: `${places.directory}/nodes`,
-    BERTH_ENV_FILE: `${places.directory}/env`,
+    BERTH_NODE_FILE: `${location.directory}/nodes`,
+    BERTH_ENV_FILE: `${location.directory}/env`,
   });
   return {
     ...own,
-    ...(spec.script && defined(batchVariables(own, command, places))),
+    ...(spec.script && defined(batchVariables(own, command, location))),
     ...deviceEnvironment(allocation),
   };
 }

@@ -13,10 +13,10 @@ export function launchFault(
   user: string,
   hasRlimits: boolean,
 ): NotStarted {
-  const { fault, complaint, exitCode } = record;
+  const { fault, toolError, exitCode } = record;
   const program = plan.steps[0]?.[0] ?? "";
   const byUser = (reason: string, exitCode?: number): NotStarted => ({ failure: "user", reason, exitCode });
-  const systemError = complaint.split(": ").at(-1);
+  const systemError = toolError.split(": ").at(-1);
   switch (fault) {
     case "no-directory":
       return byUser(
@@ -38,9 +38,9 @@ export function launchFault(
     case "unrunnable":
       return byUser(`the program ${quoted(program)} is not a file that ${user} may execute`, NOT_EXECUTABLE);
     case "cgroup":
-      return { failure: "host", reason: `cannot enter the job's cgroup: ${complaint}` };
+      return { failure: "host", reason: `cannot enter the job's cgroup: ${toolError}` };
   }
-  const cause = complaint || `its shell ended with status ${exitCode ?? "unknown"}`;
+  const cause = toolError || `its shell ended with status ${exitCode ?? "unknown"}`;
   return hasRlimits
     ? byUser(`cannot start under the job's rlimits: ${cause}`)
     : { failure: "host", reason: `cannot launch the job: ${cause}` };

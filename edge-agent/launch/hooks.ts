@@ -7,7 +7,7 @@ export interface Hook {
   timeout: number;
 }
 
-/** Runs a site's hook as the agent's user, outside the cgroup. Returns what went wrong, or null. */
+/** Runs the operator's hook as the agent's user, outside the cgroup. Returns what went wrong, or null. */
 export async function runHook(
   name: "prologue" | "epilogue",
   { command, timeout }: Hook,

@@ -1,21 +1,22 @@
 import type { ProcessId } from "../../shared/system/proc.ts";
 
 /**
- * What the agent, the launcher and the job's first shell have noted of one launch, a line at a time. That shell
- * is the user's, and its complaints quote the user's text, so only the agent's opening lines are beyond doubt.
+ * What the agent, the launcher and the job's first shell have written about one launch, a line at a time.
+ * That shell runs as the user and its errors quote the user's text, so only the first lines, which the agent
+ * writes, can be trusted.
  */
 export interface LaunchRecord {
   launcher: (ProcessId & { bootId: string }) | null;
   launchedAt: number | null;
-  /** Set just before the program's first instruction; 0 for an idle member. */
+  /** It is written just before the program starts, and is 0 for an idle member. */
   mainPid: number | null;
   fault: string | null;
   step: number | null;
   exitCode: number | null;
-  /** Of the processes that were waited for. */
+  /** The CPU time of the processes that the launcher waited for. */
   cpuSeconds: number | null;
-  /** The last complaint of a tool on the way to the program. */
-  complaint: string;
+  /** The last error message from a tool that ran before the program. */
+  toolError: string;
 }
 
 const TIMES = /^(\d+)m([\d.]+)s (\d+)m([\d.]+)s$/;
@@ -45,6 +46,6 @@ export function parseLaunchRecord(text: string): LaunchRecord {
     exitCode: number("exit"),
     cpuSeconds:
       times?.slice(1).reduce((sum, part, index) => sum + Number(part) * (index % 2 ? 1 : 60), 0) ?? null,
-    complaint: lines.findLast((line) => line !== "" && !line.startsWith("@") && !TIMES.test(line)) ?? "",
+    toolError: lines.findLast((line) => line !== "" && !line.startsWith("@") && !TIMES.test(line)) ?? "",
   };
 }

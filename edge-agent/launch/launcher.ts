@@ -5,13 +5,14 @@ import type { Rlimits } from "../../events/job-spec.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import { SYSTEM_PATH } from "../../shared/system/find-program.ts";
 import { bootId, readStat } from "../../shared/system/proc.ts";
-import type { Account } from "../drivers/driver.ts";
-import { becomeUser, ownUid } from "./accounts.ts";
+import type { UnixUser } from "../drivers/driver.ts";
 import { tool } from "./tools.ts";
+import { becomeUser, ownUid } from "./unix-users.ts";
 
 /**
- * Stays outside the job's cgroup, outlives the agent, and records the exit status. It does nothing until the
- * agent has recorded its pid and sent a line. The job runs in the foreground: `&` would make it ignore INT.
+ * The launcher is a shell that stays outside the job's cgroup, outlives the agent, and records the exit
+ * status. It does nothing until the agent has recorded its pid and sent it a line. It runs the job in the
+ * foreground, because `&` would make the job ignore INT.
  */
 const LAUNCHER = `trap : HUP INT QUIT TERM USR1 USR2 ALRM PIPE
 read -r go || exit
@@ -30,16 +31,16 @@ export interface LaunchPlan {
   files: { record: string; stdout: string; stderr: string };
   launcherJoinFiles: readonly string[];
   joinFiles: readonly string[];
-  /** For a host without cpusets. */
+  /** The CPUs to pin the job to, on a host without cpusets. */
   affinity: readonly number[] | null;
-  siteRlimits: Rlimits;
+  hostRlimits: Rlimits;
   rlimits: Rlimits;
-  account: Account;
+  unixUser: UnixUser;
   script: string;
 }
 
 export interface Launched {
-  /** Settles when the program is about to run, or never will. */
+  /** Resolves when the program is about to run, or when it is certain that it never will. */
   ready: Promise<unknown>;
   gone: Promise<unknown>;
 }
@@ -53,14 +54,17 @@ function withRlimits(rlimits: Rlimits): string[] {
   return options.length === 0 ? [] : [tool("prlimit"), ...options, "--"];
 }
 
-/** The job's own rlimits are set as its user, who cannot raise a hard one such as `rtprio`. */
-export function asLimitedUser(plan: Pick<LaunchPlan, "siteRlimits" | "account" | "rlimits">): string[] {
-  return [...withRlimits(plan.siteRlimits), ...becomeUser(plan.account), ...withRlimits(plan.rlimits)];
+/**
+ * The job's own rlimits are set after becoming its user, so that it cannot raise a hard limit such as
+ * `rtprio`.
+ */
+export function asLimitedUser(plan: Pick<LaunchPlan, "hostRlimits" | "unixUser" | "rlimits">): string[] {
+  return [...withRlimits(plan.hostRlimits), ...becomeUser(plan.unixUser), ...withRlimits(plan.rlimits)];
 }
 
 function chainOf(plan: LaunchPlan): string[] {
   return [
-    // A session of its own keeps the job's `kill 0` from the launcher.
+    // The job gets its own session, so that `kill 0` in it does not reach the launcher.
     tool("setsid"),
     ...(plan.affinity?.length ? [tool("taskset"), "-c", formatIdList(plan.affinity)] : []),
     ...asLimitedUser(plan),
@@ -98,7 +102,7 @@ export async function launch(plan: LaunchPlan): Promise<Launched> {
       notices?.destroy();
     });
     try {
-      // This also claims the disk block that the exit status will need.
+      // This write also allocates the disk block that the exit status will need, in case the disk fills up.
       writeSync(
         record,
         `@launcher ${child.pid} ${readStat(child.pid)?.startTicks} ${thisBoot}\n@at ${Date.now()}\n`,

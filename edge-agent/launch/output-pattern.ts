@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { RunCommand } from "../../events/commands.ts";
-import { arrayTaskOf, type JobPlaces, nameOf } from "./environment.ts";
+import { arrayTaskOf, type JobLocation, nameOf } from "./environment.ts";
 import type { ScriptPlan } from "./script.ts";
 
 /** What Slurm puts for `%a` outside an array. */
@@ -29,13 +29,16 @@ export function expandPattern(pattern: string, { ref, spec }: RunCommand, host: 
 }
 
 /** The files that a job named for its output. A later attempt adds to them, as do members that share one. */
-export function redirectsOf(command: RunCommand, places: JobPlaces): Pick<ScriptPlan, "stdout" | "stderr"> {
+export function redirectsOf(
+  command: RunCommand,
+  location: JobLocation,
+): Pick<ScriptPlan, "stdout" | "stderr"> {
   const { spec, ref, idle } = command;
   const redirect = (pattern: string | undefined) =>
     pattern === undefined || idle
       ? null
       : {
-          path: resolve(places.workingDirectory, expandPattern(pattern, command, places.host)),
+          path: resolve(location.workingDirectory, expandPattern(pattern, command, location.host)),
           append: ref.attempt > 1 || (ref.member > 0 && !/%\d*[nt]/.test(pattern)),
         };
   const stdout = redirect(spec.output);

@@ -14,7 +14,7 @@ export interface ScriptPlan {
   steps: readonly (readonly string[])[];
 }
 
-/** Names that dash or bash would refuse, or act on. */
+/** dash or bash refuses to export these names, or changes its own behaviour because of them. */
 const SHELL_OWNED = /^(IFS|OPTIND|PPID|E?UID|SHELLOPTS|BASHOPTS|BASH_VERSINFO|RANDOM|SECONDS|LINENO|GROUPS)$/;
 /** These describe the submitter's shell, not the job's. */
 const STALE = new Set(["PWD", "OLDPWD", "_"]);
@@ -23,7 +23,7 @@ export function shellQuote(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-/** Any other variable has to be set through the arguments of `env`. */
+/** Whether a shell can export this name. Any other variable has to be set through the arguments of `env`. */
 export function isShellVariable(name: string): boolean {
   return /^[A-Za-z_]\w*$/.test(name) && !SHELL_OWNED.test(name);
 }
@@ -38,7 +38,8 @@ function execLine(argv: readonly string[], env: Record<string, string>): string 
   const others = Object.entries(env).flatMap(([name, value]) =>
     isShellVariable(name) ? [] : `${name}=${value}`,
   );
-  // env would take a program with "=" in its name for a variable, and bash's exec one with "-" for an option.
+  // env takes a program with "=" in its name for a variable, and bash's exec takes one that starts with "-"
+  // for an option. `nice -n 0` runs either as it is.
   const isOdd = argv[0]?.startsWith("-") || (others.length > 0 && argv[0]?.includes("="));
   const words = [
     ...(others.length > 0 ? [tool("env"), "--", ...others] : []),
@@ -48,21 +49,26 @@ function execLine(argv: readonly string[], env: Record<string, string>): string 
   return `exec ${words.map(shellQuote).join(" ")}`;
 }
 
-/** One group, which a shell reads whole before it runs any of it. A script cut short does nothing. */
-function whole(lines: readonly string[]): string {
+/**
+ * Wraps the lines in braces. A shell reads the whole group before running it, so a script that is cut short
+ * does nothing.
+ */
+function asOneGroup(lines: readonly string[]): string {
   return `{\nexec </dev/null\n${lines.join("\n")}\nexit\n}\n`;
 }
 
 export function commandScript(argv: readonly string[], env: Record<string, string>): string {
-  return whole([...exportLines(env), execLine(argv, env)]);
+  return asOneGroup([...exportLines(env), execLine(argv, env)]);
 }
 
-/** `command -v` would not do: it also finds the shell's builtins. */
+/**
+ * Checks that the program exists. `command -v` cannot be used, because it also finds the shell's builtins.
+ */
 function programCheck(program: string, searchPath: string): string {
-  const places = program.includes("/")
+  const candidates = program.includes("/")
     ? [program]
     : searchPath.split(":").map((part) => `${part || "."}/${program}`);
-  return `berth_find ${places.map(shellQuote).join(" ")}`;
+  return `berth_find ${candidates.map(shellQuote).join(" ")}`;
 }
 
 const FUNCTIONS = `berth_fail() { echo "@failed $1" >&4; exit 125; }
@@ -78,7 +84,7 @@ berth_find() {
 
 function redirectLines(descriptor: number, name: string, { path, append }: Redirect): string[] {
   const file = shellQuote(path);
-  // Opened for appending even after it is emptied, so that writers who share it do not overwrite each other.
+  // The file is always opened for appending, so that members that share it do not overwrite each other.
   return [`true ${append ? ">>" : ">"}${file} || berth_fail ${name}`, `exec ${descriptor}>>${file}`];
 }
 
@@ -86,7 +92,7 @@ function stepLines({ steps, env }: ScriptPlan): string[] {
   const [only] = steps;
   if (only && steps.length === 1) return [`${execLine(only, env)} 4>&-`];
   return [
-    // A trap waits for the step in hand, which got the signal too and decides what it means.
+    // A trap runs only after the current step ends. That step gets the signal too, and decides what it means.
     "trap : HUP INT QUIT ABRT USR1 USR2 ALRM XCPU",
     "trap 'exit 143' TERM",
     ...steps.map((step, index) => `echo "@step ${index + 1}" >&4; (${execLine(step, env)}) 4>&- || exit`),
@@ -94,13 +100,14 @@ function stepLines({ steps, env }: ScriptPlan): string[] {
 }
 
 /**
- * What a shell runs once it is the user, inside the cgroup. It comes on stdin, so variables touch neither the
- * disk nor an argument list. Descriptor 3 tells the agent, 4 is the launch record, and 5 is the job's stderr.
+ * The script that a shell runs once it is the user and inside the cgroup. It comes on stdin, so variables
+ * reach neither the disk nor an argument list. Descriptor 3 tells the agent of the start, 4 is the launch
+ * record, and 5 is the job's stderr.
  */
 export function launchScript(plan: ScriptPlan): string {
   const { stdout, stderr, env, steps } = plan;
   const directory = shellQuote(plan.directory);
-  return whole([
+  return asOneGroup([
     FUNCTIONS,
     `cd ${directory} || { [ -d ${directory} ] && berth_fail closed-directory; berth_fail no-directory; }`,
     "unset OLDPWD",
@@ -109,7 +116,7 @@ export function launchScript(plan: ScriptPlan): string {
     programCheck(steps[0]?.[0] ?? "", env.PATH ?? ""),
     ...exportLines(env),
     'echo "@started $$" >&4 || exit 125',
-    // The agent may be gone.
+    // If the agent has died, this write raises SIGPIPE, which must not end the job.
     "trap : PIPE; echo >&3 2>/dev/null; trap - PIPE",
     "exec 2>&5 3>&- 5>&-",
     ...stepLines(plan),

@@ -6,16 +6,16 @@ import { quoted } from "../../shared/text.ts";
 import { StartFailure } from "../drivers/driver.ts";
 import { isShellVariable } from "./script.ts";
 
-/** Undefined for a secret that is not text. */
+/** Returns undefined for a secret that is not text. */
 export type SecretReader = (secret: SecretRef) => Promise<string | undefined>;
 
 const USER_FAULTS = /NotFound|^Validation|^Invalid(Parameter|Request)/;
-const SITE_FAULTS = /^AccessDenied|^DecryptionFailure|^InvalidKeyId/;
+const OPERATOR_FAULTS = /^AccessDenied|^DecryptionFailure|^InvalidKeyId/;
 
 function failureOf(error: unknown): StartFailure["failure"] {
   const name = error instanceof Error ? error.name : "";
   if (USER_FAULTS.test(name)) return "user";
-  return SITE_FAULTS.test(name) ? "unknown" : "host";
+  return OPERATOR_FAULTS.test(name) ? "unknown" : "host";
 }
 
 /** The job's secret variables. Nothing is fetched unless the tenant's grant covers every one. */
@@ -28,7 +28,8 @@ export async function resolveSecrets(
     if (!grantsSecret(grant, name)) {
       throw new StartFailure("user", `tenant ${ref.tenant} may not read the secret ${quoted(name)}`);
     }
-    // Any other name would put the value in an argument list.
+    // A name that a shell cannot export would have to go in an argument list, where anyone could read its
+    // value.
     if (!isShellVariable(variable)) {
       throw new StartFailure(
         "user",
@@ -50,7 +51,7 @@ export async function resolveSecrets(
   return Object.fromEntries(await mapLimited(wanted, fetchOne, 4));
 }
 
-/** The values again, to mask them in output. One that has since been deleted is left out. */
+/** Fetches the values again, to mask them in output. A secret that has since been deleted is left out. */
 export async function refetchSecrets(secrets: readonly SecretRef[], read: SecretReader): Promise<string[]> {
   const fetchOne = (secret: SecretRef) =>
     read(secret).catch((error: unknown) => {

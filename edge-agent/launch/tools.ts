@@ -13,21 +13,21 @@ const PACKAGES = {
   getent: "libc-bin (glibc-common on RPM systems)",
   busctl: "systemd",
 };
-export type Tool = keyof typeof PACKAGES;
+export type SystemTool = keyof typeof PACKAGES;
 
-const found = new Map<Tool, string>();
+const found = new Map<SystemTool, string>();
 
-export function findTool(name: Tool): string | null {
+export function findTool(name: SystemTool): string | null {
   const path = found.get(name) ?? findSystemProgram(name);
   if (path) found.set(name, path);
   return path;
 }
 
-export function missingTool(name: Tool): string {
+export function missingTool(name: SystemTool): string {
   return `${name} is not installed on this host; install the package ${PACKAGES[name]}`;
 }
 
-export function tool(name: Tool): string {
+export function tool(name: SystemTool): string {
   const path = findTool(name);
   if (path === null) throw new StartFailure("host", missingTool(name));
   return path;

@@ -8,7 +8,7 @@ import { plural, printable } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
 import { jobVariables } from "../launch/environment.ts";
 import { runHook } from "../launch/hooks.ts";
-import type { Job } from "./job.ts";
+import type { LinuxMember } from "./linux-member.ts";
 
 export function describeSurvivors(pids: readonly number[]): string | null {
   if (pids.length === 0) return null;
@@ -16,48 +16,57 @@ export function describeSurvivors(pids: readonly number[]): string | null {
   return `${plural(pids.length, "process", "processes")} outlived SIGKILL: ${shown.join(", ")}`;
 }
 
-/** Returns what is left after a bounded wait, or null once the enclosure is empty and the launcher has gone. */
-export async function killJob(job: Job): Promise<string | null> {
-  const { killTimeout } = job.site.config.jobs;
+/**
+ * Kills the member's processes and waits for its launcher. Returns null once all are gone, or else says what
+ * is left.
+ */
+export async function killMember(member: LinuxMember): Promise<string | null> {
+  const { killTimeout } = member.context.config.jobs;
   const deadline = Date.now() + killTimeout;
   for (;;) {
-    const left = describeSurvivors(await job.enclosure.kill(killTimeout));
-    if (left || !job.launcherRuns()) return left;
+    const left = describeSurvivors(await member.processes.kill(killTimeout));
+    if (left || !member.launcherRuns()) return left;
     if (Date.now() > deadline) return `its launcher has not ended within ${formatDuration(killTimeout)}`;
-    await Promise.race([sleep(10), job.launcherGone ?? sleep(10)]);
+    await Promise.race([sleep(10), member.launcherGone ?? sleep(10)]);
   }
 }
 
-/** Says that the epilogue has run. It is not in the launch record, where the job's shell can write. */
-export function finishedMark({ directory }: Job): string {
+/**
+ * The file that shows that the epilogue has run. It is not a line in the launch record, which the job's shell
+ * can write to.
+ */
+export function finishedMark({ directory }: LinuxMember): string {
   return `${directory.path}/finished`;
 }
 
-/** Every part is tried, whatever became of the one before: nothing here may keep a result from its owner. */
-export async function finishJob(
-  job: Job,
+/**
+ * Cleans up and ships the output. Each part is tried even if an earlier one fails, so that the result is
+ * always reported.
+ */
+export async function finishMember(
+  member: LinuxMember,
   result: MemberResult,
   note: string | null,
 ): Promise<ShippedOutput | null> {
-  const { site, output, driver } = job;
-  const { epilogue } = site.config.jobs;
+  const { context, output, driver } = member;
+  const { epilogue } = context.config.jobs;
   const warn = (error: unknown) => {
-    site.log.warn({ member: job.key, error: messageOf(error) }, "a fault after the job's end");
+    context.log.warn({ member: member.key, error: messageOf(error) }, "a fault after the job's end");
     return null;
   };
   const once = async () => {
-    if (existsSync(finishedMark(job))) return;
+    if (existsSync(finishedMark(member))) return;
     if (note) await output.addToStderr(note).catch(warn);
     const ending = { BERTH_END_CAUSE: result.cause, BERTH_EXIT_CODE: String(result.exitCode ?? "") };
     const env = () => ({
-      ...jobVariables({ ...job.command, allocation: job.allocation }, job.places),
+      ...jobVariables({ ...member.command, allocation: member.allocation }, member.location),
       ...ending,
     });
     const fault = epilogue && (await runHook("epilogue", epilogue, env()));
     if (fault) warn(fault);
-    writeFileSync(finishedMark(job), "");
+    writeFileSync(finishedMark(member), "");
   };
-  await driver?.cleanUp?.(job.forDriver).catch(warn);
+  await driver?.cleanUp?.(member.forDriver).catch(warn);
   if (note || epilogue) await once().catch(warn);
   return output.flush().catch(warn);
 }

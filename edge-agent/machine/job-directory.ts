@@ -8,12 +8,12 @@ import { codeOf } from "../../shared/input-error.ts";
 import { makeDirectory } from "../../shared/system/make-directory.ts";
 import { KiB } from "../../shared/units.ts";
 import { CgroupLocation } from "../cgroups/types.ts";
-import type { Account } from "../drivers/driver.ts";
-import { ownUid } from "../launch/accounts.ts";
+import type { UnixUser } from "../drivers/driver.ts";
 import { type LaunchRecord, parseLaunchRecord } from "../launch/launch-record.ts";
+import { ownUid } from "../launch/unix-users.ts";
 
-/** What a later agent, or `berth-agent attach`, needs to take up a member. */
-export const Placed = z.object({
+/** What is stored in member.json, so that a later agent or `berth-agent attach` can take over the member. */
+const StoredSetup = z.object({
   format: z.literal(1),
   ref: MemberRef,
   account: z.object({ name: z.string(), uid: z.int(), gid: z.int(), home: z.string(), shell: z.string() }),
@@ -24,11 +24,14 @@ export const Placed = z.object({
   secrets: z.array(SecretRef).default([]),
   unenforced: z.array(z.string()),
 });
-export type Placed = z.infer<typeof Placed>;
+export type MemberSetup = Omit<z.infer<typeof StoredSetup>, "account"> & { unixUser: UnixUser };
 
 export interface JobRoots {
   jobs: string;
-  /** For the files that a job opens by name. It is `jobs`, unless other users cannot reach that. */
+  /**
+   * Where the files that a job opens by name go. It is the same as `jobs`, unless other users cannot reach
+   * that.
+   */
   reachable: string;
 }
 
@@ -45,7 +48,7 @@ export function makeEnterable(path: string): void {
   fs.chmodSync(path, 0o711);
 }
 
-/** `rmSync` would build two errors for a file that is not there, as is usual. */
+/** The file is usually absent, and `rmSync` is slow then, because it builds two errors. */
 export function removeFile(path: string): void {
   if (fs.existsSync(path)) fs.unlinkSync(path);
 }
@@ -59,12 +62,12 @@ export function jobRoots(stateDir: string): JobRoots {
   };
 }
 
-/** One member's files. The directories are the agent's, so a job can swap none of them for a link. */
+/** One member's files. The agent owns the directories, so a job cannot replace a file in them with a link. */
 export class JobDirectory {
   readonly path: string;
   readonly reachable: string;
   readonly files: { record: string; stdout: string; stderr: string };
-  private readonly placedFile: string;
+  private readonly setupFile: string;
 
   constructor(
     private readonly roots: JobRoots,
@@ -74,53 +77,58 @@ export class JobDirectory {
     this.reachable = `${roots.reachable}/${key}`;
     const file = (name: string) => `${this.path}/${name}`;
     this.files = { record: file("launch"), stdout: file("stdout"), stderr: file("stderr") };
-    this.placedFile = file("member.json");
+    this.setupFile = file("member.json");
   }
 
-  create(account: Account): void {
-    // A start that a crash cut short may have left these.
+  create(unixUser: UnixUser): void {
+    // A start that a crash cut short may have left a record behind.
     removeFile(this.files.record);
     if (!isEnterable(this.roots.reachable)) makeEnterable(this.roots.reachable);
     for (const path of new Set([this.path, this.reachable])) makeEnterable(path);
-    // They are the user's so that /dev/stdout can be opened again.
-    for (const path of [this.files.stdout, this.files.stderr]) this.write(path, "", 0o600, account);
+    // The user must own these files for the job to be able to open /dev/stdout.
+    for (const path of [this.files.stdout, this.files.stderr]) this.write(path, "", 0o600, unixUser);
   }
 
-  createFile(name: string, content: string, mode: number, account: Account): string {
+  createFile(name: string, content: string, mode: number, unixUser: UnixUser): string {
     const path = `${this.reachable}/${name}`;
-    this.write(path, content, mode, account);
+    this.write(path, content, mode, unixUser);
     return path;
   }
 
-  createDirectory(name: string, { uid, gid }: Account): string {
+  createDirectory(name: string, { uid, gid }: UnixUser): string {
     const path = `${this.reachable}/${name}`;
     fs.mkdirSync(path, { recursive: true, mode: 0o700 });
     if (uid !== ownUid) fs.chownSync(path, uid, gid);
     return path;
   }
 
-  writePlaced(placed: Placed): void {
-    fs.writeFileSync(this.placedFile, JSON.stringify(placed), { mode: 0o600 });
+  writeSetup({ unixUser, ...rest }: MemberSetup): void {
+    fs.writeFileSync(this.setupFile, JSON.stringify({ ...rest, account: unixUser }), { mode: 0o600 });
   }
 
-  readPlaced(): Placed | null {
+  readSetup(): MemberSetup | null {
     try {
-      return Placed.parse(JSON.parse(fs.readFileSync(this.placedFile, "utf8")));
+      const { account, ...rest } = StoredSetup.parse(JSON.parse(fs.readFileSync(this.setupFile, "utf8")));
+      return { ...rest, unixUser: account };
     } catch (error) {
-      // A crash may have left it missing or cut short. Any other fault says nothing of the member.
+      // A crash may have left the file missing or cut short. Any other error does not show that the member
+      // never started.
       if (codeOf(error) === undefined || codeOf(error) === "ENOENT") return null;
       throw error;
     }
   }
 
-  /** Starts its retention time. */
+  /** Starts the directory's retention period. */
   retire(): void {
     if (!fs.existsSync(this.path)) return;
     const now = new Date();
     fs.utimesSync(this.path, now, now);
   }
 
-  /** Removes the files that the job opened by name. False if there is more than plain files: that takes a sweep. */
+  /**
+   * Removes the files that the job opened by name. Returns false if there are directories among them, which
+   * need `sweep`.
+   */
   removePlainFiles(): boolean {
     try {
       for (const name of fs.readdirSync(this.reachable)) fs.unlinkSync(`${this.reachable}/${name}`);
@@ -151,8 +159,8 @@ export class JobDirectory {
     return parseLaunchRecord(isSound ? fs.readFileSync(path, "utf8") : "");
   }
 
-  private write(path: string, content: string, mode: number, { uid, gid }: Account): void {
-    // A new file each time: the user may have changed the mode of an old one.
+  private write(path: string, content: string, mode: number, { uid, gid }: UnixUser): void {
+    // The file is made anew each time, because the user may have changed the mode of the old one.
     removeFile(path);
     const file = fs.openSync(path, "wx", mode);
     try {

@@ -13,56 +13,58 @@ import { SECOND_MS } from "../../shared/units.ts";
 import type { Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
 import { refetchSecrets } from "../launch/secrets.ts";
-import { shrinkWhenCalm } from "../lean-heap.ts";
+import { shrinkWhenIdle } from "../lean-heap.ts";
 import { sweep } from "../operations/sweep.ts";
 import { MemberOutput } from "../output/member-output.ts";
-import type { Enclosure } from "./enclosure.ts";
-import { describeSurvivors, finishJob, killJob } from "./finishing.ts";
-import { type Job, limitsOf } from "./job.ts";
+import type { MachineContext } from "./context.ts";
+import { describeSurvivors, finishMember, killMember } from "./finishing.ts";
 import { JobDirectory } from "./job-directory.ts";
-import { place, reopen } from "./placing.ts";
-import type { Site } from "./site.ts";
-import { begin, spawnIn, writeEnvironmentFile } from "./starting.ts";
+import { type LinuxMember, limitsOf } from "./linux-member.ts";
+import type { MemberProcesses } from "./member-processes.ts";
+import { adoptMember, setUpMember } from "./setting-up.ts";
+import { spawnIn, startMember, writeEnvironmentFile } from "./starting.ts";
 
 const TICK_MS = 100;
-/** Over all quiet jobs, so that the cost of watching them does not grow with their number. */
+/**
+ * This rate is shared by all quiet jobs, so that the cost of watching them does not grow with their number.
+ */
 const QUIET_POLLS_A_SECOND = 200;
 
 /** The real kernel behind the core's `Machine` port. */
 export class LinuxMachine implements Machine {
   readonly bootId: string;
-  private readonly jobs = new Map<string, Job>();
+  private readonly members = new Map<string, LinuxMember>();
   private ticker: NodeJS.Timeout | null = null;
 
-  constructor(private readonly site: Site) {
-    this.bootId = site.bootId;
+  constructor(private readonly context: MachineContext) {
+    this.bootId = context.bootId;
     this.shipBacklog();
   }
 
   listen(events: MachineEvents): void {
-    this.site.events = events;
+    this.context.events = events;
   }
 
   describe() {
-    return this.site.survey.look((pid) => this.keyOf(pid) !== null);
+    return this.context.inspector.inspect((pid) => this.keyOf(pid) !== null);
   }
 
   /** The member that a process belongs to. */
   private keyOf(pid: number): string | null {
-    const enclosures = [...this.jobs].map(([name, { enclosure }]) => [name, enclosure] as const);
-    const cgroups = this.site.cgroups.tree?.list().map((cgroup) => [cgroup.name, cgroup] as const);
-    return (cgroups ?? enclosures).find(([, enclosure]) => enclosure.pids().includes(pid))?.[0] ?? null;
+    const tracked = [...this.members].map(([name, { processes }]) => [name, processes] as const);
+    const cgroups = this.context.cgroups.tree?.list().map((cgroup) => [cgroup.name, cgroup] as const);
+    return (cgroups ?? tracked).find(([, processes]) => processes.pids().includes(pid))?.[0] ?? null;
   }
 
   list(): string[] {
-    return this.site.cgroups.tree?.list().map(({ name }) => name) ?? [];
+    return this.context.cgroups.tree?.list().map(({ name }) => name) ?? [];
   }
 
   async start(command: RunCommand, stopped: AbortSignal) {
     try {
-      const job = this.keep(await place(this.site, command));
-      job.startedAt = await begin(job, stopped);
-      return { startedAt: job.startedAt, unenforced: job.placed.unenforced };
+      const member = this.keep(await setUpMember(this.context, command));
+      member.startedAt = await startMember(member, stopped);
+      return { startedAt: member.startedAt, unenforced: member.setup.unenforced };
     } catch (error) {
       const isSystemError = error instanceof Error && "syscall" in error;
       const failure = error instanceof StartFailure ? error.failure : isSystemError ? "host" : "unknown";
@@ -72,91 +74,91 @@ export class LinuxMachine implements Machine {
   }
 
   async adopt(command: RunCommand, allocation: Allocation) {
-    const job = await reopen(this.site, command, allocation);
-    if (job) this.keep(job);
-    return job?.startedAt ? { startedAt: job.startedAt, unenforced: job.placed.unenforced } : null;
+    const member = await adoptMember(this.context, command, allocation);
+    if (member) this.keep(member);
+    return member?.startedAt ? { startedAt: member.startedAt, unenforced: member.setup.unenforced } : null;
   }
 
   exitOf(key: string) {
-    return this.jobs.get(key)?.exitOf() ?? null;
+    return this.members.get(key)?.exitOf() ?? null;
   }
 
   hasProcesses(key: string): boolean {
-    return (this.enclosureOf(key)?.pids().length ?? 0) > 0;
+    return (this.processesOf(key)?.pids().length ?? 0) > 0;
   }
 
   usage(key: string): Usage {
-    return this.jobs.get(key)?.usage() ?? Usage.parse({});
+    return this.members.get(key)?.usage() ?? Usage.parse({});
   }
 
   async reshape(key: string, allocation: Allocation) {
-    const job = this.job(key);
-    const outcome = await job.enclosure.update(limitsOf(this.site, job.command, allocation));
+    const member = this.member(key);
+    const outcome = await member.processes.update(limitsOf(this.context, member.command, allocation));
     if (!outcome.applied) return { refusal: outcome.refusal };
-    job.allocation = allocation;
-    await job.pin();
-    this.orWarn(key, () => writeEnvironmentFile(job, { ...job.command, allocation }));
+    member.allocation = allocation;
+    await member.pin();
+    this.orWarn(key, () => writeEnvironmentFile(member, { ...member.command, allocation }));
     return { unenforced: outcome.unenforced };
   }
 
   share(cpus: readonly number[]): void {
-    this.site.sharedCpus = cpus;
-    this.orWarn("zero-CPU jobs", () => this.site.cgroups.tree?.shareCpus(cpus));
-    for (const job of this.jobs.values()) {
-      if (job.allocation.cpus.length === 0 && job.affinity) job.pin().catch(this.warner(job.key));
+    this.context.sharedCpus = cpus;
+    this.orWarn("zero-CPU jobs", () => this.context.cgroups.tree?.shareCpus(cpus));
+    for (const member of this.members.values()) {
+      if (member.allocation.cpus.length === 0 && member.affinity) member.pin().catch(this.warner(member.key));
     }
   }
 
   async freeze(key: string, frozen: boolean): Promise<void> {
-    const { enclosure } = this.job(key);
-    if (frozen) await enclosure.freeze();
-    else enclosure.thaw();
+    const { processes } = this.member(key);
+    if (frozen) await processes.freeze();
+    else processes.thaw();
   }
 
   signal(key: string, signal: Signal): Promise<void> {
-    return this.job(key).signal(signal);
+    return this.member(key).signal(signal);
   }
 
   async terminate(key: string, maybeSent: boolean): Promise<void> {
-    const job = this.job(key);
-    await job.signal("TERM", maybeSent);
+    const member = this.member(key);
+    await member.signal("TERM", maybeSent);
     // A process that was sent STOP acts on TERM only once it is continued.
-    for (const pid of job.enclosure.pids()) {
+    for (const pid of member.processes.pids()) {
       if (readStat(pid)?.state === "T") this.orWarn(key, () => process.kill(pid, "SIGCONT"));
     }
   }
 
   spawn(key: string, spawn: Spawn): Promise<void> {
-    return spawnIn(this.job(key), spawn);
+    return spawnIn(this.member(key), spawn);
   }
 
   async kill(key: string): Promise<string | null> {
-    const job = this.jobs.get(key);
-    if (job) return killJob(job);
-    return describeSurvivors((await this.enclosureOf(key)?.kill(this.site.config.jobs.killTimeout)) ?? []);
+    const member = this.members.get(key);
+    if (member) return killMember(member);
+    return describeSurvivors((await this.processesOf(key)?.kill(this.context.config.jobs.killTimeout)) ?? []);
   }
 
   async finish(key: string, result: MemberResult, note: string | null) {
-    const job = this.jobs.get(key);
-    if (job) return finishJob(job, result, note);
+    const member = this.members.get(key);
+    if (member) return finishMember(member, result, note);
     return result.cause === "lost" ? null : { stdoutBytes: 0, stderrBytes: 0, truncated: false };
   }
 
   async remove(key: string): Promise<void> {
-    const enclosure = this.enclosureOf(key);
-    this.jobs.delete(key);
-    await enclosure?.remove();
-    const { roots } = this.site;
+    const processes = this.processesOf(key);
+    this.members.delete(key);
+    await processes?.remove();
+    const { roots } = this.context;
     const directory = new JobDirectory(roots, key);
     directory.retire();
     if (roots.reachable !== roots.jobs && !directory.removePlainFiles()) await sweep(roots.reachable, key);
   }
 
   async sweep(inUse: (key: string) => boolean): Promise<void> {
-    const { roots, config, log } = this.site;
+    const { roots, config, log } = this.context;
     for (const key of await readdir(roots.jobs)) {
       if (inUse(key)) continue;
-      // Retiring a directory is its last change.
+      // `retire` set this time when the member ended.
       const { mtimeMs } = await stat(join(roots.jobs, key));
       if (Date.now() - mtimeMs < config.jobs.retention) continue;
       const result = await sweep(roots.jobs, key);
@@ -167,73 +169,75 @@ export class LinuxMachine implements Machine {
   async operate(command: OperateCommand): Promise<OperationResult> {
     const { runOperation } = await import("../operations/run-operation.ts");
     return runOperation(command, {
-      config: this.site.config,
-      jobs: () => [...this.jobs.values()].map((job) => job.forDriver),
+      config: this.context.config,
+      jobs: () => [...this.members.values()].map((member) => member.forDriver),
       jobOf: (pid) => (this.keyOf(pid) ?? this.keyOfLauncher(pid))?.split(".")[1] ?? null,
     });
   }
 
   private keyOfLauncher(pid: number): string | null {
-    const isItsLauncher = (job: Job) =>
-      job.directory.readRecord().launcher?.pid === pid && job.launcherRuns();
-    return [...this.jobs.values()].find(isItsLauncher)?.key ?? null;
+    const isItsLauncher = (member: LinuxMember) =>
+      member.directory.readRecord().launcher?.pid === pid && member.launcherRuns();
+    return [...this.members.values()].find(isItsLauncher)?.key ?? null;
   }
 
-  private job(key: string): Job {
-    const job = this.jobs.get(key);
-    if (!job) throw new Error(`${key} has no directory on this host`);
-    return job;
+  private member(key: string): LinuxMember {
+    const member = this.members.get(key);
+    if (!member) throw new Error(`${key} has no directory on this host`);
+    return member;
   }
 
-  private enclosureOf(key: string): Enclosure | undefined {
-    return this.jobs.get(key)?.enclosure ?? this.site.cgroups.tree?.list().find(({ name }) => name === key);
+  private processesOf(key: string): MemberProcesses | undefined {
+    return (
+      this.members.get(key)?.processes ?? this.context.cgroups.tree?.list().find(({ name }) => name === key)
+    );
   }
 
   /** One timer serves all jobs, and an idle agent has none. */
-  private keep(job: Job): Job {
-    this.jobs.set(job.key, job);
+  private keep(member: LinuxMember): LinuxMember {
+    this.members.set(member.key, member);
     this.ticker ??= setInterval(() => this.tick(), TICK_MS);
-    return job;
+    return member;
   }
 
   private tick(): void {
     const now = Date.now();
-    const slowestMs = Math.max(SECOND_MS, (SECOND_MS * this.jobs.size) / QUIET_POLLS_A_SECOND);
-    const gpuHolders: Job[] = [];
-    for (const job of this.jobs.values()) {
-      this.orWarn(job.key, () => job.poll(now, slowestMs));
-      if (job.allocation.gpus.length + job.allocation.mig.length > 0) gpuHolders.push(job);
+    const maxPollMs = Math.max(SECOND_MS, (SECOND_MS * this.members.size) / QUIET_POLLS_A_SECOND);
+    const withGpus: LinuxMember[] = [];
+    for (const member of this.members.values()) {
+      this.orWarn(member.key, () => member.poll(now, maxPollMs));
+      if (member.allocation.gpus.length + member.allocation.mig.length > 0) withGpus.push(member);
     }
-    if (gpuHolders.length > 0) this.site.survey.sampleGpus(gpuHolders).catch(this.warner("GPU jobs"));
-    if (this.jobs.size > 0 || !this.ticker) return;
+    if (withGpus.length > 0) this.context.inspector.sampleGpus(withGpus).catch(this.warner("GPU jobs"));
+    if (this.members.size > 0 || !this.ticker) return;
     clearInterval(this.ticker);
     this.ticker = null;
-    shrinkWhenCalm();
+    shrinkWhenIdle();
   }
 
   private shipBacklog(): void {
-    const { output, roots, readSecret } = this.site;
+    const { output, roots, readSecret } = this.context;
     for (const key of readdirSync(output.backlogDirectory)) {
       const directory = new JobDirectory(roots, key);
-      const placed = directory.readPlaced();
-      if (!placed) rmSync(join(output.backlogDirectory, key));
+      const setup = directory.readSetup();
+      if (!setup) rmSync(join(output.backlogDirectory, key));
       else {
-        const secrets = () => refetchSecrets(placed.secrets, readSecret);
-        new MemberOutput(placed.ref, directory.path, output, secrets).shipLater().catch(this.warner(key));
+        const secrets = () => refetchSecrets(setup.secrets, readSecret);
+        new MemberOutput(setup.ref, directory.path, output, secrets).shipLater().catch(this.warner(key));
       }
     }
   }
 
-  private warner(member: string) {
+  private warner(key: string) {
     return (error: unknown) =>
-      this.site.log.warn({ member, error: messageOf(error) }, "a fault beside a job");
+      this.context.log.warn({ member: key, error: messageOf(error) }, "a fault beside a job");
   }
 
-  private orWarn(member: string, work: () => void): void {
+  private orWarn(key: string, work: () => void): void {
     try {
       work();
     } catch (error) {
-      this.warner(member)(error);
+      this.warner(key)(error);
     }
   }
 }

@@ -3,7 +3,6 @@ import { messageOf } from "../../shared/input-error.ts";
 import { redact } from "../../shared/text.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
 import { type Launch, StartFailure } from "../drivers/driver.ts";
-import { loginEnvironment } from "../launch/accounts.ts";
 import { interpreterOf, jobVariables, nodeFile } from "../launch/environment.ts";
 import { launchFault } from "../launch/faults.ts";
 import { runHook } from "../launch/hooks.ts";
@@ -12,54 +11,58 @@ import { redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
 import { resolveSecrets } from "../launch/secrets.ts";
 import { runTool } from "../launch/tools.ts";
+import { loginEnvironment } from "../launch/unix-users.ts";
 import { finishedMark } from "./finishing.ts";
-import type { Job } from "./job.ts";
 import { removeFile } from "./job-directory.ts";
+import type { LinuxMember } from "./linux-member.ts";
 
-/** From the launcher to the program. Only a hung file system, or a pipe named as output, takes this long. */
+/**
+ * The time allowed from starting the launcher to starting the program. Only a hung file system, or a named
+ * pipe as output, takes this long.
+ */
 const LAUNCH_MS = 2 * MINUTE_MS;
 
-export function writeEnvironmentFile(job: Job, command = job.command): void {
-  const lines = exportLines(jobVariables(command, job.places));
-  job.directory.createFile("env", `${lines.join("\n")}\n`, 0o400, job.placed.account);
+export function writeEnvironmentFile(member: LinuxMember, command = member.command): void {
+  const lines = exportLines(jobVariables(command, member.location));
+  member.directory.createFile("env", `${lines.join("\n")}\n`, 0o400, member.setup.unixUser);
 }
 
-function stepsOf(job: Job): string[][] {
-  const { spec, idle } = job.command;
+function stepsOf(member: LinuxMember): string[][] {
+  const { spec, idle } = member.command;
   if (idle) return [];
   if (!spec.script) return spec.steps ?? (spec.command ? [spec.command] : []);
-  const path = job.directory.createFile("script", spec.script.text, 0o500, job.placed.account);
+  const path = member.directory.createFile("script", spec.script.text, 0o500, member.setup.unixUser);
   return [[...interpreterOf(spec.script.text), path, ...spec.script.args]];
 }
 
-async function prepare(job: Job, steps: string[][], stopped: AbortSignal): Promise<Launch> {
-  const { command, site, driver } = job;
-  const secrets = await resolveSecrets(command, site.readSecret);
-  job.output.hide(Object.values(secrets));
-  const own = jobVariables(command, job.places);
+async function prepare(member: LinuxMember, steps: string[][], stopped: AbortSignal): Promise<Launch> {
+  const { command, context, driver } = member;
+  const secrets = await resolveSecrets(command, context.readSecret);
+  member.output.hide(Object.values(secrets));
+  const own = jobVariables(command, member.location);
   const plain = {
     steps,
-    env: { ...loginEnvironment(job.placed.account), ...command.spec.env, ...secrets, ...own },
+    env: { ...loginEnvironment(member.setup.unixUser), ...command.spec.env, ...secrets, ...own },
   };
   if (!driver) return plain;
   try {
-    return await driver.prepare(job.forDriver, plain, stopped);
+    return await driver.prepare(member.forDriver, plain, stopped);
   } catch (error) {
     const failure = error instanceof StartFailure ? error.failure : "unknown";
     throw new StartFailure(failure, redact(messageOf(error), Object.values(secrets)));
   }
 }
 
-function launchIn(job: Job, plan: ScriptPlan, record: string): Promise<Launched> {
-  const { site } = job;
+function launchIn(member: LinuxMember, plan: ScriptPlan, record: string): Promise<Launched> {
+  const { context } = member;
   return launch({
-    files: { ...job.directory.files, record },
-    launcherJoinFiles: site.cgroups.tree?.launcherProcsFiles ?? [],
-    joinFiles: job.joinFiles,
-    affinity: job.affinity,
-    siteRlimits: site.config.defaults.rlimits,
-    rlimits: job.command.spec.rlimits,
-    account: job.placed.account,
+    files: { ...member.directory.files, record },
+    launcherJoinFiles: context.cgroups.tree?.launcherProcsFiles ?? [],
+    joinFiles: member.joinFiles,
+    affinity: member.affinity,
+    hostRlimits: context.config.defaults.rlimits,
+    rlimits: member.command.spec.rlimits,
+    unixUser: member.setup.unixUser,
     script: launchScript(plan),
   });
 }
@@ -68,46 +71,55 @@ async function readyInTime(ready: Promise<unknown>, stopped: AbortSignal): Promi
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<boolean>((resolve) => {
     timer = setTimeout(resolve, LAUNCH_MS, false);
-    // A launch that is going well gets a moment, so that its program sees the stop's TERM.
+    // After a stop, a launch gets one more second, so that a program that is about to start can still receive
+    // TERM.
     stopped.addEventListener("abort", () => setTimeout(resolve, 1000, false), { once: true });
   });
   return Promise.race([ready.then(() => true), late]).finally(() => clearTimeout(timer));
 }
 
-async function runProgram(job: Job, { steps, env }: Launch, stopped: AbortSignal): Promise<number> {
-  const { command, site, directory, enclosure, placed } = job;
-  const plan = { directory: placed.workingDirectory, ...redirectsOf(command, job.places), steps, env };
-  const { ready, gone } = await launchIn(job, plan, directory.files.record);
-  job.launcher = "child";
-  job.launcherGone = gone.then(() => {
-    job.launcher = "none";
-    site.events?.exited(job.key);
+async function runProgram(
+  member: LinuxMember,
+  { steps, env }: Launch,
+  stopped: AbortSignal,
+): Promise<number> {
+  const { command, context, directory, processes, setup } = member;
+  const plan = { directory: setup.workingDirectory, ...redirectsOf(command, member.location), steps, env };
+  const { ready, gone } = await launchIn(member, plan, directory.files.record);
+  member.launcher = "child";
+  member.launcherGone = gone.then(() => {
+    member.launcher = "none";
+    context.events?.exited(member.key);
   });
   const inTime = await readyInTime(ready, stopped);
-  if (!inTime) await enclosure.kill(site.config.jobs.killTimeout);
+  if (!inTime) await processes.kill(context.config.jobs.killTimeout);
   const record = directory.readRecord();
-  // A memory limit too small even for a shell is the job's own, and ends it as any other OOM kill does.
-  if (record.mainPid !== null || enclosure.usage().oomKills) {
-    job.output.mirror(plan, placed.account);
+  // If the memory limit is too small even for a shell, the job counts as started, and ends as any other OOM
+  // kill does.
+  if (record.mainPid !== null || processes.usage().oomKills) {
+    member.output.mirror(plan, setup.unixUser);
     return record.launchedAt ?? Date.now();
   }
   if (!inTime) {
-    const places = "its working directory and output files";
-    throw new StartFailure("unknown", `the job could not open ${places} within ${formatDuration(LAUNCH_MS)}`);
+    const what = "its working directory and output files";
+    throw new StartFailure("unknown", `the job could not open ${what} within ${formatDuration(LAUNCH_MS)}`);
   }
   const hasRlimits = Object.keys(command.spec.rlimits).length > 0;
-  const { failure, reason, exitCode } = launchFault(record, plan, placed.account.name, hasRlimits);
+  const { failure, reason, exitCode } = launchFault(record, plan, setup.unixUser.name, hasRlimits);
   const secrets = Object.keys(command.spec.secrets).map((name) => env[name] ?? "");
   throw new StartFailure(failure, redact(reason, secrets), exitCode);
 }
 
-/** `attach` gives a session the job's rlimits as root, so a member that launches nothing must still earn them. */
-async function requireRlimits({ command, site, placed }: Job): Promise<void> {
+/**
+ * `berth-agent attach` sets the job's rlimits as root. So even an idle member must first show that its user
+ * may have them.
+ */
+async function requireRlimits({ command, context, setup }: LinuxMember): Promise<void> {
   const { rlimits } = command.spec;
   if (Object.keys(rlimits).length === 0) return;
   const chain = asLimitedUser({
-    siteRlimits: site.config.defaults.rlimits,
-    account: placed.account,
+    hostRlimits: context.config.defaults.rlimits,
+    unixUser: setup.unixUser,
     rlimits,
   });
   const { exitCode, stderr } = await runTool([...chain, "/bin/sh", "-c", ":"], { timeoutMs: LAUNCH_MS });
@@ -116,43 +128,47 @@ async function requireRlimits({ command, site, placed }: Job): Promise<void> {
   throw new StartFailure(failure, `cannot start under the job's rlimits: ${stderr.trim() || "no shell ran"}`);
 }
 
-/** Takes a placed member through its prologue, secrets and driver to its program. Returns when it started. */
-export async function begin(job: Job, stopped: AbortSignal): Promise<number> {
-  const { command, directory, placed, site } = job;
-  const { prologue } = site.config.jobs;
-  site.survey.requireDrivers(command.spec);
-  directory.createFile("nodes", nodeFile(command), 0o400, placed.account);
-  writeEnvironmentFile(job);
-  // A start that a crash made the agent repeat needs its epilogue again.
-  removeFile(finishedMark(job));
-  const fault = prologue && (await runHook("prologue", prologue, jobVariables(command, job.places), stopped));
+/**
+ * Runs the prologue, fetches the secrets and starts the program through its driver. Returns the time of the
+ * start.
+ */
+export async function startMember(member: LinuxMember, stopped: AbortSignal): Promise<number> {
+  const { command, directory, setup, context } = member;
+  const { prologue } = context.config.jobs;
+  context.inspector.requireDrivers(command.spec);
+  directory.createFile("nodes", nodeFile(command), 0o400, setup.unixUser);
+  writeEnvironmentFile(member);
+  // If a crash made the agent repeat this start, the epilogue must run again too.
+  removeFile(finishedMark(member));
+  const fault =
+    prologue && (await runHook("prologue", prologue, jobVariables(command, member.location), stopped));
   if (fault) throw new StartFailure("host", fault);
   stopped.throwIfAborted();
-  const prepared = await prepare(job, stepsOf(job), stopped);
+  const prepared = await prepare(member, stepsOf(member), stopped);
   stopped.throwIfAborted();
-  if (!command.idle) return runProgram(job, prepared, stopped);
-  await requireRlimits(job);
+  if (!command.idle) return runProgram(member, prepared, stopped);
+  await requireRlimits(member);
   const now = Date.now();
   directory.note(`@at ${now}\n@started 0`);
   return now;
 }
 
 /** Starts one more process in a running member, as its user. */
-export async function spawnIn(job: Job, { id, argv }: Spawn): Promise<void> {
-  const { steps, env } = await prepare(job, [argv], new AbortController().signal);
-  const { stdout, stderr } = redirectsOf(job.command, job.places);
+export async function spawnIn(member: LinuxMember, { id, argv }: Spawn): Promise<void> {
+  const { steps, env } = await prepare(member, [argv], new AbortController().signal);
+  const { stdout, stderr } = redirectsOf(member.command, member.location);
   const plan: ScriptPlan = {
-    directory: job.placed.workingDirectory,
+    directory: member.setup.workingDirectory,
     stdout: stdout && { ...stdout, append: true },
     stderr: typeof stderr === "object" ? stderr && { ...stderr, append: true } : stderr,
     steps,
     env,
   };
-  const record = job.directory.spawnRecord(id);
-  await readyInTime((await launchIn(job, plan, record)).ready, new AbortController().signal);
-  const outcome = job.directory.readRecord(record);
+  const record = member.directory.spawnRecord(id);
+  await readyInTime((await launchIn(member, plan, record)).ready, new AbortController().signal);
+  const outcome = member.directory.readRecord(record);
   if (outcome.mainPid !== null) return;
-  const { reason } = launchFault(outcome, plan, job.placed.account.name, false);
-  await job.output.addToStderr(`berth: cannot start a process on ${job.places.host}: ${reason}`);
+  const { reason } = launchFault(outcome, plan, member.setup.unixUser.name, false);
+  await member.output.addToStderr(`berth: cannot start a process on ${member.location.host}: ${reason}`);
   throw new Error(reason);
 }

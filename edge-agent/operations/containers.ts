@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Settings } from "../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../events/agent-config/schema.ts";
 import type { OperateCommand } from "../../events/commands.ts";
 import type { ContainerSelector, Operation } from "../../events/operations.ts";
 import { mapLimited } from "../../shared/batches.ts";
@@ -8,8 +8,8 @@ import { HOUR_MS, MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
 import { containerName, tenantImage } from "../drivers/container/names.ts";
 import { findEngine, type Podman, podmanOf } from "../drivers/container/podman.ts";
 import type { DriverJob } from "../drivers/driver.ts";
-import { complaintOf, notInstalled, runAsAgent } from "../drivers/tool.ts";
-import { failed, type Item, succeeded } from "./result.ts";
+import { describeFailure, notInstalled, runAsAgent } from "../drivers/tool.ts";
+import { failed, type ResultItem, succeeded } from "./result.ts";
 
 type ContainerOperation = Extract<Operation, { container: ContainerSelector }>;
 
@@ -26,7 +26,7 @@ type Listed = z.infer<typeof Listed>;
 interface Found extends Listed {
   name: string;
   podman: Podman;
-  /** Known from the agent's own records. Labels prove nothing, since an image can carry any. */
+  /** It comes from the agent's own records. Labels cannot be trusted, since an image can carry any. */
   job: DriverJob | undefined;
 }
 
@@ -40,7 +40,7 @@ function matches({ Labels, Command, job }: Found, selector: ContainerSelector): 
 
 async function list(podman: Podman, jobs: readonly DriverJob[]): Promise<Found[]> {
   const result = await podman(["ps", "--all", "--no-trunc", "--format=json"], MINUTE_MS);
-  if (result.exitCode !== 0) throw new Error(complaintOf("podman ps", result));
+  if (result.exitCode !== 0) throw new Error(describeFailure("podman ps", result));
   return z
     .array(Listed)
     .parse(JSON.parse(result.stdout))
@@ -50,7 +50,10 @@ async function list(podman: Podman, jobs: readonly DriverJob[]): Promise<Found[]
     });
 }
 
-/** Looks among the containers of each user with a container job here, and for an operator the agent's own too. */
+/**
+ * Searches the containers of each user who has a container job here. For an operator, it also searches the
+ * agent's own.
+ */
 async function find(
   command: OperateCommand,
   selector: ContainerSelector,
@@ -64,7 +67,7 @@ async function find(
     const reachable = ref.tenant === tenant || (command.byOperator && (tenant === null || !byJob));
     return spec.container && reachable && (!byJob || ref.jobId === selector.jobId);
   });
-  const stores = new Map(jobs.map((job) => [job.account.uid, podmanOf(engine, job)]));
+  const stores = new Map(jobs.map((job) => [job.unixUser.uid, podmanOf(engine, job)]));
   const own = process.getuid?.() ?? 0;
   if (!byJob && !stores.has(own))
     stores.set(own, (args, timeoutMs) => runAsAgent([...engine.command, ...args], timeoutMs));
@@ -73,14 +76,14 @@ async function find(
     ([uid, podman]) =>
       list(
         podman,
-        jobs.filter(({ account }) => account.uid === uid),
+        jobs.filter(({ unixUser }) => unixUser.uid === uid),
       ),
     4,
   );
   return found.flat().filter((container) => matches(container, selector));
 }
 
-async function stop({ Id, name, State, podman }: Found, graceMs: number): Promise<Item> {
+async function stop({ Id, name, State, podman }: Found, graceMs: number): Promise<ResultItem> {
   if (!["running", "stopping", "paused"].includes(State)) return succeeded(name, "already-stopped");
   const result = await podman(
     ["stop", "--ignore", `--time=${Math.ceil(graceMs / SECOND_MS)}`, Id],
@@ -88,10 +91,13 @@ async function stop({ Id, name, State, podman }: Found, graceMs: number): Promis
   );
   return result.exitCode === 0
     ? succeeded(name, "stopped")
-    : failed(name, "failed", complaintOf("podman stop", result));
+    : failed(name, "failed", describeFailure("podman stop", result));
 }
 
-/** podman copies a container's variables into its image, and can blank one but not leave it out. */
+/**
+ * podman copies a container's variables into its image. It cannot leave one out, so secrets are set to
+ * nothing.
+ */
 async function blankedVariables({ Id, podman, job }: Found): Promise<string[]> {
   if (!job) return [];
   const result = await podman(["container", "inspect", "--format={{json .Config.Env}}", Id], MINUTE_MS);
@@ -106,21 +112,22 @@ async function blankedVariables({ Id, podman, job }: Found): Promise<string[]> {
     .map((name) => `ENV ${name}=`);
 }
 
-async function commit(container: Found, image: string, changes: readonly string[]): Promise<Item> {
+async function commit(container: Found, image: string, changes: readonly string[]): Promise<ResultItem> {
   const { Id, name, podman, job } = container;
   const target = job ? tenantImage(job.command.ref.tenant, image) : image;
   const options = [...(await blankedVariables(container)), ...changes].map((change) => `--change=${change}`);
-  // Docker's format keeps ONBUILD, which OCI's drops. A job's cgroup is not podman's to freeze.
+  // Docker's format keeps ONBUILD, which OCI's drops. podman must not pause the container, since the cgroup
+  // is the job's.
   const result = await podman(
     ["commit", "--quiet", "--format=docker", "--pause=false", ...options, Id, target],
     HOUR_MS,
   );
-  if (result.exitCode !== 0) return failed(name, "failed", complaintOf("podman commit", result));
+  if (result.exitCode !== 0) return failed(name, "failed", describeFailure("podman commit", result));
   return succeeded(name, "committed", `${target} ${result.stdout.trim().slice(0, 12)}`);
 }
 
 export interface ContainerContext {
-  settings: Settings["container"];
+  settings: AgentSettings["container"];
   jobs: readonly DriverJob[];
 }
 
@@ -128,7 +135,7 @@ export async function operateContainers(
   command: OperateCommand,
   operation: ContainerOperation,
   context: ContainerContext,
-): Promise<Item[]> {
+): Promise<ResultItem[]> {
   const found = await find(command, operation.container, context);
   switch (operation.kind) {
     case "find-containers":
@@ -138,7 +145,7 @@ export async function operateContainers(
     case "stop-containers":
       return mapLimited(found, (container) => stop(container, operation.graceMs), 64);
     case "commit-container": {
-      // Of a job with several members here, the first stands for all.
+      // If a job has several members on this host, the first one's container is committed.
       const [first, ...more] = found.toSorted(
         (a, b) => (a.job?.command.ref.member ?? 0) - (b.job?.command.ref.member ?? 0),
       );

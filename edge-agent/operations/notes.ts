@@ -5,13 +5,13 @@ import type { OperationRef } from "../../events/commands.ts";
 import { replaceFileSync } from "../../shared/system/replace-file.ts";
 import { DAY_MS } from "../../shared/units.ts";
 
-/** What an operation has found out, for the run that repeats it after the agent restarts. */
-export interface Notes {
+/** What an operation has found so far, saved in case the agent restarts and has to run it again. */
+export interface OperationNotes {
   read<T>(shape: z.ZodType<T>): T | null;
   write(value: unknown): void;
 }
 
-export const NO_NOTES: Notes = { read: () => null, write: () => {} };
+export const NO_NOTES: OperationNotes = { read: () => null, write: () => {} };
 
 const KEPT_MS = 30 * DAY_MS;
 const Stored = z.object({ version: z.literal(1), value: z.unknown() });
@@ -23,8 +23,8 @@ function forgetOld(directory: string): void {
   }
 }
 
-/** Not synced to disk: they name processes, and no process outlives a loss of power. */
-export function notesOf(stateDirectory: string, ref: OperationRef): Notes {
+/** Notes are not synced to disk, because they name processes, and no process outlives a loss of power. */
+export function notesOf(stateDirectory: string, ref: OperationRef): OperationNotes {
   const path = join(stateDirectory, "operation-notes", `${ref.tenant ?? ""}.${ref.requestId}.json`);
   return {
     read(shape) {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Settings } from "../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../events/agent-config/schema.ts";
 import type { CondorWorker, Operation } from "../../events/operations.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
 import { findProgram } from "../../shared/system/find-program.ts";
@@ -7,11 +7,11 @@ import { quoted } from "../../shared/text.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import { condorTool } from "../drivers/condor.ts";
 import type { ToolResult } from "../drivers/driver.ts";
-import { complaintOf, notInstalled, runAsAgent } from "../drivers/tool.ts";
-import { failed, type Item, succeeded } from "./result.ts";
+import { describeFailure, notInstalled, runAsAgent } from "../drivers/tool.ts";
+import { failed, type ResultItem, succeeded } from "./result.ts";
 import { sweep } from "./sweep.ts";
 
-/** Anything else would be read by condor_rm as an option, or as a user whose jobs all go. */
+/** condor_rm would read anything else as an option, or as a user whose jobs are all to be removed. */
 const BATCH_ID = /^[1-9]\d{0,8}(\.(0|[1-9]\d{0,8}))?$/;
 const REMOVED_STATUS = "3";
 const CALL_TIMEOUT_MS = 2 * MINUTE_MS;
@@ -32,19 +32,26 @@ function parseQueue(text: string): QueuedJob[] {
   }));
 }
 
-/** condor_rm's line about each job. Its exit status says only whether any at all was removed. */
+/** Collects condor_rm's line about each job. Its exit status says only whether it removed any at all. */
 function linesByJob({ stdout, stderr }: ToolResult): Map<string, string> {
   return new Map(
     [...`${stdout}\n${stderr}`.matchAll(/^.*\bjob (\d+\.\d+)\b.*$/gim)].map(([line, id = ""]) => [id, line]),
   );
 }
 
-/** Removes, checks and forces the batch jobs of one schedd, in at most three calls. The queue has the last word. */
-async function retireGroup(ids: string[], condor: Condor, waitMs: number): Promise<(id: string) => Item> {
+/**
+ * Removes the batch jobs of one schedd, checks its queue, and forces out those that remain. The outcome is
+ * judged by the queue.
+ */
+async function retireGroup(
+  ids: string[],
+  condor: Condor,
+  waitMs: number,
+): Promise<(id: string) => ResultItem> {
   const removal = await condor("condor_rm", ["-reason", "retired by Berth", ...ids]);
   if (removal.exitCode === 0) await sleep(waitMs);
   const check = await condor("condor_q", ["-allusers", ...ids, "-af", "ClusterId", "ProcId", "JobStatus"]);
-  if (check.exitCode !== 0) return (id) => failed(id, "unreachable", complaintOf("condor_q", check));
+  if (check.exitCode !== 0) return (id) => failed(id, "unreachable", describeFailure("condor_q", check));
 
   const queued = parseQueue(check.stdout);
   const lingering = queued.filter((job) => job.removed).map((job) => job.id);
@@ -55,17 +62,21 @@ async function retireGroup(ids: string[], condor: Condor, waitMs: number): Promi
   return (id) => {
     const jobs = queuedAs.get(id) ?? [];
     const kept = jobs.find((job) => !job.removed);
-    if (kept) return failed(id, "not-removed", told.get(kept.id) ?? complaintOf("condor_rm", removal));
+    if (kept) return failed(id, "not-removed", told.get(kept.id) ?? describeFailure("condor_rm", removal));
     const stuck = jobs.find((job) => !/removed locally|not found/.test(forced.get(job.id) ?? ""));
     if (stuck && forcing)
-      return failed(id, "lingering", forced.get(stuck.id) ?? complaintOf("condor_rm -forcex", forcing));
+      return failed(id, "lingering", forced.get(stuck.id) ?? describeFailure("condor_rm -forcex", forcing));
     if (jobs.length > 0) return succeeded(id, "forced");
     return succeeded(id, removal.exitCode !== 0 || /not found/.test(told.get(id) ?? "") ? "gone" : "removed");
   };
 }
 
-async function retireAll(workers: readonly CondorWorker[], settings: Settings["condor"], waitMs: number) {
-  const outcomes = new Map<CondorWorker, Item>();
+async function retireAll(
+  workers: readonly CondorWorker[],
+  settings: AgentSettings["condor"],
+  waitMs: number,
+) {
+  const outcomes = new Map<CondorWorker, ResultItem>();
   const missing = ["condor_rm", "condor_q"]
     .map((name) => condorTool(settings, name))
     .find(({ program }) => !findProgram(program));
@@ -90,17 +101,19 @@ function faultOf({ batchId = "", schedd, pool }: CondorWorker): string | null {
   return odd ? `${quoted(odd)} is not the name of a schedd or a pool` : null;
 }
 
-/** A result for each worker, in order. Only the directory of one that has left the queue is swept. */
+/**
+ * Returns a result for each worker, in order. A worker's directory is swept only once it has left the queue.
+ */
 export async function retireWorkers(
   { workers, waitMs }: Extract<Operation, { kind: "retire-workers" }>,
-  settings: Settings["condor"],
-): Promise<Item[]> {
+  settings: AgentSettings["condor"],
+): Promise<ResultItem[]> {
   const outcomes = await retireAll(
     workers.filter((worker) => !faultOf(worker)),
     settings,
     waitMs,
   );
-  const finish = async (worker: CondorWorker): Promise<Item> => {
+  const finish = async (worker: CondorWorker): Promise<ResultItem> => {
     const { id, batchId, directory } = worker;
     const unsent = batchId ? failed(id, "refused", faultOf(worker) ?? "") : succeeded(id, "never-submitted");
     const item = { ...(outcomes.get(worker) ?? unsent), id };

@@ -1,4 +1,4 @@
-import type { Settings } from "../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../events/agent-config/schema.ts";
 import type { OperateCommand } from "../../events/commands.ts";
 import type { OperationResult } from "../../events/operations.ts";
 import { messageOf } from "../../shared/input-error.ts";
@@ -7,20 +7,20 @@ import type { DriverJob } from "../drivers/driver.ts";
 import { runAsAgent } from "../drivers/tool.ts";
 import { operateContainers } from "./containers.ts";
 import { notesOf } from "./notes.ts";
-import { failure, type Item, resultOf } from "./result.ts";
+import { failure, type ResultItem, resultOf } from "./result.ts";
 import { retireWorkers } from "./retire-workers.ts";
 import { terminate } from "./terminate.ts";
 import { watch } from "./watch.ts";
 
 export interface OperationContext {
-  config: Pick<Settings, "stateDir" | "condor" | "container" | "terminate">;
+  config: Pick<AgentSettings, "stateDir" | "condor" | "container" | "terminate">;
   /** The members that have not ended. */
   jobs(): readonly DriverJob[];
   /** The id of the job that a process, or its launcher, belongs to. */
   jobOf(pid: number): string | null;
 }
 
-/** A name that this host does not know allows nothing. */
+/** A name that this host does not know is skipped. */
 async function uidsOf(users: readonly string[]): Promise<number[]> {
   const results = await Promise.all(
     users.map((user) => runAsAgent(["id", "-u", "--", user], 20 * SECOND_MS)),
@@ -28,7 +28,7 @@ async function uidsOf(users: readonly string[]): Promise<number[]> {
   return results.filter(({ exitCode }) => exitCode === 0).map(({ stdout }) => Number.parseInt(stdout, 10));
 }
 
-async function itemsOf(command: OperateCommand, context: OperationContext): Promise<Item[]> {
+async function itemsOf(command: OperateCommand, context: OperationContext): Promise<ResultItem[]> {
   const { operation, requestedAt } = command;
   const { config } = context;
   const notes = notesOf(config.stateDir, command.ref);

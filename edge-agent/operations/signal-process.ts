@@ -16,8 +16,9 @@ async function loadSender(): Promise<Send> {
 }
 
 /**
- * Signals that very process, or none; false if it has gone. A descriptor opened before the check stays bound
- * to the process. Only where the kernel cannot signal through one does a plain `kill` follow a second check.
+ * Signals exactly that process, and returns false if it has gone. It signals through a descriptor, which
+ * cannot come to mean a later process with the same pid. On older kernels it checks again and uses a plain
+ * `kill`.
  */
 export async function signalProcess(target: ProcessId, signal: NodeJS.Signals): Promise<boolean> {
   sender ??= loadSender().catch(() => () => false);

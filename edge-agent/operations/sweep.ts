@@ -19,7 +19,7 @@ export type SweepResult =
   | { ok: true; outcome: "swept" | "skipped"; detail: null }
   | { ok: false; outcome: "missing" | "refused" | "failed"; detail: string };
 
-/** Holds a directory without needing the right to read it. Node has no name for it. */
+/** Opens a directory without needing the right to read it. Node has no constant for this flag. */
 const O_PATH = 0o10000000;
 const DIRECTORY = O_PATH | constants.O_DIRECTORY;
 /** Deeper directories are first moved to the top, so that any depth costs few descriptors. */
@@ -30,14 +30,14 @@ const MAX_REFILLS = 5;
 class Refusal extends Error {}
 
 /**
- * Node has no `unlinkat`, but a path through a descriptor does as well: whatever the directory's
- * owner renames or links meanwhile, the name is looked up in the directory that was opened.
+ * Node has no `unlinkat`, but a path through /proc/self/fd does the same. The name is looked up in the
+ * directory that was opened, whatever its owner renames or links meanwhile.
  */
 function within(directory: FileHandle, name: Buffer | string = "."): Buffer {
   return Buffer.concat([Buffer.from(`/proc/self/fd/${directory.fd}/`), Buffer.from(name)]);
 }
 
-/** Unlike the device number, this also tells a bind mount from its parent. */
+/** The mount id is used because the device number would not tell a bind mount from its parent. */
 async function mountOf(directory: FileHandle): Promise<string | undefined> {
   return /^mnt_id:\s*(\d+)/m.exec(await readFile(`/proc/self/fdinfo/${directory.fd}`, "utf8"))?.[1];
 }
@@ -65,7 +65,7 @@ interface Walk {
 async function empty(parent: FileHandle, name: Buffer | string, walk: Walk): Promise<void> {
   await inside(parent, name, async (directory) => {
     if ((await mountOf(directory)) !== walk.mount) throw new Refusal(`${quoted(`${name}`)} is a mount point`);
-    // Root needs no rights; another user may have left its own directory read-only, as Go's module cache is.
+    // A user may have left a directory read-only, as Go does with its module cache. Root can empty it anyway.
     if (process.geteuid?.() !== 0) await chmod(`/proc/self/fd/${directory.fd}`, 0o700).catch(() => {});
     if (walk.top && walk.depth >= MAX_OPEN) {
       const shallow = `.sweep-${randomUUID()}`;
@@ -103,7 +103,10 @@ async function remove(parent: FileHandle, name: Buffer | string, walk: Walk): Pr
 
 const partsOf = (path: string) => path.split("/").filter((part) => part !== "" && part !== ".");
 
-/** The names that lead from the base, under any of its spellings, to the directory. */
+/**
+ * The names that lead from one of the bases down to the directory. Returns null if it is not strictly beneath
+ * any.
+ */
 export function pathBelow(bases: readonly string[], directory: string): string[] | null {
   const parts = partsOf(directory);
   const prefixes = isAbsolute(directory) ? bases.map(partsOf) : [[]];

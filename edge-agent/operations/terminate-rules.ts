@@ -1,12 +1,12 @@
 import type { ProcessStat } from "../../shared/system/proc.ts";
 
-/** The start time that /proc gives is rounded to ticks, and so is the uptime that dates it. */
+/** /proc rounds both a process's start time and the uptime to clock ticks. */
 const ROUNDING_MS = 20;
 
 export interface Candidate extends Pick<ProcessStat, "pid" | "kernelThread"> {
   uid: number;
   allowed: boolean;
-  /** The agent itself, a process above it, or one that it started. */
+  /** Whether it is the agent, one of its ancestors, or a process that it started. */
   partOfAgent: boolean;
   jobId: string | null;
 }
@@ -29,7 +29,7 @@ export function reuseOf(
   if (asked.startTicks !== undefined && asked.startTicks !== found.startTicks) {
     return `its pid now belongs to a process that started at tick ${found.startTicks}, not ${asked.startTicks}`;
   }
-  // Ticks settle it within one boot, however far apart the two clocks are.
+  // Within one boot the ticks identify the process, even if the sender's clock and the host's disagree.
   const since = asked.startTicks === undefined ? found.startedAt : found.bootedAt;
   return since > asked.requestedAt + ROUNDING_MS
     ? "its pid belongs to a process that started after the request"

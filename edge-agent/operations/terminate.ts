@@ -15,8 +15,8 @@ import {
   readUid,
   startedAt,
 } from "../../shared/system/proc.ts";
-import type { Notes } from "./notes.ts";
-import { failed, type Item, succeeded } from "./result.ts";
+import type { OperationNotes } from "./notes.ts";
+import { failed, type ResultItem, succeeded } from "./result.ts";
 import { signalProcess } from "./signal-process.ts";
 import { refusalOf, reuseOf } from "./terminate-rules.ts";
 
@@ -27,7 +27,7 @@ export interface TerminateContext {
   /** The uids whose processes may be ended. */
   allows(uid: number): boolean;
   jobOf(pid: number): string | null;
-  notes: Notes;
+  notes: OperationNotes;
 }
 
 const POLL_MS = 25;
@@ -39,11 +39,14 @@ const Target = z.object({ pid: z.number(), startTicks: z.number(), terms: z.numb
 type Target = z.infer<typeof Target>;
 const Found = z.object({ bootId: z.string(), targets: z.array(Target) });
 
-/** One run of the operation. Targets are noted before each signal: a dead parent's children cannot be found again. */
+/**
+ * One run of the operation. Targets are saved before each signal, since a dead parent's children cannot be
+ * found again.
+ */
 class Termination {
   private readonly targets = new Map<number, Target>();
-  /** The pids that get no signal, or that one could not reach. */
-  private readonly settled = new Map<number, Item>();
+  /** The results for the pids that get no signal, or that a signal could not reach. */
+  private readonly settled = new Map<number, ResultItem>();
   private readonly agentAndAbove = new Set([process.pid, ...ancestorsOf(process.pid)]);
 
   constructor(
@@ -51,7 +54,7 @@ class Termination {
     private readonly context: TerminateContext,
   ) {}
 
-  async run(): Promise<Item[]> {
+  async run(): Promise<ResultItem[]> {
     const found = this.context.notes.read(Found);
     for (const target of found?.bootId === bootId() ? found.targets : [])
       this.targets.set(target.pid, target);
@@ -114,12 +117,15 @@ class Termination {
     return target;
   }
 
-  /** Adds the descendants of living targets, and returns them. A refused process shields its own. */
+  /**
+   * Adds the descendants of living targets, and returns them. The descendants of a refused process are left
+   * alone.
+   */
   private admitChildren(): Target[] {
     if (!this.operation.tree) return [];
     const running = listProcesses().filter((stat) => !hasExited(stat));
     const children = groupBy(running, ({ parentPid }) => parentPid);
-    // Checked after the listing, so that each parent's pid was its own throughout.
+    // The parents are checked after the listing, which proves that none of their pids was reused during it.
     const parents = this.living();
     const known = parents.length;
     for (const parent of parents) {
@@ -156,7 +162,7 @@ class Termination {
     }
   }
 
-  /** The tree is stopped first, so that none forks a child that would be orphaned unseen. */
+  /** The tree is stopped before it is killed, so that no process forks a child that would be missed. */
   private async kill(): Promise<void> {
     let moving = this.operation.tree ? this.living() : [];
     for (let round = 0; moving.length > 0 && round < MAX_FREEZES; round++) {
@@ -170,7 +176,7 @@ class Termination {
     await this.waitForExits(KILL_WAIT_MS);
   }
 
-  private resultOf(pid: number): Item {
+  private resultOf(pid: number): ResultItem {
     const target = this.targets.get(pid);
     if (target && isRunning(target)) {
       return failed(`${pid}`, "survived", `it is still there after KILL, in state ${readStat(pid)?.state}`);
@@ -182,6 +188,6 @@ class Termination {
 }
 
 /** TERM, wait, TERM, wait, KILL, with a result for each pid. */
-export function terminate(operation: Terminate, context: TerminateContext): Promise<Item[]> {
+export function terminate(operation: Terminate, context: TerminateContext): Promise<ResultItem[]> {
   return new Termination(operation, context).run();
 }

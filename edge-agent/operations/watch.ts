@@ -13,8 +13,8 @@ import {
 } from "../../shared/system/proc.ts";
 import { quoted } from "../../shared/text.ts";
 import { formatDuration, HOUR_MS } from "../../shared/units.ts";
-import { NO_NOTES, type Notes } from "./notes.ts";
-import { failed, type Item, succeeded } from "./result.ts";
+import { NO_NOTES, type OperationNotes } from "./notes.ts";
+import { failed, type ResultItem, succeeded } from "./result.ts";
 
 export type WatchOptions = Omit<Extract<Operation, { kind: "watch" }>, "kind">;
 
@@ -22,7 +22,7 @@ const Watched = z.object({ pid: z.number(), startTicks: z.number() });
 const Plan = z.object({ main: Watched.nullable(), others: z.array(Watched), startedAt: z.number() });
 type Plan = z.infer<typeof Plan>;
 
-/** Whether a command line has `echo completed > DIR`; with no directory, any will do. */
+/** Whether a command line has `echo completed > DIR`. If no directory is given, any directory matches. */
 export function writesMarker(commandLine: string, directory: string | undefined): boolean {
   const wanted = directory?.replace(/\/+$/, "");
   return [...commandLine.matchAll(/echo\s+["']?completed["']?\s*>\s*["']?/g)].some((match) => {
@@ -34,7 +34,9 @@ export function writesMarker(commandLine: string, directory: string | undefined)
   });
 }
 
-/** When the marker was written, if it says `completed`. Opened so that a FIFO in its place cannot block. */
+/**
+ * When the marker was written, if it says `completed`. It is opened without blocking, in case it is a FIFO.
+ */
 function completedAt(directory: string, pid: number): number | null {
   let file: number | undefined;
   try {
@@ -77,14 +79,15 @@ function makePlan({ markerDirectory, waitForAll }: WatchOptions): Plan {
   const preferred = candidates.find(({ pid }) =>
     writesMarker(readCommandLine(pid).join(" "), markerDirectory),
   );
-  // A marker from this namespace's lifetime shows that the main process is done, and the rest are sidecars.
+  // A marker written since this namespace began shows which process was the main one, even if it has already
+  // ended.
   const since = startedAt(readStat(1) ?? { startTicks: 0 });
   const marked = markerDirectory === undefined ? undefined : newestMarker(markerDirectory, since);
   const main = preferred ?? (marked ? candidates.find(({ pid }) => pid === marked) : candidates[0]);
   return { main: main ?? null, others: waitForAll ? candidates : [], startedAt: Date.now() };
 }
 
-function judge(pid: number | undefined, directory: string | undefined): Item {
+function resultFor(pid: number | undefined, directory: string | undefined): ResultItem {
   if (pid !== undefined) {
     if (directory === undefined) return succeeded(`${pid}`, "finished");
     if (completedAt(directory, pid) !== null) return succeeded(`${pid}`, "completed");
@@ -102,7 +105,7 @@ function judge(pid: number | undefined, directory: string | undefined): Item {
 }
 
 /** Waits for the main process of this pid namespace. The outcome is `timeout`, `no-marker` or a success. */
-export async function watch(options: WatchOptions, notes: Notes = NO_NOTES): Promise<Item> {
+export async function watch(options: WatchOptions, notes: OperationNotes = NO_NOTES): Promise<ResultItem> {
   const plan = notes.read(Plan) ?? makePlan(options);
   notes.write(plan);
   const deadline = plan.startedAt + (options.timeoutMs ?? Number.POSITIVE_INFINITY);
@@ -115,5 +118,5 @@ export async function watch(options: WatchOptions, notes: Notes = NO_NOTES): Pro
     }
     await sleep(Math.min(options.pollMs, leftMs, HOUR_MS));
   }
-  return judge(plan.main?.pid, options.markerDirectory);
+  return resultFor(plan.main?.pid, options.markerDirectory);
 }

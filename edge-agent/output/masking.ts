@@ -1,7 +1,10 @@
 /** Masking a shorter value would mangle ordinary text, and give the value away. */
 const MIN_BYTES = 4;
 
-/** The byte strings to hide. A value is hidden without the newline that its file ended with, too. */
+/**
+ * The byte strings to hide. Values are trimmed, since a secret often ends with a newline that a job does not
+ * print.
+ */
 export function patternsOf(values: readonly string[]): Buffer[] {
   return values.map((value) => Buffer.from(value.trim())).filter(({ length }) => length >= MIN_BYTES);
 }
@@ -19,11 +22,11 @@ export function masked(data: Buffer, patterns: readonly Buffer[]): Buffer {
 
 /** How many bytes at the end could be the start of a pattern whose rest is yet to be written. */
 export function undecidedBytes(data: Buffer, patterns: readonly Buffer[]): number {
-  let most = 0;
+  let longest = 0;
   for (const pattern of patterns) {
-    for (let length = Math.min(pattern.length - 1, data.length); length > most; length--) {
-      if (pattern.compare(data, data.length - length, data.length, 0, length) === 0) most = length;
+    for (let length = Math.min(pattern.length - 1, data.length); length > longest; length--) {
+      if (pattern.compare(data, data.length - length, data.length, 0, length) === 0) longest = length;
     }
   }
-  return most;
+  return longest;
 }

@@ -7,9 +7,9 @@ import type { ShippedOutput } from "../../events/usage.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import type { Log } from "../../shared/log.ts";
 import { MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
-import type { Account } from "../drivers/driver.ts";
-import { runAsUser } from "../launch/accounts.ts";
+import type { UnixUser } from "../drivers/driver.ts";
 import type { ScriptPlan } from "../launch/script.ts";
+import { runAsUser } from "../launch/unix-users.ts";
 import { patternsOf } from "./masking.ts";
 import { Mirror } from "./mirror.ts";
 import { appendToOwned } from "./owned-file.ts";
@@ -20,14 +20,14 @@ export interface OutputSettings {
   /** The most of a stream that is shipped, and the most that the job directory keeps. */
   capBytes: number;
   keepBytes: number;
-  /** Names the ended members whose output is still to be shipped. */
+  /** It has a file for each ended member whose output has not all been shipped. */
   backlogDirectory: string;
   put: PutChunk;
   log: Log;
 }
 
 const FLUSH_MS = 10 * SECOND_MS;
-/** With less free than this, the job directory keeps only what is shipped. */
+/** If less disk space than this is free, the job directory keeps only the output that is shipped. */
 const LOW_DISK_BYTES = 512 * MiB;
 
 async function within<T>(ms: number, work: Promise<T>): Promise<T | null> {
@@ -38,11 +38,11 @@ async function within<T>(ms: number, work: Promise<T>): Promise<T | null> {
   return Promise.race([work, late]).finally(() => clearTimeout(timer));
 }
 
-/** A member's two streams, from its files to the log bucket. */
+/** Ships a member's stdout and stderr from their files to the log bucket. */
 export class MemberOutput {
   private readonly streams: Record<Stream, StreamShipper>;
   private mirrors: Mirror[] = [];
-  private namedStderr: { path: string; account: Account } | null = null;
+  private namedStderr: { path: string; unixUser: UnixUser } | null = null;
   private shipping: Promise<boolean> | null = null;
   private readonly openedAt = Date.now();
   private shipAt = 0;
@@ -68,20 +68,20 @@ export class MemberOutput {
     this.secrets = [...(this.secrets ?? []), ...patternsOf(secrets)];
   }
 
-  /** Follows the files that the job named. */
-  mirror({ stdout, stderr }: Pick<ScriptPlan, "stdout" | "stderr">, account: Account): void {
+  /** Starts copying the files that the job named for its output, so that they are shipped too. */
+  mirror({ stdout, stderr }: Pick<ScriptPlan, "stdout" | "stderr">, unixUser: UnixUser): void {
     // One byte past the cap shows that there was more.
     const mirror = (path: string, stream: Stream) =>
-      new Mirror(path, this.streams[stream].path, account, this.settings.capBytes + 1);
+      new Mirror(path, this.streams[stream].path, unixUser, this.settings.capBytes + 1);
     this.mirrors = [
       ...(stdout ? [mirror(stdout.path, "stdout")] : []),
       ...(stderr && stderr !== "stdout" ? [mirror(stderr.path, "stderr")] : []),
     ];
     const named = stderr === "stdout" ? stdout : stderr;
-    this.namedStderr = named && { path: named.path, account };
+    this.namedStderr = named && { path: named.path, unixUser };
   }
 
-  /** Ships what is new, if that is due. Returns whether the files call for another look soon. */
+  /** Ships new output if that is due. Returns whether the files should be checked again soon. */
   poll(now: number): boolean {
     for (const mirror of this.mirrors) mirror.follow();
     let behind = false;
@@ -105,10 +105,13 @@ export class MemberOutput {
     const named = this.namedStderr;
     if (!named) return appendToOwned(this.streams.stderr.path, `${line}\n`);
     const argv = ["/bin/sh", "-c", 'printf "%s\\n" "$1" >>"$0"', named.path, line];
-    await runAsUser(named.account, argv, { timeoutMs: FLUSH_MS });
+    await runAsUser(named.unixUser, argv, { timeoutMs: FLUSH_MS });
   }
 
-  /** Null if the bucket could not be reached in time; shipping then goes on, after a restart too. */
+  /**
+   * Ships the rest. If the bucket cannot be reached in time it returns null, and shipping goes on, even after
+   * a restart.
+   */
   async flush(): Promise<ShippedOutput | null> {
     await within(FLUSH_MS, Promise.all(this.mirrors.map((mirror) => mirror.finish(FLUSH_MS))));
     this.mirrors = [];
@@ -133,7 +136,7 @@ export class MemberOutput {
     try {
       writeFileSync(marker, "");
     } catch {
-      // Without it, shipping lasts only as long as this agent.
+      // Without the marker file, shipping goes on only until this agent exits.
     }
     const markEnds = () => Promise.all(Object.values(this.streams).map((stream) => stream.markEnd()));
     // The first call may join one that began before the member ended.
@@ -166,15 +169,18 @@ export class MemberOutput {
     return this.shipping;
   }
 
-  /** Cuts a flood back, so that it cannot fill the disk. The job appends, so it does not notice. */
+  /**
+   * Truncates a stream that has grown too large, so that it cannot fill the disk. The job appends, so it does
+   * not notice.
+   */
   private trim(path: string, size: number): void {
     const { capBytes, keepBytes } = this.settings;
     if (this.trimming.has(path) || size <= capBytes + 1) return;
     const { bavail, bsize } = statfsSync(path);
-    const most = Math.max(capBytes + 1, bavail * bsize < LOW_DISK_BYTES ? 0 : keepBytes);
-    if (size <= most) return;
+    const max = Math.max(capBytes + 1, bavail * bsize < LOW_DISK_BYTES ? 0 : keepBytes);
+    if (size <= max) return;
     this.trimming.add(path);
-    void truncate(path, most)
+    void truncate(path, max)
       .catch(() => {})
       .then(() => this.trimming.delete(path));
   }

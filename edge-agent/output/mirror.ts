@@ -1,15 +1,18 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { SYSTEM_PATH } from "../../shared/system/find-program.ts";
-import type { Account } from "../drivers/driver.ts";
-import { becomeUser } from "../launch/accounts.ts";
+import type { UnixUser } from "../drivers/driver.ts";
 import { tool } from "../launch/tools.ts";
+import { becomeUser } from "../launch/unix-users.ts";
 import { appendToOwned } from "./owned-file.ts";
 import { sizeOf } from "./stream-shipper.ts";
 
 /** Reading a pipe or a device would take the output away from its real reader. */
 const READ_PLAIN_FILE = '[ -f "$0" ] && exec "$@" "$0"';
 
-/** Copies the start of a file that the job named into the job directory. Only its user ever opens that path. */
+/**
+ * Copies the start of a file that the job named into the job directory. The file is opened only as the job's
+ * user.
+ */
 export class Mirror {
   private reader: ChildProcess | null = null;
   private done: Promise<unknown> = Promise.resolve();
@@ -17,8 +20,8 @@ export class Mirror {
   constructor(
     private readonly source: string,
     private readonly copy: string,
-    private readonly account: Account,
-    private readonly mostBytes: number,
+    private readonly unixUser: UnixUser,
+    private readonly maxBytes: number,
   ) {}
 
   follow(): void {
@@ -37,10 +40,10 @@ export class Mirror {
 
   private read(options: string[]): void {
     let copied = sizeOf(this.copy);
-    if (copied >= this.mostBytes) return;
+    if (copied >= this.maxBytes) return;
     const tail = [tool("tail"), "-c", `+${copied + 1}`, ...options];
     const [program = "", ...args] = [
-      ...becomeUser(this.account),
+      ...becomeUser(this.unixUser),
       "/bin/sh",
       "-c",
       READ_PLAIN_FILE,
@@ -56,9 +59,9 @@ export class Mirror {
     this.done = new Promise((resolve) => reader.on("close", resolve).on("error", resolve));
     reader.stdout?.on("data", (data: Buffer) => {
       try {
-        appendToOwned(this.copy, data.subarray(0, this.mostBytes - copied));
+        appendToOwned(this.copy, data.subarray(0, this.maxBytes - copied));
         copied += data.length;
-        if (copied < this.mostBytes) return;
+        if (copied < this.maxBytes) return;
       } catch {
         // The disk is full; `finish` tries again from where the copy ends.
       }

@@ -1,6 +1,9 @@
 import { appendFileSync, closeSync, constants, openSync } from "node:fs";
 
-/** Opens a file that a job's user owns. The owner can lease it, and a plain open would then stop the agent for 45 s. */
+/**
+ * Opens a file that a job's user owns. The owner can take a lease on it, which would block a plain open for
+ * 45 seconds.
+ */
 export function openOwned(path: string, flags: number = constants.O_RDONLY): number {
   return openSync(path, flags | constants.O_NONBLOCK);
 }

@@ -13,7 +13,7 @@ const MARK_BYTES = 256;
 let uploads = 0;
 const queued: (() => void)[] = [];
 
-/** Bounds the memory in chunks, however many jobs flood their output. */
+/** Limits how many chunks are in memory at once, however many jobs flood their output. */
 async function inTurn(work: () => Promise<void>): Promise<void> {
   if (uploads < UPLOADS_AT_ONCE) uploads++;
   else await new Promise<void>((resolve) => queued.push(resolve));
@@ -35,7 +35,9 @@ export class StreamShipper {
   shippedBytes = 0;
   /** The next byte's place in the file. It is behind `shippedBytes` once the job has emptied the file. */
   private position = 0;
-  /** The bytes just before `position`, as they were read. A file that no longer has them was emptied. */
+  /**
+   * The bytes just before `position`, as they were read. If the file no longer has them, it has been emptied.
+   */
   private mark: Buffer = Buffer.alloc(0);
 
   constructor(
@@ -64,7 +66,9 @@ export class StreamShipper {
     return size > this.position && this.shippedBytes < this.capBytes;
   }
 
-  /** Ships what the file holds now. One call at a time. Once `ended`, nothing more will be written. */
+  /**
+   * Ships what the file holds now. Calls must not overlap. `ended` means that nothing more will be written.
+   */
   async catchUp(secrets: () => Promise<Buffer[]>, ended: boolean): Promise<void> {
     const size = sizeOf(this.path);
     if (size === 0 && this.position === 0) return;
@@ -113,7 +117,7 @@ export class StreamShipper {
   private async ship(chunk: Buffer): Promise<void> {
     const { length } = chunk;
     if (length === 0) return;
-    // Taken first, since the file may be emptied while the chunk is on its way.
+    // These are read before the upload, since the file may be emptied during it.
     const position = this.position + length;
     const mark = this.bytesBefore(position);
     await this.put(logChunkKey(this.prefix, this.shippedBytes), chunk);
@@ -121,7 +125,8 @@ export class StreamShipper {
     this.position = position;
     this.mark = mark;
     try {
-      // In place and of one length, so that it needs no new space and is never seen empty.
+      // The note is overwritten in place at a fixed length, so that it needs no new disk space and is never
+      // seen empty.
       const text = `${this.shippedBytes} ${this.position}`.padEnd(40);
       writeFileSync(`${this.path}.shipped`, text, { flag: this.shippedBytes === length ? "w" : "r+" });
     } catch {

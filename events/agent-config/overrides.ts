@@ -2,14 +2,14 @@ import * as z from "zod";
 import { type Document, faultAt, isMapping } from "../../shared/document/document.ts";
 import { documentError, examine, validateDocument } from "../../shared/document/validate.ts";
 import { matchesGlob } from "../../shared/glob.ts";
-import { Override, Settings } from "./schema.ts";
+import { AgentSettings, Override } from "./schema.ts";
 
 const MAX_OVERRIDES = 1000;
 
 /** The keys of a file, so that a misspelt `overrides` is offered as the nearest. */
-const FleetFile = Settings.extend({ overrides: z.array(Override).max(MAX_OVERRIDES).default([]) });
+const WrittenConfig = AgentSettings.extend({ overrides: z.array(Override).max(MAX_OVERRIDES).default([]) });
 
-export interface Fleet {
+export interface ConfigFile {
   base: Record<string, unknown>;
   overrides: Override[];
 }
@@ -41,7 +41,7 @@ function withoutEmptySections(value: unknown, schema: unknown): unknown {
 }
 
 /** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
-export function readFleet(document: Document): Fleet {
+export function readConfigFile(document: Document): ConfigFile {
   // A failed copy or conversion leaves an empty file, and the defaults would drop a site's restrictions.
   if (document.value === null)
     throw faultAt(document.source, undefined, "is empty; for the defaults, write version: 1");
@@ -52,16 +52,16 @@ export function readFleet(document: Document): Fleet {
       "is a pbs_cgroups file; convert it with berth-agent import-pbs",
     );
   }
-  const value = withoutEmptySections(document.value, FleetFile);
-  const written = validateDocument(FleetFile, document, value).overrides;
+  const value = withoutEmptySections(document.value, WrittenConfig);
+  const written = validateDocument(WrittenConfig, document, value).overrides;
   const { overrides: _, ...base } = isMapping(value) ? value : {};
   const overrides = written.map((override) => ({
     ...override,
-    set: Override.shape.set.parse(withoutEmptySections(override.set, Settings)),
+    set: Override.shape.set.parse(withoutEmptySections(override.set, AgentSettings)),
   }));
   const faults = overrides.flatMap(({ set }, index) => {
     const touched = Object.fromEntries(Object.keys(set).map((key) => [key, merge(base[key], set[key])]));
-    const result = examine(Settings, touched);
+    const result = examine(AgentSettings, touched);
     return result.ok
       ? []
       : result.faults.map(({ path, message }) => ({ path: ["overrides", index, "set", ...path], message }));
@@ -85,11 +85,14 @@ export function applies(override: Omit<Override, "set">, { name, type }: HostIde
 }
 
 /** One host's settings, and which overrides gave them. An override that sets the type steers those after it. */
-export function settingsFor(fleet: Fleet, identity: HostIdentity): { value: unknown; applied: number[] } {
-  let value = merge(fleet.base, { host: identity });
+export function settingsFor(
+  configFile: ConfigFile,
+  identity: HostIdentity,
+): { value: unknown; applied: number[] } {
+  let value = merge(configFile.base, { host: identity });
   let { type } = identity;
   const applied: number[] = [];
-  for (const [index, override] of fleet.overrides.entries()) {
+  for (const [index, override] of configFile.overrides.entries()) {
     if (!applies(override, { name: identity.name, type })) continue;
     value = merge(value, override.set);
     applied.push(index);

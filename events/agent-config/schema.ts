@@ -6,22 +6,22 @@ import { Duration, IdList, Size } from "../../shared/written-values.ts";
 import { HostName, Text, UserName } from "../names.ts";
 import { CgroupSettings } from "./cgroups.ts";
 import { PretendHardware } from "./pretend.ts";
-import { Command, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
+import { HookCommand, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
 
 export const CONFIG_VERSION = 1;
 
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.strictObject(shape);
 /** Node's timers overflow past 24 days. */
-const timer = (leastMs: number) =>
-  Duration.refine((ms) => ms >= leastMs && ms <= 24 * DAY_MS, {
-    error: `must be between ${formatDuration(leastMs)} and 24d`,
+const timer = (minMs: number) =>
+  Duration.refine((ms) => ms >= minMs && ms <= 24 * DAY_MS, {
+    error: `must be between ${formatDuration(minMs)} and 24d`,
   });
 const Interval = timer(10);
 const Delay = timer(0);
-const Hook = section({ command: Command, timeout: Interval.default(MINUTE_MS) });
+const Hook = section({ command: HookCommand, timeout: Interval.default(MINUTE_MS) });
 
 /** One host's settings. Once read, every duration is in milliseconds and every size in bytes. */
-export const Settings = section({
+export const AgentSettings = section({
   version: z.literal(CONFIG_VERSION).default(CONFIG_VERSION),
   host: section({
     /** Null takes the machine's. */
@@ -133,8 +133,8 @@ export const Settings = section({
   /** Users whose processes outside any job may be terminated. */
   terminate: section({ users: z.array(UserName).default([]) }).prefault({}),
 });
-export type Settings = z.output<typeof Settings>;
-export type SettingsInput = z.input<typeof Settings>;
+export type AgentSettings = z.output<typeof AgentSettings>;
+export type AgentSettingsInput = z.input<typeof AgentSettings>;
 
 export const Globs = z.array(Text.min(1).max(256)).min(1).max(10_000);
 
@@ -149,7 +149,7 @@ export const Override = z.strictObject({
 export type Override = z.infer<typeof Override>;
 
 /** A config file as it is written. */
-export type AgentConfigInput = SettingsInput & { overrides?: Override[] };
+export type AgentConfigInput = AgentSettingsInput & { overrides?: Override[] };
 
 /** The settings in effect on this host, with its name known and its paths absolute. */
-export type AgentConfig = Settings & { host: { name: string } };
+export type AgentConfig = AgentSettings & { host: { name: string } };

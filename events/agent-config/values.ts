@@ -9,7 +9,7 @@ import { Argv, Text } from "../names.ts";
 export const Path = Text.min(1, { error: "may not be empty" }).max(4096);
 
 /** A program alone, or a list of it and its arguments. No shell reads it. */
-export const Command = z.codec(
+export const HookCommand = z.codec(
   z.union([Path, Argv], {
     error: "must be a program's path, or a list of it and its arguments",
   }),

@@ -1,6 +1,6 @@
-import { merge, readFleet } from "../../events/agent-config/overrides.ts";
+import { merge, readConfigFile } from "../../events/agent-config/overrides.ts";
 import { PretendHardware } from "../../events/agent-config/pretend.ts";
-import { Settings } from "../../events/agent-config/schema.ts";
+import { AgentSettings } from "../../events/agent-config/schema.ts";
 import { isMapping } from "../../shared/document/document.ts";
 import { examine } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
@@ -23,7 +23,7 @@ function parseLabel(text: string): [string, string] {
 }
 
 function checked(flag: string, settings: object): object {
-  const result = examine(Settings, settings);
+  const result = examine(AgentSettings, settings);
   if (!result.ok) throw new InputError(`${flag}: ${result.faults[0]?.message}`);
   return settings;
 }
@@ -37,7 +37,7 @@ export async function settingsFrom({
 }: HostFlags): Promise<LocalHost["settings"] | undefined> {
   const layers: object[] = [];
   if (config !== undefined) {
-    const { base, overrides } = readFleet(await readDocument(config));
+    const { base, overrides } = readConfigFile(await readDocument(config));
     for (const layer of [base, ...overrides.map(({ set }) => set)]) {
       if (layer.pretend)
         throw new InputError(`--config ${quoted(config)} sets pretend; remove that, and use --pretend-gpus`);

@@ -1,8 +1,8 @@
 import type { Read } from "../files.ts";
 import type { CgroupUsage, CgroupVersion, Limits } from "../types.ts";
 
-/** What turning limits into files needs to know of the host. */
-export interface HostFacts {
+/** What must be known about the host to turn limits into writes to cgroup files. */
+export interface HostResources {
   sharedCpus: readonly number[];
   /** The NUMA nodes that have memory and that the tree may use. */
   mems: readonly number[];
@@ -15,26 +15,28 @@ export interface Write {
   controller: string;
   file: string;
   value: string;
-  /** What is unenforced if the file is missing. Null if nothing is, as when the value lifts a limit. */
+  /** The limit that goes unenforced if the file is missing. It is null for a write that limits nothing. */
   limit: string | null;
-  /** The kernel may reject a valid value, because of a cgroup above; that leaves the limit unenforced. */
+  /**
+   * A cgroup higher up may make the kernel reject a valid value. The limit is then reported as unenforced.
+   */
   mayBeRejected?: boolean;
 }
 
-/** A limit that has no file to go in. */
-export interface Gap {
+/** A limit for which this kernel or cgroup version has no file. */
+export interface UnsupportedLimit {
   limit: string;
   why: string;
 }
 
-export type Step = Write | Gap;
+export type PlannedWrite = Write | UnsupportedLimit;
 
-export type Figures = Partial<CgroupUsage>;
+export type UsageReading = Partial<CgroupUsage>;
 
-/** All that differs between v1 and v2 for one controller. Pure: files are read through `read`. */
+/** How one controller differs between v1 and v2. It does no I/O itself: files are read through `read`. */
 export interface Controller {
-  steps: Record<CgroupVersion, (limits: Limits, host: HostFacts) => Step[]>;
-  usage?: Record<CgroupVersion, (read: Read, host: HostFacts) => Figures>;
+  writes: Record<CgroupVersion, (limits: Limits, host: HostResources) => PlannedWrite[]>;
+  usage?: Record<CgroupVersion, (read: Read, host: HostResources) => UsageReading>;
 }
 
 export const NO_COUNTERPART = "cgroup v2 has no counterpart";
@@ -48,7 +50,7 @@ export function writesTo(controller: string) {
   });
 }
 
-/** Leaves out a count that is unknown. */
+/** Builds `limitHits`, leaving out the counts that are unknown. */
 export function hits(counts: Record<string, number | null>): Record<string, number> {
   return Object.fromEntries(
     Object.entries(counts).filter((entry): entry is [string, number] => entry[1] !== null),

@@ -3,18 +3,17 @@ import { type Controller, hits, writesTo } from "./controller.ts";
 
 const write = writesTo("cpu");
 
-const within = (least: number, most: number, value: number) =>
-  Math.min(most, Math.max(least, Math.round(value)));
+const clamp = (min: number, max: number, value: number) => Math.min(max, Math.max(min, Math.round(value)));
 const scaled = (figure: number | null, perSecond: number) => (figure === null ? null : figure / perSecond);
 
-/** One CPU weighs what an ordinary cgroup does: 1024 on v1 and 100 on v2. */
+/** Each CPU of a job gives it the weight of one ordinary cgroup, which is 1024 on v1 and 100 on v2. */
 export const cpu: Controller = {
-  steps: {
+  writes: {
     v1: ({ cpu }) => {
       if (cpu === null) return [];
       const quota = cpu.quotaUs === null ? null : "cpu quota";
       return [
-        write("cpu.shares", within(2, 262_144, cpu.weightCpus * 1024), "cpu weight"),
+        write("cpu.shares", clamp(2, 262_144, cpu.weightCpus * 1024), "cpu weight"),
         ...(quota ? [write("cpu.cfs_period_us", cpu.periodUs, quota)] : []),
         // v1 rejects a quota above that of a cgroup higher up.
         { ...write("cpu.cfs_quota_us", cpu.quotaUs ?? -1, quota), mayBeRejected: true },
@@ -24,7 +23,7 @@ export const cpu: Controller = {
       cpu === null
         ? []
         : [
-            write("cpu.weight", within(1, 10_000, cpu.weightCpus * 100), "cpu weight"),
+            write("cpu.weight", clamp(1, 10_000, cpu.weightCpus * 100), "cpu weight"),
             write(
               "cpu.max",
               `${cpu.quotaUs ?? "max"} ${cpu.periodUs}`,

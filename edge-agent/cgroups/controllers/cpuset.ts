@@ -1,10 +1,16 @@
 import { formatIdList } from "../../../shared/id-list.ts";
 import type { Limits } from "../types.ts";
-import { type Controller, type HostFacts, NO_COUNTERPART, type Step, writesTo } from "./controller.ts";
+import {
+  type Controller,
+  type HostResources,
+  NO_COUNTERPART,
+  type PlannedWrite,
+  writesTo,
+} from "./controller.ts";
 
 const write = writesTo("cpuset");
 
-function placement({ cpus, mems }: NonNullable<Limits["cpuset"]>, host: HostFacts): Step[] {
+function placement({ cpus, mems }: NonNullable<Limits["cpuset"]>, host: HostResources): PlannedWrite[] {
   // The kernel refuses a node that has no memory.
   const usable = mems.filter((node) => host.mems.includes(node));
   return [
@@ -14,12 +20,12 @@ function placement({ cpus, mems }: NonNullable<Limits["cpuset"]>, host: HostFact
 }
 
 export const cpuset: Controller = {
-  steps: {
+  writes: {
     v1: ({ cpuset }, host) =>
       cpuset === null
         ? []
         : [
-            // So that pages follow a job to its new nodes, as they always do on v2.
+            // This makes a job's pages follow it to new NUMA nodes, as they always do on v2.
             write("cpuset.memory_migrate", 1, null),
             ...placement(cpuset, host),
             ...(cpuset.hardwall ? [write("cpuset.mem_hardwall", 1, "memory hardwall")] : []),

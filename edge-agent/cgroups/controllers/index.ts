@@ -1,18 +1,20 @@
 import type { Read } from "../files.ts";
 import type { CgroupUsage, CgroupVersion, Limits } from "../types.ts";
-import type { HostFacts, Step } from "./controller.ts";
+import type { HostResources, PlannedWrite } from "./controller.ts";
 import { cpu } from "./cpu.ts";
 import { cpuset } from "./cpuset.ts";
 import { hugetlb } from "./hugetlb.ts";
 import { memory } from "./memory.ts";
 import { pids } from "./pids.ts";
 
-/** Those most likely to refuse a change come first, so that there is least to undo. */
+/** The controllers most likely to refuse a change come first, so that a refusal leaves the least to undo. */
 const CONTROLLERS = [memory, hugetlb, pids, cpu, cpuset];
 
-/** Every file and value for a member's limits, in the order for a new cgroup. Devices are apart. */
-export function stepsFor(version: CgroupVersion, limits: Limits, host: HostFacts): Step[] {
-  return CONTROLLERS.flatMap((controller) => controller.steps[version](limits, host));
+/**
+ * Lists the writes that set a member's limits, in the order for a new cgroup. Devices are handled separately.
+ */
+export function writesFor(version: CgroupVersion, limits: Limits, host: HostResources): PlannedWrite[] {
+  return CONTROLLERS.flatMap((controller) => controller.writes[version](limits, host));
 }
 
 export const UNKNOWN_USAGE: CgroupUsage = {
@@ -28,11 +30,11 @@ export const UNKNOWN_USAGE: CgroupUsage = {
 const higher = (a: number | null, b: number | null = null) =>
   a === null || b === null ? (a ?? b) : Math.max(a, b);
 
-/** A new reading laid over the last, so that no count or peak falls, even once the cgroup is gone. */
+/** Merges a new reading into the last one, so that no count or peak falls, even once the cgroup is gone. */
 export function readUsage(
   version: CgroupVersion,
   read: Read,
-  host: HostFacts,
+  host: HostResources,
   last: CgroupUsage,
 ): CgroupUsage {
   return CONTROLLERS.map((controller) => controller.usage?.[version](read, host) ?? {}).reduce<CgroupUsage>(

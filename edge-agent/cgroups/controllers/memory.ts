@@ -2,10 +2,10 @@ import { fieldIn, numberIn, type Read } from "../files.ts";
 import type { CgroupVersion, Limits } from "../types.ts";
 import {
   type Controller,
-  type Figures,
-  type HostFacts,
+  type HostResources,
   hits,
   NO_COUNTERPART,
+  type UsageReading,
   writesTo,
 } from "./controller.ts";
 
@@ -16,20 +16,23 @@ export const V1_MEMORY_AND_SWAP = "memory.memsw.limit_in_bytes";
 
 const named = (limit: string, bytes: number | null) => (bytes === null ? null : limit);
 
-/** A host without swap keeps a limit of 0 with no help. */
-function swapLimit({ swapBytes }: Limits, host: HostFacts): string | null {
+/**
+ * The name to report if the swap limit cannot be set. A limit of 0 on a host with no swap needs no enforcing.
+ */
+function swapLimit({ swapBytes }: Limits, host: HostResources): string | null {
   return swapBytes === 0 && !host.hasSwap ? null : named("swap", swapBytes);
 }
 
 /** Where the kernel keeps no peak, a reading of 0 says nothing about the time between readings. */
 const sampled = (bytes: number | null) => bytes || null;
 
-function usageV1(read: Read, host: HostFacts): Figures {
+function usageV1(read: Read, host: HostResources): UsageReading {
   const figure = (file: string) => numberIn(read("memory", `memory.${file}`));
   const peak = figure("max_usage_in_bytes");
   const peakWithSwap = figure("memsw.max_usage_in_bytes");
   const [memoryHits, combinedHits] = [figure("failcnt"), figure("memsw.failcnt")];
-  // The combined limit is checked first, so with no swap allowed it takes the memory limit's hits.
+  // The kernel checks the limit on memory plus swap first. If no swap is allowed, hits on the memory limit
+  // are counted there.
   const noSwap = Boolean(combinedHits) && read("memory", V1_MEMORY) === read("memory", V1_MEMORY_AND_SWAP);
   const peakSwap = () =>
     sampled(
@@ -48,7 +51,7 @@ function usageV1(read: Read, host: HostFacts): Figures {
   };
 }
 
-function usageV2(read: Read, host: HostFacts): Figures {
+function usageV2(read: Read, host: HostResources): UsageReading {
   const figure = (file: string) => numberIn(read("memory", `memory.${file}`));
   const current = figure("current");
   const events = read("memory", "memory.events");
@@ -66,7 +69,7 @@ function usageV2(read: Read, host: HostFacts): Figures {
   };
 }
 
-/** What cannot be given back on demand: page cache is left out, and tmpfs files are counted. */
+/** The memory that the kernel cannot reclaim. Page cache is left out, and tmpfs files are counted. */
 export function memoryInUse(version: CgroupVersion, read: Read): { memoryBytes: number; swapBytes: number } {
   const stat = read("memory", "memory.stat");
   const sum = (...keys: string[]) => keys.reduce((total, key) => total + (fieldIn(stat, key) ?? 0), 0);
@@ -78,7 +81,7 @@ export function memoryInUse(version: CgroupVersion, read: Read): { memoryBytes: 
 }
 
 export const memory: Controller = {
-  steps: {
+  writes: {
     v1: (limits, host) => {
       const { memoryBytes, softMemoryBytes, swapBytes, swappiness } = limits;
       const swap = swapLimit(limits, host);
@@ -92,7 +95,7 @@ export const memory: Controller = {
         ...(softMemoryBytes === null
           ? []
           : [write("memory.soft_limit_in_bytes", softMemoryBytes, "soft memory")]),
-        // Before Linux 5.8 the most was 100.
+        // Kernels before Linux 5.8 reject a swappiness above 100.
         ...(swappiness === null
           ? []
           : [{ ...write("memory.swappiness", swappiness, "swappiness"), mayBeRejected: true }]),
@@ -101,7 +104,8 @@ export const memory: Controller = {
     v2: (limits, host) => [
       write("memory.swap.max", limits.swapBytes ?? "max", swapLimit(limits, host)),
       write("memory.max", limits.memoryBytes ?? "max", named("memory", limits.memoryBytes)),
-      // memory.high would throttle a job on an idle host. Protecting its share is what v1's soft limit meant.
+      // memory.low is the closest match to v1's soft limit. memory.high would throttle a job even on an idle
+      // host.
       write("memory.low", limits.softMemoryBytes ?? 0, named("soft memory", limits.softMemoryBytes)),
       ...(limits.swappiness === null ? [] : [{ limit: "swappiness", why: NO_COUNTERPART }]),
     ],

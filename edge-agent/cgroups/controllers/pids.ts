@@ -5,7 +5,7 @@ import { type Controller, hits, writesTo } from "./controller.ts";
 /** The kernel rejects a limit above the most pids that it can ever have. */
 const MAX_PIDS = 4_194_304;
 
-const steps = ({ pids }: Limits) => [
+const writes = ({ pids }: Limits) => [
   writesTo("pids")(
     "pids.max",
     pids === null ? "max" : Math.min(pids, MAX_PIDS),
@@ -14,4 +14,4 @@ const steps = ({ pids }: Limits) => [
 ];
 const usage = (read: Read) => ({ limitHits: hits({ pids: fieldIn(read("pids", "pids.events"), "max") }) });
 
-export const pids: Controller = { steps: { v1: steps, v2: steps }, usage: { v1: usage, v2: usage } };
+export const pids: Controller = { writes: { v1: writes, v2: writes }, usage: { v1: usage, v2: usage } };

@@ -4,26 +4,28 @@ import { AllowEntry } from "../../../events/agent-config/devices.ts";
 import { formatIdList } from "../../../shared/id-list.ts";
 import { MiB } from "../../../shared/units.ts";
 import { exactSize, IdList } from "../../../shared/written-values.ts";
-import type { Draft } from "./draft.ts";
+import type { ConfigDraft } from "./draft.ts";
+import { isNeverOn, type PerHostFlag } from "./per-host-flag.ts";
 import { pbsNumber, type Section } from "./section.ts";
-import { isNeverOn, type Switch } from "./switch.ts";
 
 interface Controller {
   keys: Section;
-  enabled: Switch;
-  /** Where both it and the hook as a whole are enabled. */
-  active: Switch;
+  enabled: PerHostFlag;
+  /** The hosts on which both this controller and the hook as a whole are enabled. */
+  active: PerHostFlag;
 }
 
 const Fraction = pbsNumber(z.number().min(0).max(1000));
 
-/** What a controller keeps back or hands out counts only where the hook applies it. */
+/**
+ * A controller's reserves and defaults have no effect if it is enabled on no host, so they are not converted.
+ */
 function dropIfInactive({ keys, active }: Controller, names: readonly string[]): void {
   if (isNeverOn(active))
     for (const name of names) keys.drop(name, "has no effect, since its controller is enabled on no host");
 }
 
-function importCpuset(draft: Draft, controller: Controller): void {
+function importCpuset(draft: ConfigDraft, controller: Controller): void {
   const { keys, enabled, active } = controller;
   draft.choose("cgroups.cpuset.enabled", enabled);
   draft.choose("cgroups.cpuset.memoryFences", keys.flag("mem_fences", true));
@@ -36,7 +38,7 @@ function importCpuset(draft: Draft, controller: Controller): void {
   dropIfInactive(controller, ["exclude_cpus"]);
 }
 
-function importCpu(draft: Draft, { keys, enabled }: Controller): void {
+function importCpu(draft: ConfigDraft, { keys, enabled }: Controller): void {
   draft.choose("cgroups.cpu.enabled", enabled);
   draft.choose("cgroups.cpu.quota", keys.flag("enforce_per_period_quota", false));
   draft.set("cgroups.cpu", {
@@ -47,8 +49,12 @@ function importCpu(draft: Draft, { keys, enabled }: Controller): void {
   });
 }
 
-/** The keys that memory, memsw and hugetlb share. */
-function importAmounts(draft: Draft, controller: Controller, name: "memory" | "swap" | "hugepages"): void {
+/** Converts the keys that the memory, memsw and hugetlb controllers have in common. */
+function importAmounts(
+  draft: ConfigDraft,
+  controller: Controller,
+  name: "memory" | "swap" | "hugepages",
+): void {
   const { keys, enabled, active } = controller;
   draft.choose(`cgroups.${name}.enabled`, enabled);
   const percent = keys.read("reserve_percent", pbsNumber(z.number().min(0).max(100)), 0);
@@ -72,7 +78,7 @@ function importAmounts(draft: Draft, controller: Controller, name: "memory" | "s
   const bytes = keys.bytes("default");
   const enforced = keys.flag("enforce_default", true);
   const none = name === "hugepages" ? "0" : "unlimited";
-  // No job can run in no memory, so there a default of zero means no default.
+  // No job can run with no memory, so a default of zero for memory means that there is no default.
   draft.choose(
     `defaults.${name}`,
     [...active, ...enforced],
@@ -84,7 +90,7 @@ function importAmounts(draft: Draft, controller: Controller, name: "memory" | "s
   dropIfInactive(controller, ["default", "reserve_percent", "reserve_amount"]);
 }
 
-function importMemory(draft: Draft, memory: Controller, swap: Controller, hugepages: Controller): void {
+function importMemory(draft: ConfigDraft, memory: Controller, swap: Controller, hugepages: Controller): void {
   importAmounts(draft, memory, "memory");
   importAmounts(draft, swap, "swap");
   importAmounts(draft, hugepages, "hugepages");
@@ -107,8 +113,8 @@ function importMemory(draft: Draft, memory: Controller, swap: Controller, hugepa
   }
 }
 
-/** The `cgroup` object. `hook` is where the hook as a whole is enabled. */
-export function importControllers(draft: Draft, cgroup: Section, hook: Switch): void {
+/** Converts the `cgroup` object. `hook` says on which hosts the hook as a whole is enabled. */
+export function importControllers(draft: ConfigDraft, cgroup: Section, hook: PerHostFlag): void {
   function controller(name: string): Controller {
     const keys = cgroup.section(name);
     const enabled = keys.enabled(false);

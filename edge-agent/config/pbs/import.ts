@@ -5,7 +5,7 @@ import { documentError, formatPath, unknownKey } from "../../../shared/document/
 import { DAY_MS, SECOND_MS } from "../../../shared/units.ts";
 import { exactDuration } from "../../../shared/written-values.ts";
 import { importControllers } from "./controllers.ts";
-import { Draft } from "./draft.ts";
+import { ConfigDraft } from "./draft.ts";
 import { type Findings, pbsNumber, Section } from "./section.ts";
 
 /** Where a PBS host keeps its vntype, under the usual PBS_HOME. */
@@ -20,7 +20,7 @@ const Seconds = pbsNumber(
 );
 const PlacementType = z.enum(["load_balanced", "load_packed", "job_balanced"]);
 
-function importPrefix(draft: Draft, top: Section): void {
+function importPrefix(draft: ConfigDraft, top: Section): void {
   const prefix = top.read("cgroup_prefix", z.string(), "pbs_jobs");
   const safe = prefix.replace(/^\W|[^\w-]/g, "_").slice(0, 64) || "pbs_jobs";
   draft.set("cgroups.prefix", safe);
@@ -28,11 +28,11 @@ function importPrefix(draft: Draft, top: Section): void {
     top.drop("cgroup_prefix", `a prefix holds up to 64 letters, digits, _ and -, so it became ${safe}`);
 }
 
-function importTopLevel(draft: Draft, top: Section): void {
+function importTopLevel(draft: ConfigDraft, top: Section): void {
   const duration = (key: string, seconds: number, leastMs = 0) =>
     exactDuration(Math.max(leastMs, Math.round(top.read(key, Seconds, seconds) * SECOND_MS)));
   draft.choose("usage.live", top.flag("periodic_resc_update", false));
-  // The default of `kill_delay`, which PBS keeps with its queues and not in this file.
+  // This is the default of `kill_delay`, which PBS keeps with its queues and not in this file.
   draft.set("jobs.grace", "10s");
   draft.set("jobs.killTimeout", duration("kill_timeout", 10, SECOND_MS));
   draft.set("health.orphanGrace", duration("job_setup_timeout", 30));
@@ -73,15 +73,15 @@ export function importPbs(document: Document): PbsImport {
     throw faultAt(document.source, undefined, "is not a pbs_cgroups file, which holds one JSON object");
   const findings: Findings = { faults: [], dropped: [] };
   const top = new Section(document.value, [], findings);
-  const draft = new Draft();
+  const draft = new ConfigDraft();
   const enabled = top.enabled(true);
   importTopLevel(draft, top);
   draft.choose("cgroups.enabled", enabled);
   importPrefix(draft, top);
   importControllers(draft, top.section("cgroup"), enabled);
   if (findings.faults.length > 0) throw documentError(document, findings.faults);
-  const strangers = top.strangers();
-  if (strangers.length > MAX_KEYS) {
+  const unknownKeys = top.unknownKeys();
+  if (unknownKeys.length > MAX_KEYS) {
     throw faultAt(
       document.source,
       undefined,
@@ -89,7 +89,7 @@ export function importPbs(document: Document): PbsImport {
     );
   }
   findings.dropped.push(
-    ...strangers.map(({ path, key, known }) => ({ path, message: unknownKey(key, known) })),
+    ...unknownKeys.map(({ path, key, known }) => ({ path, message: unknownKey(key, known) })),
   );
   if (draft.matchesTypes) draft.set("host.typeFile", VNTYPE_FILE);
   const inOrder = findings.dropped.sort(

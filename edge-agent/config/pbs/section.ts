@@ -3,7 +3,7 @@ import { Text } from "../../../events/names.ts";
 import { isMapping, type Path } from "../../../shared/document/document.ts";
 import { type DocumentFault, examine } from "../../../shared/document/validate.ts";
 import { Size } from "../../../shared/written-values.ts";
-import { OFF, ON, parseSwitch, type Switch, withHostLists } from "./switch.ts";
+import { OFF, ON, type PerHostFlag, parsePerHostFlag, withHostLists } from "./per-host-flag.ts";
 
 export interface Findings {
   faults: DocumentFault[];
@@ -11,12 +11,12 @@ export interface Findings {
   dropped: DocumentFault[];
 }
 
-const SWITCH_RULE = 'must be true, false, or text such as "host in: gpu*" or "vntype not in: login"';
+const FLAG_RULE = 'must be true, false, or text such as "host in: gpu*" or "vntype not in: login"';
 
-const Flag = z.unknown().transform((value, context): Switch => {
+const Flag = z.unknown().transform((value, context): PerHostFlag => {
   const text = typeof value === "object" ? "" : String(value);
-  const found = /^(true|1)$/i.test(text) ? ON : /^(false|0)$/i.test(text) ? OFF : parseSwitch(text);
-  if (!found) context.issues.push({ code: "custom", input: value, message: SWITCH_RULE });
+  const found = /^(true|1)$/i.test(text) ? ON : /^(false|0)$/i.test(text) ? OFF : parsePerHostFlag(text);
+  if (!found) context.issues.push({ code: "custom", input: value, message: FLAG_RULE });
   return found ?? OFF;
 });
 
@@ -25,7 +25,7 @@ const Globs = z
   .max(5000)
   .transform((globs) => globs.filter(Boolean));
 
-/** To PBS, a size with no unit is in bytes, and `w` is a word of eight. */
+/** In PBS, a size with no unit is in bytes, and the unit `w` is a word of eight bytes. */
 const PbsSize = z.preprocess((value) => {
   const [, figure, prefix = "", word] = /^\s*(\d{1,16})\s*(?:([kmgtp]?)(w))?\s*$/i.exec(String(value)) ?? [];
   return figure === undefined || typeof value === "object"
@@ -41,7 +41,10 @@ export function pbsNumber(schema: z.ZodNumber) {
   );
 }
 
-/** One object of a pbs_cgroups file. It remembers which keys were asked for, so that none is passed over unsaid. */
+/**
+ * One object of a pbs_cgroups file. It remembers which keys were read, so that all the others can be
+ * reported.
+ */
 export class Section {
   private readonly asked = new Set<string>();
   private readonly children: Section[] = [];
@@ -67,11 +70,11 @@ export class Section {
     return fallback;
   }
 
-  flag(key: string, fallback: boolean): Switch {
+  flag(key: string, fallback: boolean): PerHostFlag {
     return this.read(key, Flag, fallback ? ON : OFF);
   }
 
-  /** A value that may be a number, or else anything that `flag` reads. */
+  /** Whether the value is a number. Some keys take either a number or anything that `flag` reads. */
   isNumeric(key: string): boolean {
     return this.has(key) && examine(pbsNumber(z.number()), this.entries[key]).ok;
   }
@@ -80,7 +83,7 @@ export class Section {
     return this.read(key, PbsSize, 0);
   }
 
-  enabled(fallback: boolean): Switch {
+  enabled(fallback: boolean): PerHostFlag {
     return withHostLists(this.flag("enabled", fallback), {
       excludeHosts: this.read("exclude_hosts", Globs, []),
       excludeTypes: this.read("exclude_vntypes", Globs, []),
@@ -105,13 +108,16 @@ export class Section {
     if (this.has(key)) this.findings.dropped.push({ path: [...this.path, key], message });
   }
 
-  /** The keys, here and below, that nothing has asked for, each with those that it might have meant. */
-  strangers(): { path: Path; key: string; known: string[] }[] {
+  /**
+   * Lists the keys, here and below, that nothing has read, each with the known keys that it might be a
+   * misspelling of.
+   */
+  unknownKeys(): { path: Path; key: string; known: string[] }[] {
     const known = [...this.asked];
     const own = Object.keys(this.entries).filter((key) => !this.asked.has(key));
     return [
       ...own.map((key) => ({ path: [...this.path, key], key, known })),
-      ...this.children.flatMap((child) => child.strangers()),
+      ...this.children.flatMap((child) => child.unknownKeys()),
     ];
   }
 }

@@ -9,7 +9,8 @@ export type IdentifiedGpu = ReportedGpu & { uuid: string };
 
 /**
  * Drivers before 470 name a MIG device `MIG-GPU-<uuid>/<GPU instance>/<compute instance>`, and later ones
- * still accept that. An id seen earlier stands while `-L` fails, since running jobs hold it.
+ * still accept that. While `nvidia-smi -L` fails, an id that was seen earlier is kept, since running jobs use
+ * it.
  */
 function migDevices(
   gpu: IdentifiedGpu,
@@ -39,7 +40,7 @@ function inUse(foreign: readonly GpuProcess[]): string | null {
   return `in use outside Berth by pid ${first.pid}${name}${foreign.length > 1 ? ` and ${foreign.length - 1} more` : ""}`;
 }
 
-export function describeGpu(
+export function buildGpu(
   gpu: IdentifiedGpu,
   context: { listed?: ListedGpu; earlier?: Gpu; node: number | null; foreign: readonly GpuProcess[] },
 ): Gpu {

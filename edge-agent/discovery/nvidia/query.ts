@@ -1,20 +1,20 @@
 import { type ListedGpu, parseListing } from "./listing.ts";
 import type { ReportedGpu } from "./report.ts";
-import { type Answer, type GpuSettings, runNvidiaSmi } from "./run.ts";
+import { type GpuSettings, type NvidiaSmiOutput, runNvidiaSmi } from "./run.ts";
 
 export interface GpuQuery {
   gpus: ReportedGpu[];
   listing: ListedGpu[];
-  /** Why the answer is not whole. */
+  /** Why the list may be incomplete. */
   fault: string | null;
-  /** The tool is not installed. */
+  /** Whether nvidia-smi is not installed. */
   missing: boolean;
 }
 
 export const NO_GPUS: GpuQuery = { gpus: [], listing: [], fault: null, missing: false };
 
 /** Reads the output of `nvidia-smi -q -x`. A host without GPUs never loads the XML parser. */
-export async function readReport({ text, fault, missing = false }: Answer): Promise<GpuQuery> {
+export async function readReport({ text, fault, missing = false }: NvidiaSmiOutput): Promise<GpuQuery> {
   if (!text.includes("<nvidia_smi_log")) {
     return { ...NO_GPUS, missing, fault: fault ?? "nvidia-smi printed no XML report" };
   }

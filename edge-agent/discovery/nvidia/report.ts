@@ -60,7 +60,7 @@ function bytes(node: unknown, path: string): number | null {
   return Number.isSafeInteger(value) ? value : null;
 }
 
-/** As sysfs spells it: lower case, with a domain of four digits or more. */
+/** Writes a PCI address as sysfs does: in lower case, with a domain of four digits or more. */
 export function pciAddress(busId: string | null): string | null {
   const match = /^(?:([\da-f]{1,8}):)?([\da-f]{1,2}):([\da-f]{1,2})(\.[0-7])?$/.exec(
     busId?.toLowerCase() ?? "",
@@ -117,11 +117,12 @@ function rewrite(xml: string, tag: string, change: (content: string) => string):
 }
 
 /**
- * Each GPU is parsed apart, so that damage to one costs no other. `complete` is false where any was
- * unreadable or the report was cut short.
+ * Each GPU is parsed separately, so that damage to one does not lose the others. `complete` is false if any
+ * was unreadable or the report was cut short.
  */
 export function parseReport(xml: string): { gpus: ReportedGpu[]; complete: boolean } {
-  // Process names come unescaped. The list of clocks is most of the text, and some drivers garble it.
+  // nvidia-smi does not escape process names. The list of clocks is dropped: it is most of the text, and some
+  // drivers garble it.
   const named = rewrite(xml, "process_name", (name) => name.replaceAll("<", "&lt;"));
   const [, ...sections] = rewrite(named, "supported_clocks", () => "").split(/(?=<gpu[\s>])/);
   const parser = new XMLParser({ ignoreAttributes: false, parseTagValue: false, processEntities: false });

@@ -1,15 +1,15 @@
 import type { ChildProcess } from "node:child_process";
-import type { Settings } from "../../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { codeOf, messageOf } from "../../../shared/input-error.ts";
 import { isAlive, runProcess } from "../../../shared/system/run-process.ts";
 import { printable, shorten } from "../../../shared/text.ts";
 import { formatDuration, formatSize, MiB } from "../../../shared/units.ts";
 
-export type GpuSettings = Settings["gpus"];
+export type GpuSettings = AgentSettings["gpus"];
 export const MAX_OUTPUT_BYTES = 32 * MiB;
 
 /** What the tool printed, which may be of use even where it failed. */
-export interface Answer {
+export interface NvidiaSmiOutput {
   text: string;
   fault: string | null;
   missing?: boolean;
@@ -22,7 +22,7 @@ const abandoned = new Map<string, ChildProcess>();
 export async function runNvidiaSmi(
   { nvidiaSmi, timeout }: GpuSettings,
   args: readonly string[],
-): Promise<Answer> {
+): Promise<NvidiaSmiOutput> {
   const hung = `${nvidiaSmi} gave no answer in ${formatDuration(timeout)}`;
   const earlier = abandoned.get(nvidiaSmi);
   if (earlier && isAlive(earlier)) return { text: "", fault: hung };

@@ -15,7 +15,7 @@ export function useOf({ gpus }: GpuQuery): GpuUse[] {
   );
 }
 
-/** One look at every GPU, to be shared by all jobs. It is empty where nvidia-smi fails. */
+/** Samples every GPU once, for all jobs to share. Returns an empty list if nvidia-smi fails. */
 export async function sampleGpuUse(settings: GpuSettings): Promise<GpuUse[]> {
   if (!settings.discover) return [];
   return useOf(await readReport(await runNvidiaSmi(settings, ["-q", "-x"])));
@@ -29,8 +29,9 @@ function sumOrUnknown(figures: readonly (number | null)[]): number | null {
 }
 
 /**
- * One job's part of a sample; `uuids` are its GPUs, or the parents of its MIG devices. Utilisation is the
- * mean over them. The driver gives it for a whole GPU, so it is unknown while another's process is there too.
+ * One job's part of a sample. `uuids` are its GPUs, or the parents of its MIG devices, and utilisation is the
+ * mean over them. The driver measures only a whole GPU, so utilisation is unknown while another job's process
+ * is on it too.
  */
 export function gpuUsage(
   sample: readonly GpuUse[],

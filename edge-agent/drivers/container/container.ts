@@ -1,12 +1,12 @@
 import { existsSync, readdirSync } from "node:fs";
-import type { Settings } from "../../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import type { Rlimits } from "../../../events/job-spec.ts";
 import { readProcFile } from "../../../shared/system/proc.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import { realGpuIds } from "../../devices/gpu-ids.ts";
 import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
 import { sendSignal } from "../send-signal.ts";
-import { complaintOf, notInstalled, probeTool } from "../tool.ts";
+import { describeFailure, notInstalled, probeTool } from "../tool.ts";
 import { containerName, tenantImage } from "./names.ts";
 import { findEngine, type Podman, podmanOf, podmanTool, sessionEnvironment } from "./podman.ts";
 import { reachableRlimits } from "./rlimits.ts";
@@ -14,7 +14,10 @@ import { containerLaunch } from "./run-command.ts";
 
 const ENGINE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/** The id of the tenant's own image of that name, else of the user's, else of the one pulled. */
+/**
+ * Returns the id of the image. It tries the tenant's own image of that name, then the user's, and then pulls
+ * it.
+ */
 async function resolveImage(
   podman: Podman,
   tenant: string,
@@ -28,10 +31,10 @@ async function resolveImage(
   const pulled = await podman(["pull", "--quiet", image], HOUR_MS, stopped);
   if (pulled.exitCode === 0) return pulled.stdout.trim().split("\n").at(-1) ?? image;
   const working = await podman(["images", "--quiet"], MINUTE_MS, stopped);
-  if (working.exitCode !== 0) throw new StartFailure("host", complaintOf("podman", working));
+  if (working.exitCode !== 0) throw new StartFailure("host", describeFailure("podman", working));
   throw new StartFailure(
     "user",
-    `the image ${image} is not on this host, and ${complaintOf("podman pull", pulled)}`,
+    `the image ${image} is not on this host, and ${describeFailure("podman pull", pulled)}`,
   );
 }
 
@@ -49,8 +52,11 @@ function namespacePids(pid: number): string[] {
   return /^NSpid:\s+(.*)$/m.exec(readProcFile(pid, "status") ?? "")?.[1]?.split(/\s+/) ?? [];
 }
 
-/** podman runs as the job's user in the job's cgroup, so a container has no more rights or room than its job. */
-export function containerDriver(settings: Settings["container"], siteRlimits: Rlimits = {}): Driver {
+/**
+ * podman runs as the job's user in the job's cgroup, so a container has no more rights or resources than its
+ * job.
+ */
+export function containerDriver(settings: AgentSettings["container"], hostRlimits: Rlimits = {}): Driver {
   return {
     name: "container",
     async probe() {
@@ -66,7 +72,7 @@ export function containerDriver(settings: Settings["container"], siteRlimits: Rl
       if ("missing" in engine) throw new StartFailure("host", notInstalled(engine.missing));
       requireGpuSupport(job);
       const image = await resolveImage(podmanOf(engine, job), ref.tenant, spec.container.image, stopped);
-      const { home, name } = job.account;
+      const { home, name } = job.unixUser;
       const engineEnv = {
         HOME: home,
         USER: name,
@@ -74,7 +80,7 @@ export function containerDriver(settings: Settings["container"], siteRlimits: Rl
         PATH: ENGINE_PATH,
         ...sessionEnvironment(job),
       };
-      const rlimits = reachableRlimits({ ...siteRlimits, ...spec.rlimits });
+      const rlimits = reachableRlimits({ ...hostRlimits, ...spec.rlimits });
       const cgroupV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
       return containerLaunch(
         { engine, job, container: spec.container, image, engineEnv, cgroupV2, rlimits },

@@ -5,8 +5,9 @@ export function containerName({ key }: Pick<DriverJob, "key">): string {
 }
 
 /**
- * Where a tenant's committed image is kept. The tenant ends the name, and has no dot in it, so no choice of
- * `image` reaches another's; and podman, which matches short names by their end, never takes it for `image`.
+ * The name under which a tenant's committed image is kept. The tenant comes last and contains no dot, so no
+ * choice of `image` can name another tenant's. podman matches short names by their end, so it never mistakes
+ * this for `image`.
  */
 export function tenantImage(tenant: string, image: string): string {
   const [, repository = image, tag = "latest"] = /^(.*):([^:/]+)$/.exec(image) ?? [];

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
-import type { Settings } from "../../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { findProgram } from "../../../shared/system/find-program.ts";
 import type { DriverJob, ToolResult } from "../driver.ts";
 import type { Tool } from "../tool.ts";
@@ -17,18 +17,18 @@ export type Podman = (
   signal?: AbortSignal,
 ) => Promise<ToolResult>;
 
-export function podmanTool({ podman }: Settings["container"]): Tool {
+export function podmanTool({ podman }: AgentSettings["container"]): Tool {
   return { program: podman, packages: "podman" };
 }
 
-/** crun will not run where v1 is in use and the v2 tree beside it has controllers too. */
+/** crun refuses to run if v1 is in use and the v2 hierarchy beside it also has controllers. */
 function hybridCgroups(): boolean {
   const controllers = "/sys/fs/cgroup/unified/cgroup.controllers";
   return existsSync(controllers) && readFileSync(controllers, "utf8").trim() !== "";
 }
 
-/** The engine, or the first tool that it lacks. */
-export function findEngine(settings: Settings["container"]): Engine | { missing: Tool } {
+/** Finds podman and a runtime, or returns the first tool that is missing. */
+export function findEngine(settings: AgentSettings["container"]): Engine | { missing: Tool } {
   const podman = findProgram(settings.podman);
   if (!podman) return { missing: podmanTool(settings) };
   const runtimes = hybridCgroups() ? (["runc"] as const) : (["crun", "runc"] as const);
@@ -44,10 +44,10 @@ export function findEngine(settings: Settings["container"]): Engine | { missing:
   };
 }
 
-/** What podman needs, beyond a home, to find the same state as in the user's own sessions. */
-export function sessionEnvironment({ account }: DriverJob): Record<string, string> {
-  const directory = `/run/user/${account.uid}`;
-  return statSync(directory, { throwIfNoEntry: false })?.uid === account.uid
+/** podman needs XDG_RUNTIME_DIR to find the same state as in the user's own sessions. */
+export function sessionEnvironment({ unixUser }: DriverJob): Record<string, string> {
+  const directory = `/run/user/${unixUser.uid}`;
+  return statSync(directory, { throwIfNoEntry: false })?.uid === unixUser.uid
     ? { XDG_RUNTIME_DIR: directory }
     : {};
 }

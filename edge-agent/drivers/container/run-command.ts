@@ -8,7 +8,7 @@ import { type DriverJob, type Launch, StartFailure } from "../driver.ts";
 import { containerName } from "./names.ts";
 import type { Engine } from "./podman.ts";
 
-/** These describe the host's account, so the image's own values stand unless the job sets them. */
+/** These describe the user on the host, so the image's own values are kept unless the job sets them. */
 const HOST_VARIABLES = ["HOME", "PATH", "USER", "LOGNAME", "SHELL", "PWD", "TMPDIR"];
 /** These would change podman itself, so the job's values go to the container as arguments. */
 const ENGINE_VARIABLES = /^(HOME|PATH|USER|LOGNAME|TMPDIR|(XDG|LD|_?CONTAINERS?|STORAGE|DBUS)_.*)$/;
@@ -19,7 +19,7 @@ export interface RunPlan {
   container: Container;
   /** The image's id. */
   image: string;
-  /** podman's own. */
+  /** The environment of podman itself. */
   engineEnv: Record<string, string>;
   cgroupV2: boolean;
   rlimits: Record<string, { soft: number; hard: number }>;
@@ -28,8 +28,9 @@ export interface RunPlan {
 /** The container stays in the cgroup that podman was started in, or in one beneath it. */
 function cgroupOptions({ engine, job, cgroupV2 }: RunPlan): string[] {
   if (engine.runtime === "crun") return ["--cgroups=disabled"];
-  // Without root, runc makes no cgroups. With it, on v1, a relative path starts from runc's own.
-  if (job.account.uid !== 0) return ["--cgroups=no-conmon"];
+  // Without root, runc makes no cgroups. As root on v1, it takes a relative parent to be beneath its own
+  // cgroup.
+  if (job.unixUser.uid !== 0) return ["--cgroups=no-conmon"];
   if (!cgroupV2) return ["--cgroups=no-conmon", "--cgroup-parent=.", "--pids-limit=-1"];
   throw new StartFailure("host", "a container of root's needs crun on cgroup v2; it is in the package crun");
 }
@@ -54,7 +55,10 @@ function mountOptions({ job, container }: RunPlan): string[] {
   });
 }
 
-/** The job's `chdir` names a directory of the container's. Without it the image's own stands. */
+/**
+ * The job's `chdir` is a directory inside the container. Without it, the image's own working directory is
+ * used.
+ */
 function workdirOptions({ job }: RunPlan): string[] {
   const { chdir } = job.command.spec;
   if (chdir === undefined) return [];
@@ -65,7 +69,10 @@ function workdirOptions({ job }: RunPlan): string[] {
   );
 }
 
-/** Steps share one container. Its shell only chains them: their words are parameters, which it never parses. */
+/**
+ * All steps run in one container, chained by a shell. Their words are passed as parameters, so the shell
+ * never parses them.
+ */
 function commandOf(steps: readonly string[][]): string[] {
   if (steps.length < 2) return steps.flat();
   let position = 0;
@@ -80,7 +87,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     ([name]) =>
       !HOST_VARIABLES.includes(name) || Object.hasOwn(spec.env, name) || Object.hasOwn(spec.secrets, name),
   );
-  // Anyone can read a command line, so a value goes there only when it must, and a secret's never.
+  // Anyone can read a command line, so a value goes there only when it must, and a secret never does.
   const asArgument = (name: string) => ENGINE_VARIABLES.test(name) && !Object.hasOwn(spec.secrets, name);
   const options = [
     `--name=${containerName(job)}`,

@@ -10,9 +10,10 @@ const SHARED_MEMORY = ["btl_vader", "btl_sm", "osc_sm", "osc_rdma"].map(
 );
 
 /**
- * Every rank starts through this, for two reasons. mpirun copies its own MCA settings to all ranks, but
- * shared memory must be each member's own: its file names collide between members on one machine. And mpirun
- * acts on `:`, `--mca` and others even among a program's arguments, so each is hidden behind an `x`.
+ * Every rank starts through this script, for two reasons. First, mpirun copies its MCA settings to all ranks,
+ * but each member needs its own directory for shared memory, or members on one machine would collide. Second,
+ * mpirun acts on `:` and `--mca` even among a program's arguments, so each argument gets an `x` that the
+ * script removes.
  */
 const RANK_SCRIPT = [
   `export ${[...SHARED_MEMORY, "OMPI_MCA_orte_tmpdir_base"].map((name) => `${name}="$BERTH_MPI_SCRATCH"`).join(" ")}`,
@@ -73,7 +74,7 @@ export function fixedSettings(scratch: string): Record<string, string> {
 
 export interface MpirunPlan {
   mpirun: string;
-  siteOptions: readonly string[];
+  hostOptions: readonly string[];
   mpi: Mpi;
   command: readonly string[];
   slots: readonly number[];
@@ -83,7 +84,7 @@ export interface MpirunPlan {
 
 export function mpirunCommand({
   mpirun,
-  siteOptions,
+  hostOptions,
   mpi,
   command,
   slots,
@@ -109,5 +110,5 @@ export function mpirunCommand({
     ...["/bin/sh", "-c", RANK_SCRIPT, "berth-rank", ...argv.map((word) => `x${word}`)],
   ]);
   const settings = Object.entries(launcher).flatMap(([name, value]) => ["--mca", name, value]);
-  return [mpirun, ...settings, ...siteOptions, ...mpi.options, ...programs.flat()];
+  return [mpirun, ...settings, ...hostOptions, ...mpi.options, ...programs.flat()];
 }

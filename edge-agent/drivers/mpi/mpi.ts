@@ -1,7 +1,7 @@
 import { chownSync, existsSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { Settings } from "../../../events/agent-config/schema.ts";
+import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { findProgram } from "../../../shared/system/find-program.ts";
 import { sweep } from "../../operations/sweep.ts";
 import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
@@ -13,18 +13,21 @@ import { signalMpi } from "./signal.ts";
 
 const SCRATCH_RECORD = "mpi-scratch";
 
-/** For shared memory and sockets: in RAM, with a short path, and removed even when the ranks are killed. */
+/**
+ * Makes a directory for shared memory and sockets. It is in RAM, has a short path, and is removed even if the
+ * ranks are killed.
+ */
 function scratchOf(job: DriverJob): string {
   const known = readState(job, SCRATCH_RECORD);
   if (known && existsSync(known)) return known;
   const scratch = mkdtempSync(join(existsSync("/dev/shm") ? "/dev/shm" : tmpdir(), "berth-mpi-"));
   writeFileSync(join(job.directory, SCRATCH_RECORD), scratch);
-  if (job.account.uid !== process.getuid?.()) chownSync(scratch, job.account.uid, job.account.gid);
+  if (job.unixUser.uid !== process.getuid?.()) chownSync(scratch, job.unixUser.uid, job.unixUser.gid);
   return scratch;
 }
 
-/** Member 0 runs mpirun. The others are idle until it asks, through their agents, for its daemon. */
-export function mpiDriver(settings: Settings["mpi"]): Driver {
+/** Member 0 runs mpirun. The other members stay idle until mpirun asks their agents to start its daemon. */
+export function mpiDriver(settings: AgentSettings["mpi"]): Driver {
   const tool = { program: settings.mpirun, packages: "openmpi-bin (Debian, Ubuntu) or openmpi (RHEL)" };
   return {
     name: "mpi",
@@ -58,7 +61,7 @@ export function mpiDriver(settings: Settings["mpi"]): Driver {
       }
       const slots = memberSlots(spec, peers);
       const hostfilePath = job.createFile("mpi-hosts", hostfile(slots), 0o400);
-      const plan = { mpirun, siteOptions: settings.options, mpi: spec.mpi, command, slots, hostfilePath };
+      const plan = { mpirun, hostOptions: settings.options, mpi: spec.mpi, command, slots, hostfilePath };
       return {
         steps: [mpirunCommand({ ...plan, rshPath: peers.length > 1 ? createRsh(job) : "/bin/false" })],
         env,

@@ -9,7 +9,10 @@ import { MEMBER_PREFIX } from "./launch.ts";
 const REQUESTS = "mpi-requests";
 const MAX_REQUEST_BYTES = 16 * KiB;
 
-/** Stands in for ssh. A file needs no listener, so a request made while the agent is down waits for it. */
+/**
+ * mpirun runs this in place of ssh. It appends each request to a file, so a request made while the agent is
+ * down is not lost.
+ */
 const RSH_SCRIPT = `#!/bin/sh\nprintf '%s\\0' "$*" >>"\${0%/*}/${REQUESTS}"\n`;
 
 /** Returns the path of mpirun's rsh agent. */
@@ -18,7 +21,10 @@ export function createRsh(job: DriverJob): string {
   return job.createFile("mpi-rsh", RSH_SCRIPT, 0o500);
 }
 
-/** The job's user wrote the text. It gets one process in each other member, which runs as that same user. */
+/**
+ * The job's user can write anything here. It can start only one process in each other member, as that same
+ * user.
+ */
 export function parseRequests(text: string, members: number): SpawnRequest[] {
   const commands = new Map<number, string>();
   // The last piece is empty, or still being written.

@@ -7,13 +7,18 @@ import type { DriverJob, SignalTargets } from "../driver.ts";
 import { sendSignal } from "../send-signal.ts";
 import { readState } from "../state-file.ts";
 
-/** Each of these starts mpirun's shutdown, and a second of any makes it exit without its ranks. */
+/**
+ * Each of these starts mpirun's shutdown. A second signal makes it exit at once and leave its ranks running.
+ */
 const ENDING: readonly Signal[] = ["TERM", "INT", "HUP"];
-/** mpirun passes on no others: they would stop or end it alone. */
+/** These are the only other signals that mpirun passes on. Any other would stop or end mpirun alone. */
 const FORWARDED: readonly Signal[] = ["USR1", "USR2", "ABRT", "ALRM", "TSTP", "URG"];
-/** Longer than the five seconds in which mpirun takes a second signal as an order to leave at once. */
-const DOUBT_MS = 5500;
-/** What mpirun needs to end all its ranks. It gives each only a second after TERM. */
+/**
+ * mpirun exits at once on a second signal within five seconds, so a signal that may be a repeat waits this
+ * long.
+ */
+const REPEAT_WAIT_MS = 5500;
+/** How long mpirun needs to end all its ranks. It gives each of them only a second after TERM. */
 const SHUTDOWN_MS = 5000;
 const POLL_MS = 50;
 const RECORD = "mpi-signalled";
@@ -22,26 +27,26 @@ function record(job: DriverJob, state: "sending" | "sent"): void {
   try {
     writeFileSync(join(job.directory, RECORD), state);
   } catch {
-    // A full disk must not hold back a stop, which the journal has its own record of.
+    // A full disk must not delay a stop, and the journal has its own record of the signal.
   }
 }
 
-async function waitWhile(condition: () => boolean, mostMs: number): Promise<void> {
-  const deadline = performance.now() + mostMs;
+async function waitWhile(condition: () => boolean, maxMs: number): Promise<void> {
+  const deadline = performance.now() + maxMs;
   while (condition() && performance.now() < deadline) await sleep(POLL_MS);
 }
 
 async function endOnce(job: DriverJob, signal: Signal, mpirun: ProcessId, maybeSent: boolean): Promise<void> {
   const state = readState(job, RECORD);
   if (state === "sent") return;
-  if (maybeSent || state !== null) await waitWhile(() => isRunning(mpirun), DOUBT_MS);
+  if (maybeSent || state !== null) await waitWhile(() => isRunning(mpirun), REPEAT_WAIT_MS);
   if (!isRunning(mpirun) || readState(job, RECORD) === "sent") return;
   record(job, "sending");
   sendSignal([mpirun.pid], signal);
   record(job, "sent");
 }
 
-/** A rank, or something that one started. */
+/** Whether the process is a rank, or was started by one. */
 function isRank(pid: number): boolean {
   try {
     return /(^|\0)OMPI_COMM_WORLD_RANK=/.test(readProcFile(pid, "environ") ?? "");
@@ -50,14 +55,15 @@ function isRank(pid: number): boolean {
   }
 }
 
-/** mpirun speaks for the whole job, so what it passes on goes to it alone, and to no other member. */
+/** A signal that mpirun passes on is sent to mpirun alone, so that no rank on any host gets it twice. */
 export async function signalMpi(
   job: DriverJob,
   signal: Signal,
   { mainPid, maybeSent, pids }: SignalTargets,
 ): Promise<void> {
   if (!ENDING.includes(signal) && !FORWARDED.includes(signal)) return sendSignal(pids, signal);
-  // mpirun cannot give ranks a long grace period: told to wait, it also holds back the other hosts' TERM.
+  // For a long grace period, ranks get TERM directly. If mpirun is told to wait, it also delays the TERM on
+  // other hosts.
   const leadMs = signal === "TERM" ? (job.command.spec.graceMs ?? 0) - SHUTDOWN_MS : 0;
   const ranks = leadMs > 0 ? pids.filter(isRank).flatMap((pid) => readStat(pid) ?? []) : [];
   sendSignal(
@@ -69,7 +75,8 @@ export async function signalMpi(
   if (!mpirun) return ranks.length > 0 ? undefined : sendSignal(pids, signal);
   if (!ENDING.includes(signal)) return sendSignal([mpirun.pid], signal);
   if (ranks.length === 0) return endOnce(job, signal, mpirun, maybeSent);
-  // Not awaited, so that a shorter deadline still kills on time. That KILL also covers a failure here.
+  // This is not awaited, so that an earlier deadline still sends KILL on time. That KILL also covers a
+  // failure here.
   void waitWhile(() => ranks.some(isRunning), leadMs)
     .then(() => endOnce(job, signal, mpirun, maybeSent))
     .catch(() => {});

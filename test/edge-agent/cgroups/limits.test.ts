@@ -1,8 +1,9 @@
 import fc from "fast-check";
-import { readUsage, stepsFor, UNKNOWN_USAGE } from "../../../edge-agent/cgroups/controllers/index.ts";
-import { decideLimits, sharedCpus, unconfined } from "../../../edge-agent/cgroups/limits.ts";
+import { readUsage, UNKNOWN_USAGE, writesFor } from "../../../edge-agent/cgroups/controllers/index.ts";
+import { decideLimits, unconfined } from "../../../edge-agent/cgroups/limits.ts";
 import { inSafeOrder } from "../../../edge-agent/cgroups/resize.ts";
-import { applySteps } from "../../../edge-agent/cgroups/writer.ts";
+import { applyWrites } from "../../../edge-agent/cgroups/writer.ts";
+import { sharedCpus } from "../../../edge-agent/core/allocation-guard.ts";
 import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
 import { Topology } from "../../../shared/topology.ts";
 import { GiB, MiB } from "../../../shared/units.ts";
@@ -24,10 +25,10 @@ function limitsOf({ settings = {}, pids = null, ...allocation }) {
     topology,
     settings: CgroupSettings.parse(settings),
   };
-  return decideLimits(input, { policy: null, waived: [] });
+  return decideLimits(input, { policy: null, unenforced: [] });
 }
 const filesOf = (version, wishes) =>
-  Object.fromEntries(stepsFor(version, limitsOf(wishes), host).map(({ file, value }) => [file, value]));
+  Object.fromEntries(writesFor(version, limitsOf(wishes), host).map(({ file, value }) => [file, value]));
 
 const job = {
   cpus: [0, 1, 4],
@@ -88,7 +89,7 @@ describe("files and values", () => {
     const holds = (from, to) => {
       const files = filesOf("v1", from);
       const steps = inSafeOrder(
-        stepsFor("v1", limitsOf(to), host),
+        writesFor("v1", limitsOf(to), host),
         files[sum] === "-1" ? null : Number(files[sum]),
       );
       return steps.every(({ file, value }) => {
@@ -108,7 +109,7 @@ describe("what is not enforced is said", () => {
     if (pattern.test(path)) throw Object.assign(new Error(code), { code });
   };
   const apply = (wishes, write, facts = host, target = { paths, missing: {} }) =>
-    applySteps(stepsFor("v1", limitsOf(wishes), facts), target, write);
+    applyWrites(writesFor("v1", limitsOf(wishes), facts), target, write);
 
   test("no swap accounting, unless the host has no swap and the job wants none", async () => {
     const write = failing(/memsw/, "ENOENT");
@@ -143,7 +144,7 @@ describe("what is not enforced is said", () => {
     expect(limits).toMatchObject({
       memoryBytes: null,
       pids: null,
-      waived: ["memory: turned off in this host's config"],
+      unenforced: ["memory: turned off in this host's config"],
     });
   });
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { configFrom, loadConfig, resolveConfig } from "../../../edge-agent/config/load.ts";
 import { allowsUser } from "../../../edge-agent/config/users.ts";
-import { Settings } from "../../../events/agent-config/schema.ts";
+import { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { isMapping } from "../../../shared/document/document.ts";
 import { parseDocument } from "../../../shared/document/parse.ts";
 import { InputError } from "../../../shared/input-error.ts";
@@ -19,7 +19,7 @@ const paths = (value) =>
     key,
     ...(isMapping(inner) ? paths(inner).map((path) => `${key}.${path}`) : []),
   ]);
-const DEFAULTS = Settings.encode(Settings.parse({}));
+const DEFAULTS = AgentSettings.encode(AgentSettings.parse({}));
 
 test("a job that names no grace period gets 5 s", async () => {
   expect((await resolved("version: 1")).jobs.grace).toBe(5000);
@@ -49,7 +49,7 @@ defaults: {memory: 1.5 GB, swap: unlimited, rlimits: {nofile: 1024:4096, stack: 
     stack: { soft: 8 * MiB, hard: 8 * MiB },
     memlock: { soft: "unlimited", hard: "unlimited" },
   });
-  expect(Settings.parse(Settings.encode(config))).toEqual(config);
+  expect(AgentSettings.parse(AgentSettings.encode(config))).toEqual(config);
 });
 
 test.each([
@@ -64,13 +64,13 @@ test.each([
   [{ name: "gpu-09" }, { host: { type: "gpu" }, users: ["a", "b"] }],
   [{ name: "other", type: "gpu" }, { users: ["c"] }],
 ])("overrides for %j", async (as, expected) => {
-  const fleet = `
+  const text = `
 users: [a, b]
 memory: {reserve: {percent: 1, amount: 1G}}
 overrides:
   - {hosts: ["gpu-0?"], set: {host: {type: gpu}}}
   - {types: [gpu], exceptHosts: [gpu-09], set: {users: [c], memory: {reserve: {amount: 8G}}}}`;
-  expect(await resolved(fleet, as)).toMatchObject(expected);
+  expect(await resolved(text, as)).toMatchObject(expected);
 });
 
 test.each([
@@ -119,7 +119,8 @@ test("any value at any key is taken or refused cleanly, and what is taken can be
         const config = await resolved(JSON.stringify(inOverride ? { overrides: [{ set }] } : set)).catch(
           (error) => error,
         );
-        if (!(config instanceof InputError)) expect(Settings.parse(Settings.encode(config))).toEqual(config);
+        if (!(config instanceof InputError))
+          expect(AgentSettings.parse(AgentSettings.encode(config))).toEqual(config);
       },
     ),
     { seed: 2, numRuns: 500 },

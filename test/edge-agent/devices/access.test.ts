@@ -22,7 +22,7 @@ function access({ gpus = [], named = [], enabled = true, allow = null, ...alloca
 const denied = ({ policy }) => policy.rules.map(formatRule);
 
 test("a host with no accelerator and no allow list needs no rules", () => {
-  expect(access({})).toEqual({ policy: null, waived: [] });
+  expect(access({})).toEqual({ policy: null, unenforced: [] });
 });
 
 test("a pretend GPU opens no more than having no GPU does", () => {
@@ -30,7 +30,7 @@ test("a pretend GPU opens no more than having no GPU does", () => {
   for (const allow of [null, []]) {
     expect(access({ ...host, allow, holds: holding("PRETEND-GPU-1fb123-0") })).toEqual({
       policy: access({ ...host, allow }).policy,
-      waived: ["gpus: they are pretend, so no program can compute on them"],
+      unenforced: ["gpus: they are pretend, so no program can compute on them"],
     });
   }
 });
@@ -42,26 +42,26 @@ test("GPUs that discovery missed are closed all the same", () => {
 test("a GPU of unknown minor stays usable, and the job is told what that leaves open", () => {
   const result = access({ gpus: [gpu("GPU-a", null), gpu("GPU-b", 3)], holds: holding("GPU-a") });
   expect(denied(result)).toEqual(["c 195:3 rwm"]);
-  expect(result.waived).toEqual([expect.stringContaining("GPU-a is unknown")]);
+  expect(result.unenforced).toEqual([expect.stringContaining("GPU-a is unknown")]);
 });
 
 test("a MIG device whose capabilities are not listed is reported", () => {
   const mig = { uuid: "MIG-GPU-a/1/0", profile: null, memoryBytes: null, gpuInstance: 1, computeInstance: 0 };
   const result = access({ gpus: [gpu("GPU-a", 2, [mig])], holds: { mig: [mig.uuid] } });
   expect(denied(result)).not.toContain("c 195:2 rwm");
-  expect(result.waived).toEqual([expect.stringContaining("does not list gpu2/gi1/access")]);
+  expect(result.unenforced).toEqual([expect.stringContaining("does not list gpu2/gi1/access")]);
 });
 
 test("an allow list that opens every GPU is reported, and one that only makes nodes is not", () => {
   const gpus = [gpu("GPU-a", 0)];
-  expect(access({ gpus, allow: ["c *:* rwm"] }).waived).toEqual([expect.stringContaining('"c *:* rwm"')]);
-  expect(access({ gpus, allow: ["c *:* m", "b *:* rwm"] }).waived).toEqual([]);
+  expect(access({ gpus, allow: ["c *:* rwm"] }).unenforced).toEqual([expect.stringContaining('"c *:* rwm"')]);
+  expect(access({ gpus, allow: ["c *:* m", "b *:* rwm"] }).unenforced).toEqual([]);
 });
 
 test("turning devices off on a GPU host is reported", () => {
   expect(access({ gpus: [gpu("GPU-a", 0)], enabled: false })).toEqual({
     policy: null,
-    waived: ["devices: turned off in this host's config"],
+    unenforced: ["devices: turned off in this host's config"],
   });
 });
 

@@ -14,7 +14,7 @@ function jobOf(fields = {}, allocation = {}) {
   return {
     key: "a.j.1.0",
     command,
-    account: { uid: 1234 },
+    unixUser: { uid: 1234 },
     directory: "/jobs/a",
     workingDirectory: "/home/u",
   };

@@ -1,12 +1,12 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { containerDriver } from "../../../edge-agent/drivers/container/container.ts";
-import { becomeUser, findAccount, runAsUser } from "../../../edge-agent/launch/accounts.ts";
 import { runTool } from "../../../edge-agent/launch/tools.ts";
+import { becomeUser, findUnixUser, runAsUser } from "../../../edge-agent/launch/unix-users.ts";
 import { JobSpec } from "../../../events/job-spec.ts";
 
 /** Runs what the driver prepares in a v2 cgroup with CPUs 2 and 3, as the agent would. */
 export async function runContainer(user, script, gpus) {
-  const { account } = await findAccount(user);
+  const { unixUser } = await findUnixUser(user);
   const cgroup = `/sys/fs/cgroup/job-${user}`;
   writeFileSync("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset +memory");
   mkdirSync(cgroup);
@@ -17,13 +17,13 @@ export async function runContainer(user, script, gpus) {
   });
   const job = {
     key: `t.${user}.1.0`,
-    account,
+    unixUser,
     command: {
       spec,
       ref: { tenant: "t", jobId: user },
       allocation: { memory: [], mig: [], gpus: gpus.map((uuid) => ({ uuid })) },
     },
-    runAsUser: (argv, options) => runAsUser(account, argv, options),
+    runAsUser: (argv, options) => runAsUser(unixUser, argv, options),
   };
   const driver = containerDriver({ podman: "podman" });
   const { steps, env } = await driver.prepare(
@@ -32,7 +32,7 @@ export async function runContainer(user, script, gpus) {
     new AbortController().signal,
   );
   const joining = ["sh", "-c", `echo 0 >${cgroup}/cgroup.procs && exec "$@"`, "-"];
-  const result = await runTool([...joining, ...becomeUser(account), ...steps[0]], {
+  const result = await runTool([...joining, ...becomeUser(unixUser), ...steps[0]], {
     env,
     timeoutMs: 200_000,
   });

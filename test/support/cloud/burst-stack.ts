@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { App, Stack } from "aws-cdk-lib";
 import { MachineImage, Vpc } from "aws-cdk-lib/aws-ec2";
 import { AwsSolutionsChecks } from "cdk-nag";
-import { Settings } from "../../../events/agent-config/schema.ts";
+import { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { Connection } from "../../../events/connection.ts";
 import { BurstFile, burstSettingsOf } from "../../../infra/admin/burst-settings.ts";
 import { BerthCluster } from "../../../infra/cdk/index.ts";
@@ -17,7 +17,7 @@ function bootOf({ props: { LaunchTemplateData: data } }) {
   const written = (name) => JSON.parse(script.split(`/etc/berth/${name} <<'EOF'\n`)[1].split("\n")[0]);
   return {
     market: data.InstanceMarketOptions?.MarketType,
-    config: Settings.parse(written("agent.yaml")),
+    config: AgentSettings.parse(written("agent.yaml")),
     connection: Connection.parse(written("cluster.json")),
   };
 }

@@ -1,13 +1,13 @@
 import { KiB } from "../../shared/units.ts";
-import type { HostFacts } from "./controllers/controller.ts";
+import type { HostResources } from "./controllers/controller.ts";
 import { childNames, numberIn, readText } from "./files.ts";
 import { allowedIds } from "./inspect.ts";
-import type { Layout } from "./layout.ts";
+import type { CgroupLayout } from "./layout.ts";
 
 const HUGEPAGES = "/sys/kernel/mm/hugepages";
 
-/** `sharedCpus` is every CPU that the tree may use. */
-export function readHostFacts(layout: Layout): HostFacts {
+/** At this point `sharedCpus` is every CPU that the agent's cgroups may use. The tree narrows it later. */
+export function readHostResources(layout: CgroupLayout): HostResources {
   const pools = childNames(HUGEPAGES);
   const count = (pool: string, file: string) => numberIn(readText(`${HUGEPAGES}/${pool}/${file}`));
   return {

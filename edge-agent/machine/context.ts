@@ -4,15 +4,15 @@ import type { OpenedTree } from "../cgroups/types.ts";
 import type { MachineEvents } from "../core/ports.ts";
 import type { SecretReader } from "../launch/secrets.ts";
 import type { OutputSettings } from "../output/member-output.ts";
+import type { HostInspector } from "./host-inspector.ts";
 import type { JobRoots } from "./job-directory.ts";
-import type { Survey } from "./survey.ts";
 
-/** What the jobs on one real host have in common. */
-export interface Site {
+/** The parts of the real machine that all its members use. */
+export interface MachineContext {
   config: AgentConfig;
   cgroups: OpenedTree;
   roots: JobRoots;
-  survey: Survey;
+  inspector: HostInspector;
   output: OutputSettings;
   readSecret: SecretReader;
   bootId: string;

@@ -14,16 +14,16 @@ import { gpuUsage, sampleGpuUse } from "../discovery/nvidia/usage.ts";
 import { hostOffer } from "../discovery/offer.ts";
 import { type Driver, type Probe, StartFailure } from "../drivers/driver.ts";
 import { probeDriver, probeWarnings } from "../drivers/index.ts";
-import { ownUid } from "../launch/accounts.ts";
-import { findTool, missingTool, type Tool } from "../launch/tools.ts";
-import type { Enclosure } from "./enclosure.ts";
+import { findTool, missingTool, type SystemTool } from "../launch/tools.ts";
+import { ownUid } from "../launch/unix-users.ts";
 import type { GpuMeter } from "./gpu-meter.ts";
+import type { MemberProcesses } from "./member-processes.ts";
 
 const GPU_SAMPLE_MS = 10 * SECOND_MS;
 
-interface GpuHolder {
+interface MemberWithGpus {
   allocation: Allocation;
-  enclosure: Enclosure;
+  processes: MemberProcesses;
   gpuMeter: GpuMeter;
 }
 
@@ -39,8 +39,8 @@ function noteOf(probe: Probe | undefined): string {
   return asReason((probe?.available ? probe.version : probe?.reason) ?? "");
 }
 
-/** The latest look at the host: its hardware, its cgroups and its drivers. */
-export class Survey {
+/** Inspects the host's hardware, cgroups and drivers, and keeps the latest findings. */
+export class HostInspector {
   /** The hardware that jobs are confined on. It is the offer, but on a pretend host it is the real machine. */
   topology = Topology.parse({ cpus: [], nodes: [] });
   hasCpusets = false;
@@ -55,7 +55,7 @@ export class Survey {
     private readonly agentVersion: string,
   ) {}
 
-  async look(isOwnProcess: (pid: number) => boolean): Promise<HostDescription> {
+  async inspect(isOwnProcess: (pid: number) => boolean): Promise<HostDescription> {
     const { config, cgroups } = this;
     const [inventory] = await Promise.all([
       discover({ gpus: config.gpus, isOwnProcess, previous: this.inventory }),
@@ -70,9 +70,9 @@ export class Survey {
     const gaps = cgroups.tree
       ? support.capabilities.flatMap(({ name, missing }) => (missing ? `${name}: ${missing}` : []))
       : [`jobs get CPU affinity and rlimits only: ${cgroups.why}`];
-    const needed: Tool[] = ["setsid", ...(cgroups.tree ? [] : ["taskset" as const])];
-    const wanted: Tool[] = ["prlimit", "tail", ...(ownUid === 0 ? ["setpriv" as const] : [])];
-    const lacking = (tools: Tool[]) => tools.filter((name) => findTool(name) === null).map(missingTool);
+    const needed: SystemTool[] = ["setsid", ...(cgroups.tree ? [] : ["taskset" as const])];
+    const wanted: SystemTool[] = ["prlimit", "tail", ...(ownUid === 0 ? ["setpriv" as const] : [])];
+    const lacking = (tools: SystemTool[]) => tools.filter((name) => findTool(name) === null).map(missingTool);
     const [fatal] = lacking(needed);
     return {
       offer,
@@ -93,25 +93,25 @@ export class Survey {
     };
   }
 
-  /** Placement avoids a host without the driver, but its tool may have gone since. */
+  /** The scheduler avoids a host that lacks the driver, but the driver's tool may have been removed since. */
   requireDrivers(spec: JobSpec): void {
     const probe = [...this.probes].find(([driver]) => driver.handles(spec))?.[1];
     if (probe && !probe.available) throw new StartFailure("host", probe.reason);
   }
 
   /** Runs one nvidia-smi for all the members that hold GPUs, unless the last one was recent. */
-  async sampleGpus(holders: Iterable<GpuHolder>): Promise<void> {
+  async sampleGpus(members: Iterable<MemberWithGpus>): Promise<void> {
     if (this.config.pretend || Date.now() < this.sampleGpusAt) return;
     this.sampleGpusAt = Infinity;
     const sample = await sampleGpuUse(this.config.gpus).finally(() => {
       this.sampleGpusAt = Date.now() + GPU_SAMPLE_MS;
     });
-    for (const { allocation, enclosure, gpuMeter } of holders) {
+    for (const { allocation, processes, gpuMeter } of members) {
       const parents = this.topology.gpus.filter(({ mig }) =>
         mig.some(({ uuid }) => allocation.mig.includes(uuid)),
       );
       const uuids = [...allocation.gpus, ...parents].map(({ uuid }) => uuid);
-      gpuMeter.add(gpuUsage(sample, { pids: enclosure.pids(), uuids }));
+      gpuMeter.add(gpuUsage(sample, { pids: processes.pids(), uuids }));
     }
   }
 }

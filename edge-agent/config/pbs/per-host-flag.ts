@@ -3,20 +3,20 @@ import { Globs, type Override } from "../../../events/agent-config/schema.ts";
 export type Condition = Omit<Override, "set">;
 
 /**
- * A boolean that may differ from host to host, as the conditions under which it is off. In this form, two
- * switches are both on exactly where their joined lists say so.
+ * A boolean that may differ from host to host. It is kept as the list of conditions under which it is off, so
+ * that the AND of two flags is simply their lists joined.
  */
-export type Switch = readonly Condition[];
+export type PerHostFlag = readonly Condition[];
 
-export const ON: Switch = [];
-export const OFF: Switch = [{}];
+export const ON: PerHostFlag = [];
+export const OFF: PerHostFlag = [{}];
 
-export function isNeverOn(value: Switch): boolean {
+export function isNeverOn(value: PerHostFlag): boolean {
   return value.some((condition) => Object.keys(condition).length === 0);
 }
 
 /** Reads `host in: gpu*, login1` and `vntype not in: bigmem`. Null for any other text. */
-export function parseSwitch(text: string): Switch | null {
+export function parsePerHostFlag(text: string): PerHostFlag | null {
   const match = /^\s*(host|vntype)\s+(not\s+)?in\s*:(.*)$/is.exec(text);
   if (!match) return null;
   const [, subject = "", negated, list = ""] = match;
@@ -37,8 +37,11 @@ export interface HostLists {
   onlyHosts: string[];
 }
 
-/** The hook's order: the exclusions, then `include_hosts` over them, and `run_only_on_hosts` last. */
-export function withHostLists(enabled: Switch, lists: HostLists): Switch {
+/**
+ * Applies the lists in the hook's order: first the exclusions, then `include_hosts`, then
+ * `run_only_on_hosts`.
+ */
+export function withHostLists(enabled: PerHostFlag, lists: HostLists): PerHostFlag {
   const { excludeHosts, excludeTypes, includeHosts, onlyHosts } = lists;
   const excluded: Condition[] = [
     ...enabled,

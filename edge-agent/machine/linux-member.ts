@@ -10,83 +10,94 @@ import { limitsFor, onPretendHost } from "../cgroups/index.ts";
 import type { Limits } from "../cgroups/types.ts";
 import type { Exit } from "../core/ports.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
-import { runAsUser } from "../launch/accounts.ts";
-import type { JobPlaces } from "../launch/environment.ts";
+import type { JobLocation } from "../launch/environment.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
 import { refetchSecrets } from "../launch/secrets.ts";
 import { runTool, tool } from "../launch/tools.ts";
+import { runAsUser } from "../launch/unix-users.ts";
 import { MemberOutput } from "../output/member-output.ts";
-import type { Enclosure } from "./enclosure.ts";
+import type { MachineContext } from "./context.ts";
 import { GpuMeter } from "./gpu-meter.ts";
-import type { JobDirectory, Placed } from "./job-directory.ts";
-import type { Site } from "./site.ts";
+import type { JobDirectory, MemberSetup } from "./job-directory.ts";
+import type { MemberProcesses } from "./member-processes.ts";
 
-const QUICKEST_POLL_MS = 50;
+const MIN_POLL_MS = 50;
 
-/** A spawn often fails because its asker is ending, whose exit status is the one that tells why. */
-const ASKER_FIRST_MS = 10_000;
+/**
+ * A spawn often fails because the member that asked for it is ending. This wait lets that member's exit
+ * status be reported first.
+ */
+const REQUESTER_WAIT_MS = 10_000;
 
-export function limitsOf(site: Site, command: RunCommand, allocation: Allocation): Limits {
-  const settings = site.config.cgroups;
-  const limits = limitsFor({ allocation, pids: command.spec.pids, topology: site.survey.topology, settings });
-  return site.config.pretend ? onPretendHost(limits, allocation) : limits;
+export function limitsOf(context: MachineContext, command: RunCommand, allocation: Allocation): Limits {
+  const settings = context.config.cgroups;
+  const limits = limitsFor({
+    allocation,
+    pids: command.spec.pids,
+    topology: context.inspector.topology,
+    settings,
+  });
+  return context.config.pretend ? onPretendHost(limits, allocation) : limits;
 }
 
-/** One member on the real machine, from when it has a directory and an enclosure until they are removed. */
-export class Job {
+/** One member on the real machine, from when its directory and cgroup are made until they are removed. */
+export class LinuxMember {
   readonly output: MemberOutput;
   readonly gpuMeter = new GpuMeter();
   readonly driver: Driver | null;
-  /** `child` while this agent's own launcher runs; `watched` where its end has to be polled for. */
+  /**
+   * `child` means that this agent started the launcher. `watched` means that an earlier one did, so its end
+   * must be polled for.
+   */
   launcher: "none" | "child" | "watched" = "none";
   /** When its program was started or, if it is idle, when it was ready. */
   startedAt: number | null = null;
   private recordedLauncher: LaunchRecord["launcher"] = null;
-  /** Settles when this agent's own launcher has gone. */
+  /** Resolves when a launcher that this agent started has exited. */
   launcherGone: Promise<unknown> | null = null;
   private exit: Exit | null = null;
   private pollAt = 0;
-  private pollMs = QUICKEST_POLL_MS;
+  private pollMs = MIN_POLL_MS;
   private readonly spawnsAsked = new Map<string, { at: number; waitMs: number }>();
 
   constructor(
-    readonly site: Site,
+    readonly context: MachineContext,
     readonly key: string,
     readonly command: RunCommand,
     readonly directory: JobDirectory,
-    readonly placed: Placed,
-    readonly enclosure: Enclosure,
+    readonly setup: MemberSetup,
+    readonly processes: MemberProcesses,
     public allocation: Allocation,
   ) {
-    this.output = new MemberOutput(command.ref, directory.path, site.output, () =>
-      refetchSecrets(placed.secrets, site.readSecret),
+    this.output = new MemberOutput(command.ref, directory.path, context.output, () =>
+      refetchSecrets(setup.secrets, context.readSecret),
     );
-    this.driver = site.survey.drivers.find((driver) => driver.handles(command.spec)) ?? null;
+    this.driver = context.inspector.drivers.find((driver) => driver.handles(command.spec)) ?? null;
   }
 
-  get places(): JobPlaces {
-    const { workingDirectory } = this.placed;
-    return { host: this.site.config.host.name, directory: this.directory.reachable, workingDirectory };
+  get location(): JobLocation {
+    const { workingDirectory } = this.setup;
+    return { host: this.context.config.host.name, directory: this.directory.reachable, workingDirectory };
   }
 
   /** On v1, a lone thread that moves itself through `tasks` skips a kernel-wide lock that costs milliseconds. */
   get joinFiles(): string[] {
-    const { procsFiles } = this.enclosure;
-    return this.placed.cgroup?.version === "v1"
+    const { procsFiles } = this.processes;
+    return this.setup.cgroup?.version === "v1"
       ? procsFiles.map((file) => file.replace(/cgroup\.procs$/, "tasks"))
       : procsFiles;
   }
 
   /** The CPUs to pin its processes to, where no cpuset does that. */
   get affinity(): readonly number[] | null {
-    if (this.site.config.pretend) return null;
-    if (this.placed.cgroup && this.site.survey.hasCpusets) return null;
-    return this.allocation.cpus.length > 0 ? this.allocation.cpus : this.site.sharedCpus;
+    if (this.context.config.pretend) return null;
+    if (this.setup.cgroup && this.context.inspector.hasCpusets) return null;
+    return this.allocation.cpus.length > 0 ? this.allocation.cpus : this.context.sharedCpus;
   }
 
   async pin(): Promise<void> {
     const { affinity } = this;
-    const pids = affinity ? this.enclosure.pids().map(String) : [];
+    const pids = affinity ? this.processes.pids().map(String) : [];
     if (!affinity || pids.length === 0) return;
     const each = 'cpus=$1; shift; for pid; do "$0" -a -p -c "$cpus" "$pid"; done';
     await runTool(["/bin/sh", "-c", each, tool("taskset"), formatIdList(affinity), ...pids], {
@@ -96,17 +107,17 @@ export class Job {
 
   get forDriver(): DriverJob {
     const { key, command, directory } = this;
-    const { account, workingDirectory } = this.placed;
+    const { unixUser, workingDirectory } = this.setup;
     return {
       key,
       command,
-      account,
+      unixUser,
       directory: directory.reachable,
       workingDirectory,
-      cgroupJoinFiles: this.enclosure.procsFiles,
-      createFile: (name, content, mode) => directory.createFile(name, content, mode, account),
-      createDirectory: (name) => directory.createDirectory(name, account),
-      runAsUser: (argv, options) => runAsUser(account, argv, options),
+      cgroupJoinFiles: this.processes.procsFiles,
+      createFile: (name, content, mode) => directory.createFile(name, content, mode, unixUser),
+      createDirectory: (name) => directory.createDirectory(name, unixUser),
+      runAsUser: (argv, options) => runAsUser(unixUser, argv, options),
     };
   }
 
@@ -114,7 +125,7 @@ export class Job {
   launcherRuns(): boolean {
     if (this.launcher !== "watched") return this.launcher === "child";
     this.recordedLauncher ??= this.directory.readRecord().launcher;
-    return this.recordedLauncher?.bootId === this.site.bootId && isRunning(this.recordedLauncher);
+    return this.recordedLauncher?.bootId === this.context.bootId && isRunning(this.recordedLauncher);
   }
 
   exitOf(): Exit | null {
@@ -142,8 +153,8 @@ export class Job {
   }
 
   usage(): Usage {
-    const own = this.enclosure.usage();
-    const waitedFor = this.placed.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
+    const own = this.processes.usage();
+    const waitedFor = this.setup.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
     return { ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, cpuPercent: null, ...this.gpuMeter.usage };
   }
 
@@ -151,47 +162,52 @@ export class Job {
     if (this.driver?.signal)
       await this.driver.signal(this.forDriver, signal, {
         mainPid: this.mainPid(),
-        pids: this.enclosure.pids(),
+        pids: this.processes.pids(),
         maybeSent,
       });
-    else this.enclosure.signal(`SIG${signal}`);
+    else this.processes.signal(`SIG${signal}`);
   }
 
-  /** Looks at its output, its spawn requests and its launcher; less often while nothing happens. */
-  poll(now: number, slowestMs: number): void {
+  /** Checks the member's output, spawn requests and launcher. It does so less often while nothing happens. */
+  poll(now: number, maxPollMs: number): void {
     if (now < this.pollAt || this.startedAt === null) return;
     const active = this.output.poll(now);
-    this.pollMs = active ? QUICKEST_POLL_MS : Math.min(1.5 * this.pollMs, slowestMs);
+    this.pollMs = active ? MIN_POLL_MS : Math.min(1.5 * this.pollMs, maxPollMs);
     this.pollAt = now + this.pollMs;
     this.askForSpawns(now);
-    if (this.launcher !== "child" && !this.exit && this.exitOf()) this.site.events?.exited(this.key);
+    if (this.launcher !== "child" && !this.exit && this.exitOf()) this.context.events?.exited(this.key);
   }
 
-  /** An idle member ends with a spawn that fails, or the member that asked for it would wait for ever. */
+  /**
+   * An idle member ends when a spawn in it fails. Otherwise the member that asked for the spawn would wait
+   * for ever.
+   */
   private failedSpawn(): Exit | null {
     for (const path of this.directory.spawnRecords()) {
       const { exitCode, mainPid } = this.directory.readRecord(path);
       const at = Math.ceil(statSync(path).mtimeMs);
-      if (!exitCode || (mainPid !== null && Date.now() < at + ASKER_FIRST_MS)) continue;
+      if (!exitCode || (mainPid !== null && Date.now() < at + REQUESTER_WAIT_MS)) continue;
       const fate = mainPid === null ? "could not start; see its stderr" : `exited ${exitCode}`;
-      return { code: exitCode, at, detail: `a process spawned on ${this.places.host} ${fate}` };
+      return { code: exitCode, at, detail: `a process spawned on ${this.location.host} ${fate}` };
     }
     return null;
   }
 
-  /** Nothing acknowledges a request, so each is repeated, ever more rarely. */
+  /** Spawn requests are never acknowledged, so each is repeated at growing intervals. */
   private askForSpawns(now: number): void {
     for (const { target, spawn } of this.driver?.spawnRequests?.(this.forDriver) ?? []) {
       const last = this.spawnsAsked.get(spawn.id);
       if (last && now < last.at + last.waitMs) continue;
       this.spawnsAsked.set(spawn.id, { at: now, waitMs: 4 * (last?.waitMs ?? 500) });
-      this.site.events?.spawnAsked(this.key, target, spawn);
+      this.context.events?.spawnAsked(this.key, target, spawn);
     }
   }
 
-  /** Only a process inside the enclosure counts, so a stranger with a reused pid never does. */
+  /**
+   * The pid counts only while it is among the member's processes, since another process may have reused it.
+   */
   private mainPid(): number | null {
     const { mainPid } = this.directory.readRecord();
-    return mainPid && this.enclosure.pids().includes(mainPid) ? mainPid : null;
+    return mainPid && this.processes.pids().includes(mainPid) ? mainPid : null;
   }
 }

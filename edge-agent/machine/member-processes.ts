@@ -1,7 +1,10 @@
 import type { MemberCgroup } from "../cgroups/types.ts";
 
-/** What holds a member's processes: its cgroup or, on a host without any, what can be done in its place. */
-export type Enclosure = Pick<
+/**
+ * Controls a member's processes: through its cgroup or, on a host without cgroups, as well as can be done
+ * without one.
+ */
+export type MemberProcesses = Pick<
   MemberCgroup,
   "procsFiles" | "update" | "freeze" | "thaw" | "pids" | "signal" | "kill" | "usage" | "remove"
 >;

@@ -2,8 +2,8 @@ import { existsSync, rmdirSync } from "node:fs";
 import { formatIdList } from "../../shared/id-list.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { formatDuration } from "../../shared/units.ts";
-import type { HostFacts } from "./controllers/controller.ts";
-import { readUsage, stepsFor, UNKNOWN_USAGE } from "./controllers/index.ts";
+import type { HostResources } from "./controllers/controller.ts";
+import { readUsage, UNKNOWN_USAGE, writesFor } from "./controllers/index.ts";
 import { restrictDevices } from "./device-limits.ts";
 import {
   directoriesOf,
@@ -19,13 +19,13 @@ import {
 import { type Freezer, freezerOf, pollUntil } from "./freezer.ts";
 import { checkCpus, resize } from "./resize.ts";
 import type { CgroupLocation, CgroupUsage, Limits, MemberCgroup, UpdateResult } from "./types.ts";
-import { applySteps, type Target } from "./writer.ts";
+import { applyWrites, type CgroupTarget } from "./writer.ts";
 
-/** What a member needs of its tree. */
-export interface Surroundings {
-  missing: Target["missing"];
-  host(): HostFacts;
-  removed(member: Member): void;
+/** What a member's cgroup needs from the tree that it is in. */
+export interface TreeContext {
+  missing: CgroupTarget["missing"];
+  host(): HostResources;
+  removed(member: LinuxMemberCgroup): void;
 }
 
 const FREEZE_TIMEOUT_MS = 10_000;
@@ -52,25 +52,27 @@ function tryRemove(directory: string): boolean {
   }
 }
 
-/** Most have no cgroup beneath them, so that is looked for only after a refusal. */
+/**
+ * Most members have no cgroups beneath their own, so those are looked for only if the first removal fails.
+ */
 function removeIfEmpty(directory: string): boolean {
   return tryRemove(directory) || subtree(directory).every(tryRemove);
 }
 
-export class Member implements MemberCgroup {
+export class LinuxMemberCgroup implements MemberCgroup {
   readonly name: string;
   readonly location: CgroupLocation;
   readonly procsFiles: string[];
-  private readonly tree: Surroundings;
+  private readonly tree: TreeContext;
   private readonly directories: string[];
   private readonly freezer: Freezer;
-  /** Null for an orphan. */
+  /** It is null for an orphan: a cgroup that belongs to no member in the journal. */
   private limits: Limits | null;
   private lastUsage = UNKNOWN_USAGE;
   private sharedList: string | null = null;
   private updating = false;
 
-  constructor(location: CgroupLocation, limits: Limits | null, tree: Surroundings) {
+  constructor(location: CgroupLocation, limits: Limits | null, tree: TreeContext) {
     this.name = location.name;
     this.location = location;
     this.limits = limits;
@@ -80,7 +82,7 @@ export class Member implements MemberCgroup {
     this.freezer = freezerOf(location.version, location.paths);
   }
 
-  private get target(): Target {
+  private get target(): CgroupTarget {
     return { paths: this.location.paths, missing: this.tree.missing };
   }
 
@@ -88,16 +90,20 @@ export class Member implements MemberCgroup {
     return this.directories.some((directory) => existsSync(directory));
   }
 
-  /** Limits a cgroup that is still empty. */
+  /** Sets the limits of a cgroup that is still empty, and returns those left unenforced. */
   async confine(limits: Limits): Promise<string[]> {
     const { version, paths } = this.location;
-    const unenforced = await applySteps(stepsFor(version, limits, this.tree.host()), this.target, writeText);
+    const unenforced = await applyWrites(
+      writesFor(version, limits, this.tree.host()),
+      this.target,
+      writeText,
+    );
     checkCpus(version, limits, readerOf(paths));
     const deviceGaps = await restrictDevices(version, this.target, limits.devices);
     this.location.deviceGaps = deviceGaps;
     this.limits = limits;
     this.followSharedCpus();
-    return [...limits.waived, ...unenforced, ...deviceGaps];
+    return [...limits.unenforced, ...unenforced, ...deviceGaps];
   }
 
   async update(limits: Limits): Promise<UpdateResult> {
@@ -109,7 +115,7 @@ export class Member implements MemberCgroup {
       this.limits = limits;
       return {
         applied: true,
-        unenforced: [...limits.waived, ...result.unenforced, ...(this.location.deviceGaps ?? [])],
+        unenforced: [...limits.unenforced, ...result.unenforced, ...(this.location.deviceGaps ?? [])],
       };
     } finally {
       this.updating = false;
@@ -127,7 +133,8 @@ export class Member implements MemberCgroup {
       writeIfPresent(`${directory}/cpuset.cpus`, list);
       this.sharedList = list;
     } catch (error) {
-      // v1 will not take a CPU from under a child cgroup, nor give one that just went offline. The next change tries again.
+      // v1 refuses to remove a CPU that a child cgroup uses, or to add one that has just gone offline. The
+      // next change tries again.
       if (!["EBUSY", "EINVAL", "EACCES"].includes(codeOf(error) ?? "")) throw error;
     }
   }
@@ -157,7 +164,7 @@ export class Member implements MemberCgroup {
     return this.freezer.isFrozen();
   }
 
-  /** A process joins the first directory first, so that one lists them all. */
+  /** A process joins the directories in order, so the first directory lists every process. */
   pids(): number[] {
     const first = this.directories.find((directory) => existsSync(directory));
     return first === undefined ? [] : [...new Set(subtree(first).flatMap(pidsIn))];
@@ -170,7 +177,8 @@ export class Member implements MemberCgroup {
   private killOnce(): void {
     const { version, paths } = this.location;
     if (version === "v2" && writeIfPresent(`${paths.unified}/cgroup.kill`, "1")) return;
-    // Nothing may fork, or exit and give up its pid, between the listing and the signals.
+    // Freezing first stops a process from forking, or from exiting and losing its pid to another, before it
+    // is signalled.
     if (!this.freezer.begin() && paths.pids) writeIfPresent(`${paths.pids}/pids.max`, "0");
     try {
       this.signal("SIGKILL");
@@ -207,7 +215,7 @@ export class Member implements MemberCgroup {
   }
 
   async remove(): Promise<void> {
-    // The first directory goes last, so that what a crash leaves still lists every process.
+    // The first directory is removed last, so that after a crash it still lists every process.
     let gone = false;
     await pollUntil(() => {
       gone = this.directories.toReversed().every(removeIfEmpty);

@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { userInfo } from "node:os";
 import { quoted } from "../../shared/text.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
-import { type Account, StartFailure, type ToolResult } from "../drivers/driver.ts";
+import { StartFailure, type ToolResult, type UnixUser } from "../drivers/driver.ts";
 import { commandScript } from "./script.ts";
 import { findTool, runTool, type ToolOptions, tool } from "./tools.ts";
 
@@ -20,7 +20,7 @@ async function passwdLines(name: string): Promise<string> {
   throw new StartFailure("host", `cannot look up user ${name}: ${stderr.trim() || "getent did not answer"}`);
 }
 
-function ownAccount(): Account | null {
+function ownUnixUser(): UnixUser | null {
   try {
     const { username, uid, gid, homedir, shell } = userInfo();
     return { name: username, uid, gid, home: homedir, shell: shell || "/bin/sh" };
@@ -29,10 +29,10 @@ function ownAccount(): Account | null {
   }
 }
 
-async function lookUp(name: string): Promise<Account> {
-  const own = ownAccount();
+async function lookUp(name: string): Promise<UnixUser> {
+  const own = ownUnixUser();
   if (own?.name === name) return own;
-  // getent also takes a uid, which would get round a list of allowed names.
+  // getent also accepts a uid, which would bypass a list of allowed names, so the name must match.
   const entry = (await passwdLines(name))
     .split("\n")
     .map((line) => line.split(":"))
@@ -42,22 +42,22 @@ async function lookUp(name: string): Promise<Account> {
   return { name, uid: Number(uid), gid: Number(gid), home: home || "/", shell: shell || "/bin/sh" };
 }
 
-export interface KnownAccount {
-  account: Account;
-  /** The home directory, or `/` for an account without one. */
+export interface KnownUser {
+  unixUser: UnixUser;
+  /** The home directory, or `/` for a user who has none. */
   startDirectory: string;
 }
 
-const recent = new Map<string, Promise<KnownAccount>>();
+const recent = new Map<string, Promise<KnownUser>>();
 
 /** Answers are kept for a minute, since a directory service can take longer than a short job. */
-export function findAccount(name: string): Promise<KnownAccount> {
+export function findUnixUser(name: string): Promise<KnownUser> {
   const kept = recent.get(name);
   if (kept) return kept;
-  const answer = lookUp(name).then(async (account) => ({
-    account,
-    startDirectory: await stat(account.home).then(
-      () => account.home,
+  const answer = lookUp(name).then(async (unixUser) => ({
+    unixUser,
+    startDirectory: await stat(unixUser.home).then(
+      () => unixUser.home,
       () => "/",
     ),
   }));
@@ -69,21 +69,21 @@ export function findAccount(name: string): Promise<KnownAccount> {
   return answer;
 }
 
-/** What to put before a command so that it runs as the account, with its groups. */
-export function becomeUser({ uid, gid }: Account): string[] {
+/** The words to put before a command so that it runs as this user, with the user's groups. */
+export function becomeUser({ uid, gid }: UnixUser): string[] {
   return uid === ownUid ? [] : [tool("setpriv"), `--reuid=${uid}`, `--regid=${gid}`, "--init-groups"];
 }
 
-export function loginEnvironment({ name, home, shell }: Account): Record<string, string> {
+export function loginEnvironment({ name, home, shell }: UnixUser): Record<string, string> {
   return { HOME: home, USER: name, LOGNAME: name, SHELL: shell, PATH: USER_PATH };
 }
 
-/** The environment travels on stdin, so that no process sees it while still root. */
+/** The environment is sent on stdin, so that it cannot affect a process that is still root. */
 export function runAsUser(
-  account: Account,
+  unixUser: UnixUser,
   argv: readonly string[],
   { env, ...options }: Omit<ToolOptions, "input">,
 ): Promise<ToolResult> {
-  const input = commandScript(argv, { ...loginEnvironment(account), ...env });
-  return runTool([...becomeUser(account), "/bin/sh", "-s"], { ...options, input });
+  const input = commandScript(argv, { ...loginEnvironment(unixUser), ...env });
+  return runTool([...becomeUser(unixUser), "/bin/sh", "-s"], { ...options, input });
 }

@@ -10,7 +10,7 @@ import {
 import { KiB } from "../../shared/units.ts";
 import { unconfined } from "../cgroups/limits.ts";
 import type { CgroupUsage, Limits, UpdateResult } from "../cgroups/types.ts";
-import type { Enclosure } from "./enclosure.ts";
+import type { MemberProcesses } from "./member-processes.ts";
 
 const TICKS_PER_SECOND = 100;
 
@@ -22,8 +22,8 @@ function readIfAllowed(pid: number, name: string): string {
   }
 }
 
-export interface FamilyOptions {
-  /** A `NAME=value` in the environment of this member's processes alone. */
+export interface UnconfinedOptions {
+  /** A `NAME=value` that only this member's processes have in their environment. */
   mark: string;
   /** Anyone can copy the mark, so it counts only on this user's processes. */
   uid: number;
@@ -33,24 +33,25 @@ export interface FamilyOptions {
 }
 
 /**
- * A member's processes on a host without cgroups: the launcher's descendants, whatever carries the member's
- * mark, and the sessions that those lead. A process that sheds all three is not found.
+ * Finds a member's processes on a host without cgroups. They are the launcher's descendants, the processes
+ * that carry the member's mark, and the sessions that those lead. A process that escapes all three is not
+ * found.
  */
-export class ProcessFamily implements Enclosure {
+export class UnconfinedProcesses implements MemberProcesses {
   readonly procsFiles: string[] = [];
   /** Whether each process seen so far is ours, by pid and start time. */
-  private judged = new Map<string, boolean>();
+  private isOursById = new Map<string, boolean>();
   private frozen: boolean;
 
   constructor(
-    private readonly options: FamilyOptions,
+    private readonly options: UnconfinedOptions,
     mayBeFrozen = false,
   ) {
     this.frozen = mayBeFrozen;
   }
 
   pids(): number[] {
-    return this.members().map(({ pid }) => pid);
+    return this.findAll().map(({ pid }) => pid);
   }
 
   async update(limits: Limits): Promise<UpdateResult> {
@@ -87,9 +88,9 @@ export class ProcessFamily implements Enclosure {
   }
 
   usage(): CgroupUsage {
-    const members = this.members();
-    const total = (figure: (member: ProcessStat) => number) =>
-      members.length === 0 ? null : members.reduce((sum, member) => sum + figure(member), 0);
+    const found = this.findAll();
+    const total = (figure: (stat: ProcessStat) => number) =>
+      found.length === 0 ? null : found.reduce((sum, stat) => sum + figure(stat), 0);
     const memoryBytes = total(
       ({ pid }) => Number(/^VmRSS:\s+(\d+)/m.exec(readIfAllowed(pid, "status"))?.[1] ?? 0) * KiB,
     );
@@ -106,14 +107,14 @@ export class ProcessFamily implements Enclosure {
 
   async remove(): Promise<void> {}
 
-  private members(): ProcessStat[] {
+  private findAll(): ProcessStat[] {
     const idOf = ({ pid, startTicks }: ProcessId) => `${pid}@${startTicks}`;
     const launcher = this.options.launcher();
     const all = listProcesses().filter(
       (stat) => !hasExited(stat) && stat.startTicks >= (launcher?.startTicks ?? 0),
     );
     const isMarked = (stat: ProcessStat) =>
-      this.judged.get(idOf(stat)) ??
+      this.isOursById.get(idOf(stat)) ??
       (readIfAllowed(stat.pid, "environ").split("\0").includes(this.options.mark) &&
         readUid(stat.pid) === this.options.uid);
     const root = all.find((stat) => launcher && idOf(stat) === idOf(launcher));
@@ -126,7 +127,7 @@ export class ProcessFamily implements Enclosure {
         if (stat !== root && (parents.has(stat.parentPid) || sessions.has(stat.session))) ours.add(stat);
       }
     }
-    this.judged = new Map(all.map((stat) => [idOf(stat), ours.has(stat)]));
+    this.isOursById = new Map(all.map((stat) => [idOf(stat), ours.has(stat)]));
     return [...ours];
   }
 }
