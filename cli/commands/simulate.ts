@@ -134,7 +134,7 @@ async function simulate(flags: Flags): Promise<void> {
       ...summaries[0],
       seeds,
       inflate,
-      nodes: cluster.rooms.size,
+      nodes: cluster.hosts.size,
       gpus: cluster.gpuMilli / 1000,
       policies: summaries,
     });

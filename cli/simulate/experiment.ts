@@ -1,9 +1,8 @@
 import { InputError } from "../../shared/input-error.ts";
 import { sum } from "../../shared/lists.ts";
-import { Fleet } from "../../shared/scheduler/placement/fleet.ts";
-import { after } from "../../shared/scheduler/placement/take.ts";
+import { PoolIndex } from "../../shared/scheduler/pool-index.ts";
 import type { Cluster, Job } from "./cluster.ts";
-import { type PolicyName, placerFor } from "./placers.ts";
+import { type PolicyName, placerFor, TENANT } from "./placers.ts";
 import { pick, type Random, seededRandom, shuffled } from "./random.ts";
 
 export const MAX_ARRIVALS = 2_000_000;
@@ -51,9 +50,9 @@ export function runExperiment(
 ): Run {
   const random = seededRandom(seed);
   const jobs = arrivals(cluster, inflate, random);
-  const fleet = new Fleet();
-  for (const [name, room] of cluster.rooms) fleet.set(name, room);
-  const place = placerFor(policy, cluster, random);
+  const index = new PoolIndex();
+  for (const [name, allocator] of cluster.hosts) index.setSimulatedHost(name, allocator);
+  const place = placerFor(policy, index, cluster, random);
   const percent = (milli: number) => (100 * milli) / cluster.gpuMilli;
   const allAsked = sum(jobs, (job) => job.gpuMilli);
   const placements: Placement[] = [];
@@ -62,11 +61,12 @@ export function runExperiment(
   let allocated = 0;
   const started = process.cpuUsage();
   for (const [at, job] of jobs.entries()) {
-    const seat = place(fleet, job.demand);
-    const room = seat && fleet.roomOf(seat.host);
-    if (seat && room) {
-      fleet.set(seat.host, after(room, seat.take));
-      placements.push({ name: job.name, node: seat.host, gpus: seat.take.devices.map(({ index }) => index) });
+    const placed = place(job);
+    if (placed) {
+      const { host, allocation } = placed;
+      const added = { id: job.name, tenant: TENANT, allocation, startedAt: at, endsAt: null };
+      index.setAllocations(host, [...index.allocationsOn(host), added]);
+      placements.push({ name: job.name, node: host, gpus: allocation.gpus.map(({ uuid }) => Number(uuid)) });
       allocated += job.gpuMilli;
     }
     asked += job.gpuMilli;

@@ -1,63 +1,74 @@
+import { decide, type Snapshot } from "../../shared/scheduler/decide.ts";
 import { fits } from "../../shared/scheduler/placement/fit.ts";
-import type { Fleet } from "../../shared/scheduler/placement/fleet.ts";
-import { seat } from "../../shared/scheduler/placement/gang.ts";
-import type { Seat } from "../../shared/scheduler/placement/gang-search.ts";
-import { Mix } from "../../shared/scheduler/placement/mix.ts";
-import type { Demand } from "../../shared/scheduler/placement/need.ts";
-import { bestTake, type Policy, pack, spread } from "../../shared/scheduler/placement/policy.ts";
-import { siteOf } from "../../shared/scheduler/placement/site.ts";
-import type { Cluster } from "./cluster.ts";
+import { bestTake, type Policy } from "../../shared/scheduler/placement/policy.ts";
+import type { PoolIndex } from "../../shared/scheduler/pool-index.ts";
+import { emptyState } from "../../shared/scheduler/state.ts";
+import type { MemberPlacement } from "../../shared/scheduler/types.ts";
+import type { Cluster, Job } from "./cluster.ts";
 import { pick, type Random } from "./random.ts";
 import { bestFit, fgd } from "./reference-policies.ts";
 
 export const POLICY_NAMES = ["default", "pack", "spread", "fgd", "best-fit", "random"] as const;
 export type PolicyName = (typeof POLICY_NAMES)[number];
 
+/** A trace has no tenants, so every job belongs to this one. */
+export const TENANT = "trace";
+
 /** Chooses a place for each job as it comes, or none. */
-export type Placer = (fleet: Fleet, demand: Demand) => Seat | undefined;
+export type Placer = (job: Job) => MemberPlacement | undefined;
 
-function following(policy: Policy): Placer {
-  return (fleet, demand) => {
-    const seats = seat(siteOf(fleet, demand), policy);
-    return Array.isArray(seats) ? seats[0] : undefined;
+/** Runs one pass of the real scheduler for each job, with that job alone in the queue. */
+function deciding(index: PoolIndex, policy: Snapshot["policy"]): Placer {
+  const snapshot: Snapshot = {
+    index,
+    state: emptyState(),
+    policy,
+    shares: {},
+    maxStarts: 1,
+    skipReasons: true,
+  };
+  let submittedAt = 0;
+  return ({ name: key, request }) => {
+    index.enqueue({ key, tenant: TENANT, priority: 0, submittedAt: submittedAt++, request, count: 1 });
+    // No job ever ends here, so the clock can stand still.
+    const { starts, state } = decide(snapshot, 0);
+    snapshot.state = state;
+    index.dequeue(key);
+    return starts[0]?.members[0];
   };
 }
 
-function learning(): Placer {
-  const mix = new Mix();
-  return (fleet, demand) => {
-    mix.observe(demand);
-    return following(mix.policy())(fleet, demand);
-  };
-}
-
-/** Any node that fits is as likely as any other, and so is any of its GPUs. */
-function atRandom({ rooms }: Cluster, random: Random): Placer {
-  const hosts = [...rooms.keys()];
+/**
+ * Any node that fits is as likely as any other, and so is any of its GPUs. This is no policy that `decide` could
+ * follow, because a policy must give the same cost to all nodes that are in the same state.
+ */
+function atRandom({ hosts }: PoolIndex, cluster: Cluster, random: Random): Placer {
+  const names = [...cluster.hosts.keys()];
   const anyGpu: Policy = { cost: () => random(2 ** 20), effort: 0 };
-  return (fleet, { parts: [part] }) => {
-    if (!part || !fleet.holds(part.need)) return undefined;
+  return ({ need }) => {
+    if (!hosts.free.holds(need)) return undefined;
     for (;;) {
-      const host = pick(hosts, random) ?? "";
-      const room = fleet.roomOf(host);
-      if (room && fits(room, part.need)) return { host, take: bestTake(room, part.need, anyGpu), rank: 0 };
+      const host = hosts.get(pick(names, random) ?? "");
+      if (host && fits(host.room, need))
+        return {
+          host: host.name,
+          allocation: host.allocator.allocate(host.holds, bestTake(host.room, need, anyGpu)),
+        };
     }
   };
 }
 
-export function placerFor(name: PolicyName, cluster: Cluster, random: Random): Placer {
+export function placerFor(name: PolicyName, index: PoolIndex, cluster: Cluster, random: Random): Placer {
   switch (name) {
     case "default":
-      return learning();
     case "pack":
-      return following(pack);
     case "spread":
-      return following(spread);
+      return deciding(index, name);
     case "fgd":
-      return following(fgd(cluster));
+      return deciding(index, fgd(cluster));
     case "best-fit":
-      return following(bestFit(cluster));
+      return deciding(index, bestFit(cluster));
     case "random":
-      return atRandom(cluster, random);
+      return atRandom(index, cluster, random);
   }
 }

@@ -11,9 +11,10 @@ const TYPICAL_PART = 0.95;
 const MAX_TYPICAL_SHAPES = 256;
 
 /** The least CPU and GPU left free, each as a part of the largest node's. */
-export function bestFit({ rooms }: Cluster): Policy {
+export function bestFit({ hosts }: Cluster): Policy {
+  const emptyHosts = [...hosts.values()].map((allocator) => allocator.freeBeside([]));
   const largest = (amount: (room: Room) => number) =>
-    [...rooms.values()].reduce((most, room) => Math.max(most, amount(room)), 1);
+    emptyHosts.reduce((most, room) => Math.max(most, amount(room)), 1);
   const threads = largest((room) => room.threads);
   const gpuMilli = largest((room) => room.gpuMilli);
   return {
@@ -27,7 +28,7 @@ export function bestFit({ rooms }: Cluster): Policy {
 
 function typicalShapes({ jobs }: Cluster): { need: Need; weight: number }[] {
   const shapes = new Map<string, { need: Need; weight: number }>();
-  for (const { need } of jobs.flatMap((job) => job.demand.parts)) {
+  for (const { need } of jobs) {
     const { cpus, gpus, gpuModels } = need.resources;
     cached(shapes, `${cpus}:${gpus}:${gpuModels}`, () => ({ need, weight: 0 })).weight += 1 / jobs.length;
   }

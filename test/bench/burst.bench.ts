@@ -83,7 +83,7 @@ class Cloud {
     for (const [name, move] of moves) {
       const host = hosts.get(name);
       Object.assign(host, { drainedAt: move === "undrain" ? null : now, retired: move === "retire" });
-      pool.model.setHost(name, host.offer, move === "undrain" ? null : "drained");
+      pool.setHost(name, host.offer, move === "undrain" ? null : "drained");
     }
     for (const group of fleet.groups.filter((each) => charged(each) > 0)) this.provide(group, now);
     this.used.peak = Math.max(this.used.peak, hosts.size);
@@ -99,7 +99,7 @@ class Cloud {
       ...host.shape,
       memoryBytes: Math.floor(host.shape.memoryBytes * REAL_MEMORY),
     });
-    this.pool.model.setHost(name, host.offer, null);
+    this.pool.setHost(name, host.offer, null);
     this.pool.ledgers.set(name, []);
   }
 
@@ -113,7 +113,7 @@ class Cloud {
       used.hours += hours;
       used.gpuHours += hours * shape.gpus;
       hosts.delete(name);
-      this.pool.model.removeHost(name);
+      this.pool.removeHost(name);
       this.pool.ledgers.delete(name);
     }
     const instances = group.instances.flatMap(({ host }) => (hosts.has(host) ? host : []));

@@ -123,11 +123,10 @@ function deepQueue(hostCount, pending) {
     pool.end(running.splice(random(running.length), 1)[0]);
     return cpuMs(() => {
       running.push(...pool.started(100));
-      pool.model.waiting(pool.now);
     });
   }).sort((a, b) => a - b);
   console.log(
-    `${hostCount} hosts, ${pending} pending in ${pool.model.waiting(pool.now).length} lanes: ${Math.round(loadMs)} ms of CPU to load and plan; a warm plan and its reasons ${passes[20].toFixed(1)} ms at the median, ${passes[40].toFixed(1)} at most`,
+    `${hostCount} hosts, ${pending} pending in ${pool.waiting.length} lanes: ${Math.round(loadMs)} ms of CPU to load and plan; a warm plan and its reasons ${passes[20].toFixed(1)} ms at the median, ${passes[40].toFixed(1)} at most`,
   );
 }
 

@@ -1,4 +1,4 @@
-import { Heap } from "../../shared/scheduler/placement/heap.ts";
+import TinyQueue from "tinyqueue";
 
 /** A new one each time: a shared one would keep every waiter, and so every seed's world, in memory. */
 export const never = () => new Promise(() => {});
@@ -6,7 +6,7 @@ export const never = () => new Promise(() => {});
 /** Time that moves only when nothing else can. Timers fire in a fixed order, so a seed replays exactly. */
 export class VirtualClock {
   time = Date.UTC(2030, 0, 1);
-  #timers = new Heap((a, b) => a.at - b.at || a.order - b.order);
+  #timers = new TinyQueue([], (a, b) => a.at - b.at || a.order - b.order);
   #order = 0;
 
   now = () => this.time;

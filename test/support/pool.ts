@@ -1,6 +1,9 @@
 import { HostOffer } from "../../shared/host-offer.ts";
 import { Chunk, Constraints } from "../../shared/resources.ts";
-import { createPoolModel } from "../../shared/scheduler/placement/pool-model.ts";
+import { decide } from "../../shared/scheduler/decide.ts";
+import { PoolIndex } from "../../shared/scheduler/pool-index.ts";
+import { emptyState, SchedulerState } from "../../shared/scheduler/state.ts";
+import { chargeUsage } from "../../shared/scheduler/usage.ts";
 import { GiB } from "../../shared/units.ts";
 
 /** An offer from a short sketch. A node's `cores` is a count, or the thread count of each core. */
@@ -58,19 +61,56 @@ export function request({
   };
 }
 
-/** Drives a pool model as the pool pass does. */
+/** Drives the scheduler as a pass does. */
 export class TestPool {
   now = 0;
   ledgers = new Map();
   pending = new Map();
   serial = 0;
 
-  constructor(offers = {}, options = {}) {
-    this.model = createPoolModel({ policy: "default", shares: {}, memory: null, ...options });
-    for (const [name, host] of Object.entries(offers)) {
-      this.model.setHost(name, host, null);
-      this.ledgers.set(name, []);
-    }
+  index = new PoolIndex();
+  hosts = new Map();
+  /** The reasons that the last pass gave. */
+  waiting = [];
+
+  constructor(offers = {}, { state = emptyState(), ...settings } = {}) {
+    this.state = state;
+    this.settings = { policy: "default", shares: {}, ...settings };
+    for (const [name, host] of Object.entries(offers)) this.setHost(name, host, null);
+  }
+
+  setHost(name, host, closed) {
+    this.hosts.set(name, [host, closed]);
+    this.index.setHost(name, host, closed);
+    if (!this.ledgers.has(name)) this.ledgers.set(name, []);
+  }
+
+  removeHost(name) {
+    this.hosts.delete(name);
+    this.index.removeHost(name);
+  }
+
+  /** Goes on as a fresh instance would, from what is stored. `reorder` may shuffle the steps that load it. */
+  restart(reorder = (steps) => steps) {
+    const index = new PoolIndex();
+    const stored = (items) => JSON.parse(JSON.stringify([...items]));
+    const steps = [
+      ...stored(this.hosts).map(
+        ([name, [host, closed]]) =>
+          () =>
+            index.setHost(name, host, closed),
+      ),
+      ...stored(this.ledgers).map(
+        ([name, ledger]) =>
+          () =>
+            index.setAllocations(name, reorder(ledger)),
+      ),
+      ...stored(this.pending.values()).map((job) => () => index.enqueue(job)),
+    ];
+    for (const step of reorder(steps)) step();
+    this.index = index;
+    this.state = SchedulerState.parse(JSON.parse(JSON.stringify(this.state)));
+    return this;
   }
 
   submit(key, { tenant = "a", priority = 0, count = 1, ...asked } = {}) {
@@ -83,35 +123,49 @@ export class TestPool {
       request: request(asked),
     };
     this.pending.set(key, entry);
-    this.model.enqueue(entry);
+    this.index.enqueue(entry);
     return this;
   }
 
   cancel(key) {
     this.pending.delete(key);
-    this.model.dequeue(key);
+    this.index.dequeue(key);
   }
 
-  setHolds(host, holds) {
-    this.ledgers.set(host, holds);
-    this.model.setHolds(host, holds);
+  setAllocations(host, allocations) {
+    this.state = chargeUsage(this.state, this.index, this.now);
+    this.ledgers.set(host, allocations);
+    this.index.setAllocations(host, allocations);
   }
 
-  /** Plans, commits the plan, and returns its starts. */
-  pass(limit = 1000) {
-    const { starts } = this.model.plan(this.now, limit);
+  /** Decides, and commits nothing. */
+  decide(maxStarts = 1000) {
+    return decide({ index: this.index, state: this.state, ...this.settings, maxStarts }, this.now);
+  }
+
+  /** Decides, commits the decision, and returns its starts. */
+  pass(maxStarts) {
+    const { starts, waiting, state } = this.decide(maxStarts);
+    this.state = state;
+    this.waiting = waiting;
     for (const { key, members } of starts) {
       const entry = { ...this.pending.get(key) };
       const { timeLimitMs } = entry.request;
       const endsAt = timeLimitMs === null ? null : this.now + timeLimitMs;
       for (const { host, allocation } of members) {
-        const hold = { id: `${key}/${++this.serial}`, tenant: entry.tenant, allocation, endsAt };
-        this.setHolds(host, [...this.ledgers.get(host), hold]);
+        const hold = {
+          id: `${key}/${++this.serial}`,
+          tenant: entry.tenant,
+          allocation,
+          startedAt: this.now,
+          endsAt,
+        };
+        this.setAllocations(host, [...this.ledgers.get(host), hold]);
       }
       if (--entry.count === 0) this.cancel(key);
       else {
         this.pending.set(key, entry);
-        this.model.enqueue(entry);
+        this.index.enqueue(entry);
       }
     }
     return starts;
@@ -128,7 +182,7 @@ export class TestPool {
       .find((it) => it.key === key);
     if (start)
       return { key, members: start.members, host: start.members[0].host, ...start.members[0].allocation };
-    const [{ reason, never }] = this.model.waiting(this.now);
+    const [{ reason, never }] = this.waiting;
     this.cancel(key);
     return { reason, never };
   }
@@ -136,6 +190,6 @@ export class TestPool {
   end(key) {
     const others = (holds) => holds.filter(({ id }) => !id.startsWith(`${key}/`));
     for (const [host, holds] of this.ledgers)
-      if (others(holds).length < holds.length) this.setHolds(host, others(holds));
+      if (others(holds).length < holds.length) this.setAllocations(host, others(holds));
   }
 }

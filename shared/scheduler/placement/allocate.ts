@@ -1,7 +1,9 @@
 import type { Allocation } from "../../allocation.ts";
+import type { HostOffer } from "../../host-offer.ts";
 import { sum } from "../../lists.ts";
-import { type Hardware, heldCpus } from "./hardware.ts";
-import type { DeviceSort, Layout } from "./room.ts";
+import type { HostAllocation } from "../types.ts";
+import { type Hardware, hardwareOf, heldCpus, roomOf } from "./hardware.ts";
+import type { DeviceSort, Layout, Room } from "./room.ts";
 import type { Take } from "./take.ts";
 
 type Cores = readonly (readonly number[])[];
@@ -82,5 +84,25 @@ export function allocate(
     mig: devices("mig").map(({ index }) => hardware.migIds[index]?.uuid ?? ""),
     phis: devices("phis").map(({ index }) => index),
     wholeHost: take.need.whole !== "no",
+  };
+}
+
+/** Translates between one host's allocations, which name CPUs and devices, and the amounts that placement uses. */
+export interface Allocator {
+  /** What the allocations leave free. */
+  freeBeside(holds: readonly HostAllocation[]): Room;
+  allocate(others: readonly HostAllocation[], take: Take): Allocation;
+  /** Why a GPU cannot be used now, and what the empty host would have if all could. Null if all can. */
+  gpuOutage: { reason: string; freeWhenRepaired: Room } | null;
+}
+
+export function allocatorFor(offer: HostOffer): Allocator {
+  const hardware = hardwareOf(offer);
+  const bare = (holds: readonly HostAllocation[]) => holds.map(({ allocation }) => allocation);
+  const reason = offer.topology.gpus.find(({ unavailable }) => unavailable !== null)?.unavailable ?? null;
+  return {
+    freeBeside: (holds) => roomOf(hardware, bare(holds)),
+    allocate: (others, take) => allocate(hardware, bare(others), take),
+    gpuOutage: reason === null ? null : { reason, freeWhenRepaired: roomOf(hardwareOf(offer, true), []) },
   };
 }

@@ -1,7 +1,7 @@
 import type { HostOffer } from "../../host-offer.ts";
 import { cached, sum } from "../../lists.ts";
 import type { PlacementRequest } from "../../resources.ts";
-import { allocate } from "./allocate.ts";
+import { type Allocator, allocatorFor } from "./allocate.ts";
 import { seat } from "./gang.ts";
 import type { Seat } from "./gang-search.ts";
 import { Hosts, withHolds } from "./hosts.ts";
@@ -65,11 +65,12 @@ class Draft {
   private readonly hosts = new Hosts();
   private readonly room: CapacityQuestion["room"];
   private readonly suitable = new Map<Demand, MachineType[]>();
+  private readonly allocators = new Map<MachineType, Allocator>();
   private serial = 0;
 
   constructor(private readonly question: CapacityQuestion) {
     this.room = { ...question.room };
-    for (const { name, offer } of question.present) this.hosts.set(name, offer, null);
+    for (const { name, offer } of question.present) this.hosts.set(name, allocatorFor(offer), null);
   }
 
   /** Seats one copy, on new machines if it must. Returns their names, or what stops it. */
@@ -102,7 +103,8 @@ class Draft {
     if (most <= 0) return null;
     // No host's name has a space, so no job can ask for one of these.
     const names = Array.from({ length: most }, () => `new ${this.serial++}`);
-    for (const name of names) hosts.set(name, type.offer, null);
+    const allocator = cached(this.allocators, type, () => allocatorFor(type.offer));
+    for (const name of names) hosts.set(name, allocator, null);
     const seats = seat(siteOf(hosts.free, demand), pack);
     const used = new Set(Array.isArray(seats) ? seats.map(({ host }) => host) : []);
     for (const name of names) if (!used.has(name)) hosts.remove(name);
@@ -113,10 +115,9 @@ class Draft {
     return seats.map(({ host: name, take }) => {
       const host = this.hosts.get(name);
       if (!host) throw new Error(`a member was seated on ${name}, which is not in the plan`);
-      const others = host.holds.map((hold) => hold.allocation);
-      const allocation = allocate(host.hardware, others, take);
+      const allocation = host.allocator.allocate(host.holds, take);
       this.hosts.put(
-        withHolds(host, [...host.holds, { id, tenant: "", allocation, endsAt: null, since: 0 }]),
+        withHolds(host, [...host.holds, { id, tenant: "", allocation, endsAt: null, startedAt: 0 }]),
       );
       return name;
     });

@@ -1,6 +1,6 @@
-import { cached, firstPassing } from "../../lists.ts";
+import TinyQueue from "tinyqueue";
+import { cached, compareText, firstPassing } from "../../lists.ts";
 import { fits } from "./fit.ts";
-import { Heap } from "./heap.ts";
 import type { Need } from "./need.ts";
 import { costIn, type Policy } from "./policy.ts";
 import { type Room, roomKey } from "./room.ts";
@@ -10,7 +10,8 @@ export interface Group {
   key: string;
   serial: number;
   room: Room;
-  hosts: Set<string>;
+  /** In order of name. */
+  hosts: string[];
 }
 
 export interface Candidate {
@@ -18,10 +19,24 @@ export interface Candidate {
   cost: number;
 }
 
+interface CostedGroup {
+  group: Group;
+  cost: number;
+}
+
+/** Ties go by what the groups hold and never by their age, so that every index of one pool ranks them alike. */
+function cheapestFirst(a: CostedGroup, b: CostedGroup): number {
+  return a.cost - b.cost || compareText(a.group.key, b.group.key);
+}
+
+function positionOf(host: string, sorted: readonly string[]): number {
+  return firstPassing(sorted.length, (at) => (sorted[at] ?? host) >= host);
+}
+
 /** The groups costed so far for one need under one policy. */
 interface Ranking {
   policy: Policy;
-  costed: Heap<{ group: Group; cost: number }>;
+  costed: TinyQueue<CostedGroup>;
   /** Spans of serials not yet costed, oldest first; each includes `from` and not `to`. */
   unseen: { from: number; to: number }[];
   /** Groups from this serial on are in neither. */
@@ -69,19 +84,19 @@ export class Fleet {
     this.version++;
     const group = room && this.groupFor(room);
     if (room && group) {
-      group.hosts.add(host);
+      if (group !== old?.group) group.hosts.splice(positionOf(host, group.hosts), 0, host);
       this.members.set(host, { room, group });
     } else this.members.delete(host);
     if (!old || old.group === group) return;
-    old.group.hosts.delete(host);
-    if (old.group.hosts.size === 0) this.byKey.delete(old.group.key);
+    old.group.hosts.splice(positionOf(host, old.group.hosts), 1);
+    if (old.group.hosts.length === 0) this.byKey.delete(old.group.key);
     if (this.log.length > 1.25 * this.byKey.size + 16) this.log = [...this.byKey.values()];
   }
 
   private groupFor(room: Room): Group {
     const key = roomKey(room);
     return cached(this.byKey, key, () => {
-      const group = { key, serial: this.nextSerial++, room, hosts: new Set<string>() };
+      const group: Group = { key, serial: this.nextSerial++, room, hosts: [] };
       this.log.push(group);
       return group;
     });
@@ -96,7 +111,7 @@ export class Fleet {
     if (this.misses.size > MAX_MISSES) this.misses.clear();
     for (let at = this.placeOf(this.misses.get(need.key) ?? 0); at < this.log.length; at++) {
       const group = this.log[at];
-      if (!group || group.hosts.size === 0 || !fits(group.room, need)) continue;
+      if (!group || group.hosts.length === 0 || !fits(group.room, need)) continue;
       this.misses.set(need.key, group.serial);
       return true;
     }
@@ -109,9 +124,7 @@ export class Fleet {
     const known = cached(this.rankings, need.key, () => []);
     let ranking = known.find((it) => it.policy === policy);
     if (!ranking) {
-      const costed: Ranking["costed"] = new Heap(
-        (a, b) => a.cost - b.cost || a.group.serial - b.group.serial,
-      );
+      const costed = new TinyQueue([], cheapestFirst);
       ranking = { policy, costed, unseen: [], horizon: this.misses.get(need.key) ?? 0 };
       known.unshift(ranking);
       known.splice(3);
@@ -121,8 +134,11 @@ export class Fleet {
     else if (ranking.horizon < this.nextSerial)
       ranking.unseen.push({ from: ranking.horizon, to: this.nextSerial });
     ranking.horizon = this.nextSerial;
-    if (ranking.costed.size > 2 * this.byKey.size + 16)
-      ranking.costed.retain(({ group }) => group.hosts.size > 0);
+    if (ranking.costed.length > 2 * this.byKey.size + 16)
+      ranking.costed = new TinyQueue(
+        ranking.costed.data.filter(({ group }) => group.hosts.length > 0),
+        cheapestFirst,
+      );
     return ranking;
   }
 
@@ -138,7 +154,7 @@ export class Fleet {
         if (!group || group.serial < span.from || group.serial >= span.to) break;
         if (newest) span.to = group.serial;
         else span.from = group.serial + 1;
-        if (group.hosts.size === 0) continue;
+        if (group.hosts.length === 0) continue;
         const cost = costIn(group.room, need, policy);
         if (cost < Number.POSITIVE_INFINITY) costed.push({ group, cost });
         effort -= cost < Number.POSITIVE_INFINITY ? 1 : EFFORT_OF_A_MISS;
@@ -159,7 +175,7 @@ export class Fleet {
         for (let top = costed.peek(); top; top = costed.peek()) {
           for (const host of top.group.hosts) yield { host, cost: top.cost };
           costed.pop();
-          if (top.group.hosts.size > 0) passed.push(top);
+          if (top.group.hosts.length > 0) passed.push(top);
         }
       } while (unseen.length > 0);
     } finally {

@@ -1,4 +1,4 @@
-import { sum } from "../../lists.ts";
+import { compareText, sum } from "../../lists.ts";
 import { fits, mostCopies } from "./fit.ts";
 import { memoryOn, type Need, type Part } from "./need.ts";
 import { bestTake, gpuMilliOf, type Policy } from "./policy.ts";
@@ -30,8 +30,9 @@ function spotsOf(site: Site): Spot[] {
   const { parts, members } = site.demand;
   return [...lotsOf(site)]
     .filter(({ room }) => parts.some(({ need }) => fits(room, need)))
+    .sort((a, b) => compareText(a.hosts[0] ?? "", b.hosts[0] ?? ""))
     .flatMap((lot) =>
-      [...lot.hosts].slice(0, members).map((host) => ({ host, room: roomAt(site, host) ?? lot.room })),
+      lot.hosts.slice(0, members).map((host) => ({ host, room: roomAt(site, host) ?? lot.room })),
     );
 }
 

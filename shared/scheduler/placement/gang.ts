@@ -1,7 +1,8 @@
+import TinyQueue from "tinyqueue";
+import { compareText } from "../../lists.ts";
 import { fits, mostCopies } from "./fit.ts";
 import type { Candidate } from "./fleet.ts";
 import { matchHosts, type Outcome, type Seat, searchSeats } from "./gang-search.ts";
-import { Heap } from "./heap.ts";
 import type { Need } from "./need.ts";
 import { bestTake, costIn, type Policy } from "./policy.ts";
 import type { Room } from "./room.ts";
@@ -12,7 +13,7 @@ import { after } from "./take.ts";
 export function capacityFor(site: Site, need: Need, enough: number): number {
   let count = 0;
   for (const { room, hosts } of lotsOf(site)) {
-    count += hosts.size * (site.demand.distinctHosts ? Number(fits(room, need)) : mostCopies(room, need));
+    count += hosts.length * (site.demand.distinctHosts ? Number(fits(room, need)) : mostCopies(room, need));
     if (count >= enough) break;
   }
   return count;
@@ -24,7 +25,7 @@ function seatGreedily(site: Site, policy: Policy): Seat[] | null {
   const seats: Seat[] = [];
   const used = new Map<string, Room>();
   for (const { need, ranks } of demand.parts) {
-    const singles = new Heap<Candidate>((a, b) => a.cost - b.cost);
+    const singles = new TinyQueue<Candidate>([], (a, b) => a.cost - b.cost || compareText(a.host, b.host));
     const offer = (host: string) => {
       const room = used.get(host) ?? roomAt(site, host);
       if (!room || (demand.distinctHosts && used.has(host))) return;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { type Allocation, WHOLE_GPU_MILLI } from "../../allocation.ts";
 import type { HostOffer } from "../../host-offer.ts";
-import { cached, least, sum } from "../../lists.ts";
+import { cached, compareText, least, sum } from "../../lists.ts";
 import type { MigDevice, Topology } from "../../topology.ts";
 import { GiB } from "../../units.ts";
 import {
@@ -98,7 +98,8 @@ export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, men
   }));
   const fixed = {
     policy,
-    labels,
+    // Sorted, so that the key does not depend on the order in which the labels were read.
+    labels: Object.fromEntries(Object.entries(labels).sort(([a], [b]) => compareText(a, b))),
     drivers,
     nodes: nodeLayouts(topology, nodes),
     threads: topology.cpus.length,

@@ -1,41 +1,28 @@
-import type { HostOffer } from "../../host-offer.ts";
-import { cached } from "../../lists.ts";
+import { cached, compareText } from "../../lists.ts";
 import { plural, printable } from "../../text.ts";
+import type { HostAllocation, Refusal } from "../types.ts";
+import type { Allocator } from "./allocate.ts";
 import { suits } from "./fit.ts";
 import { Fleet } from "./fleet.ts";
 import { seat } from "./gang.ts";
-import { type Hardware, hardwareOf, roomOf } from "./hardware.ts";
 import { allowsHost, type Demand } from "./need.ts";
 import { pack } from "./policy.ts";
 import { Reasons, someOf } from "./reasons.ts";
 import type { Room } from "./room.ts";
 import { siteOf } from "./site.ts";
-import type { Hold, Refusal } from "./types.ts";
-
-export interface DatedHold extends Hold {
-  /** The time of the last plan before it was first seen. */
-  since: number;
-}
 
 /** A host at one moment. A change makes a new one, so what is worked out from it can be kept beside it. */
 export interface Host {
   name: string;
-  hardware: Hardware;
+  allocator: Allocator;
   closed: string | null;
   /** Oldest first. */
-  holds: readonly DatedHold[];
+  holds: readonly HostAllocation[];
   room: Room;
 }
 
-export function roomWith(hardware: Hardware, holds: readonly Hold[]): Room {
-  return roomOf(
-    hardware,
-    holds.map((hold) => hold.allocation),
-  );
-}
-
-export function withHolds(host: Host, holds: readonly DatedHold[]): Host {
-  return { ...host, holds, room: roomWith(host.hardware, holds) };
+export function withHolds(host: Host, holds: readonly HostAllocation[]): Host {
+  return { ...host, holds, room: host.allocator.freeBeside(holds) };
 }
 
 /** A pool's hosts, seen three ways. */
@@ -49,7 +36,6 @@ export class Hosts {
   private readonly freeReasons = new Reasons(this.free, false);
   private readonly idealReasons = new Reasons(this.ideal, true);
   private readonly byName = new Map<string, Host>();
-  private readonly offers = new Map<string, string>();
   private obstacles = new WeakMap<Demand, Refusal | null>();
 
   get(name: string): Host | undefined {
@@ -60,18 +46,22 @@ export class Hosts {
     return this.byName.values();
   }
 
-  set(name: string, offer: HostOffer, closed: string | null): void {
-    const old = this.byName.get(name);
-    const text = JSON.stringify(offer);
-    if (old?.closed === closed && this.offers.get(name) === text) return;
-    this.offers.set(name, text);
-    const hardware = hardwareOf(offer);
-    const holds = old?.holds ?? [];
-    const empty = roomOf(hardware, []);
-    const ailing = offer.topology.gpus.some((gpu) => gpu.unavailable !== null);
-    this.put({ name, hardware, closed, holds, room: holds.length > 0 ? roomWith(hardware, holds) : empty });
+  set(
+    name: string,
+    allocator: Allocator,
+    closed: string | null,
+    holds: readonly HostAllocation[] = [],
+  ): void {
+    const empty = allocator.freeBeside([]);
+    this.put({
+      name,
+      allocator,
+      closed,
+      holds,
+      room: holds.length > 0 ? allocator.freeBeside(holds) : empty,
+    });
     this.emptied.set(name, closed === null ? empty : null);
-    this.ideal.set(name, ailing ? roomOf(hardwareOf(offer, true), []) : empty);
+    this.ideal.set(name, allocator.gpuOutage?.freeWhenRepaired ?? empty);
     this.obstacles = new WeakMap();
   }
 
@@ -83,23 +73,21 @@ export class Hosts {
 
   remove(name: string): void {
     this.byName.delete(name);
-    this.offers.delete(name);
     for (const fleet of [this.free, this.emptied, this.ideal]) fleet.set(name, null);
     this.obstacles = new WeakMap();
   }
 
   private outages(demand: Demand): string {
-    const relevant = [...this.all()].filter(
-      ({ name, hardware }) =>
-        allowsHost(demand, name) && demand.parts.some(({ need }) => suits(hardware.layout, need)),
-    );
+    const relevant = [...this.all()]
+      .filter(
+        ({ name, room }) =>
+          allowsHost(demand, name) && demand.parts.some(({ need }) => suits(room.layout, need)),
+      )
+      .sort((a, b) => compareText(a.name, b.name));
     const wantsGpus = demand.parts.some(({ need }) => need.resources.gpus > 0 || need.resources.mig);
-    const notes = relevant.flatMap(({ name, closed, hardware }) => {
+    const notes = relevant.flatMap(({ name, closed, allocator: { gpuOutage } }) => {
       if (closed !== null) return [`${name} (${closed})`];
-      const gpu = wantsGpus
-        ? hardware.topology.gpus.find(({ unavailable }) => unavailable !== null)
-        : undefined;
-      return gpu ? [`a GPU of ${name} (${printable(gpu.unavailable ?? "")})`] : [];
+      return wantsGpus && gpuOutage ? [`a GPU of ${name} (${printable(gpuOutage.reason)})`] : [];
     });
     return `${notes.length} of ${plural(relevant.length, "host")} cannot take it now, and it does not fit without: ${someOf(notes)}`;
   }

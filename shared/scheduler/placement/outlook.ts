@@ -1,6 +1,14 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
 import { cached, sum } from "../../lists.ts";
-import type { Shape } from "./mix.ts";
+
+/** One shape of GPU job, and how common it is. */
+export interface Shape {
+  cpus: number;
+  memoryBytes: number;
+  gpuMilli: number;
+  models: readonly string[];
+  weight: number;
+}
 
 /** How many shares a part-used GPU can expect to be offered before the pool is full. */
 const OFFERS = 4;

@@ -1,9 +1,10 @@
-import { cached, least, sum } from "../../lists.ts";
+import { cached, sum } from "../../lists.ts";
 import { plural, printable } from "../../text.ts";
 import { admits, fits, hasLabel, suits } from "./fit.ts";
 import type { Fleet } from "./fleet.ts";
 import { capacityFor } from "./gang.ts";
 import type { Demand, Need } from "./need.ts";
+import type { Room } from "./room.ts";
 import { describeNeed, describeShortage, listed, measuresOf, onOneNode } from "./shortage.ts";
 import { type Lot, lotsOf, type Site, siteOf } from "./site.ts";
 
@@ -17,12 +18,24 @@ export function someOf(names: Iterable<string>): string {
 }
 
 function nameOf({ hosts }: Lot): string {
-  const [name = ""] = hosts;
-  return name;
+  return hosts[0] ?? "";
+}
+
+/** Ties go to the first host by name, so that a reason does not depend on the order of the list. */
+function lowest(lots: readonly Lot[], rank: (room: Room) => number): Lot | undefined {
+  let best: Lot | undefined;
+  let bestRank = Number.POSITIVE_INFINITY;
+  for (const lot of lots) {
+    const value = rank(lot.room);
+    if (best && (value > bestRank || (value === bestRank && nameOf(lot) > nameOf(best)))) continue;
+    best = lot;
+    bestRank = value;
+  }
+  return best;
 }
 
 function hostsIn(lots: readonly Lot[]): number {
-  return sum(lots, (lot) => lot.hosts.size);
+  return sum(lots, (lot) => lot.hosts.length);
 }
 
 function unsuited(lots: readonly Lot[], need: Need): string {
@@ -40,7 +53,7 @@ function unsuited(lots: readonly Lot[], need: Need): string {
 }
 
 function unadmitted(lots: readonly Lot[], need: Need): string {
-  const lot = least(lots, ({ room }) => room.jobs + (room.owner === "nobody" ? 0 : Number.MAX_SAFE_INTEGER));
+  const lot = lowest(lots, (room) => room.jobs + (room.owner === "nobody" ? 0 : Number.MAX_SAFE_INTEGER));
   if (lot?.room.owner !== "nobody")
     return `needs a host; other jobs have the whole of ${hostsIn(lots)} of ${hostsIn(lots)}`;
   const { jobs, layout } = lot.room;
@@ -94,7 +107,7 @@ export class Reasons {
   private models(lots: readonly Lot[], need: Need): string {
     const devices = lots.flatMap(({ room }) => (need.resources.mig ? room.mig : room.gpus));
     const names = devices.map(({ model, profile }) => (profile === null ? model : `${profile} on ${model}`));
-    return names.length > 0 ? ` (there are: ${someOf(names)})` : "";
+    return names.length > 0 ? ` (there are: ${someOf(names.sort())})` : "";
   }
 
   private forMember(site: Site, need: Need): string {
@@ -107,7 +120,7 @@ export class Reasons {
     if (suited.length === 0) return unsuited(lots, need);
     let closest: Lot | undefined;
     for (const [at, measure] of measuresOf(need).entries()) {
-      const leader = cached(leaders, measure.key, () => least(admitting, ({ room }) => -measure.free(room)));
+      const leader = cached(leaders, measure.key, () => lowest(admitting, (room) => -measure.free(room)));
       if (!leader) break;
       const free = measure.free(leader.room);
       if (measure.asked(leader.room) > 0) closest ??= leader;
@@ -130,9 +143,10 @@ export class Reasons {
     const now = this.idle ? "the pool has room for" : "there is room for";
     for (const { need, ranks } of demand.parts) {
       const lot = this.fleet.holds(need)
-        ? this.survey(site, need).admitting.find(({ room }) => fits(room, need))
+        ? lowest(this.survey(site, need).admitting, (room) => Number(!fits(room, need)))
         : undefined;
-      if (!lot) return `${ranks.length} of its ${demand.members} members each ${this.forMember(site, need)}`;
+      if (!lot || !fits(lot.room, need))
+        return `${ranks.length} of its ${demand.members} members each ${this.forMember(site, need)}`;
       const capacity = capacityFor(site, need, ranks.length);
       const count = plural(ranks.length, demand.distinctHosts ? "host" : "member");
       if (capacity < ranks.length)

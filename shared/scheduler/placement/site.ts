@@ -5,7 +5,8 @@ import type { Room } from "./room.ts";
 /** Hosts in one state. */
 export interface Lot {
   room: Room;
-  hosts: ReadonlySet<string>;
+  /** In order of name. */
+  hosts: readonly string[];
 }
 
 /** A fleet as one job may use it: only the hosts it allows, and on some of them less than is free. */
@@ -33,17 +34,18 @@ export function isGrouped({ demand, limits }: Site, host: string): boolean {
   return demand.hosts === null && !limits.has(host) && !demand.excludeHosts.has(host);
 }
 
+/** In no particular order. */
 export function* lotsOf(site: Site): Generator<Lot> {
   for (const host of namedHosts(site)) {
     const room = roomAt(site, host);
-    if (room) yield { room, hosts: new Set([host]) };
+    if (room) yield { room, hosts: [host] };
   }
   if (site.demand.hosts !== null) return;
   if (site.limits.size + site.demand.excludeHosts.size === 0) yield* site.fleet.groups();
   else {
     for (const group of site.fleet.groups()) {
-      const hosts = new Set([...group.hosts].filter((host) => isGrouped(site, host)));
-      if (hosts.size > 0) yield { room: group.room, hosts };
+      const hosts = group.hosts.filter((host) => isGrouped(site, host));
+      if (hosts.length > 0) yield { room: group.room, hosts };
     }
   }
 }

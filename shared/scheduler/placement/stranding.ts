@@ -1,9 +1,8 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
-import { cached } from "../../lists.ts";
+import { cached, compareText } from "../../lists.ts";
 import { modelFilter } from "./gpu-model.ts";
-import type { Shape } from "./mix.ts";
 import { memoryOn, type Need, threadsOn } from "./need.ts";
-import { type Outlook, outlookOf } from "./outlook.ts";
+import { type Outlook, outlookOf, type Shape } from "./outlook.ts";
 import { type Policy, partLeft, tightestGpu } from "./policy.ts";
 import type { Device, Room } from "./room.ts";
 
@@ -134,7 +133,8 @@ export function leastStranding(mix: readonly Shape[]): Policy {
       if (freeMilli === WHOLE_GPU_MILLI) stock.whole++;
       else stock.gaps.push(freeMilli);
     }
-    const stocks = [...byModel.values()];
+    // Hosts in one state may list their GPUs in different orders, and must still cost the same.
+    const stocks = [...byModel.values()].sort((a, b) => compareText(a.model, b.model));
     for (const { gaps } of stocks) gaps.sort((a, b) => a - b);
     const appraisal = { stocks, before: stranded(stocks, cpusIn(room, room.threads), room.memoryBytes) };
     known.set(room, appraisal);

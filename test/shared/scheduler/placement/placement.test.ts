@@ -1,5 +1,6 @@
 import { Resources } from "../../../../shared/resources.ts";
 import { namesModel } from "../../../../shared/scheduler/placement/gpu-model.ts";
+import { reshape as reshapeIn } from "../../../../shared/scheduler/reshape.ts";
 import { GiB, MiB } from "../../../../shared/units.ts";
 import { offer, slice, TestPool } from "../../../support/pool.ts";
 
@@ -46,10 +47,11 @@ describe("NUMA", () => {
     const hold = (cpu, mem) => ({
       id: `${cpu}`,
       tenant: "a",
+      startedAt: 0,
       endsAt: null,
       allocation: { ...blank, cpus: [cpu], mems: [mem] },
     });
-    pool.setHolds("h", [hold(0, 0), hold(15, 2)]);
+    pool.setAllocations("h", [hold(0, 0), hold(15, 2)]);
     expect(pool.place({}).mems).toEqual([node]);
   });
 
@@ -183,9 +185,9 @@ describe("devices", () => {
     const whole = offer({ nodes: TWO, gpus: [{ node: 1 }] });
     const pool = new TestPool({ h: whole });
     pool.place({ cpus: 4, gpus: 1, memoryBytes: GiB });
-    pool.model.setHost("h", offer(), null);
+    pool.setHost("h", offer(), null);
     expect(pool.place({ cpus: 4, memoryBytes: 16 * GiB }).cpus).toEqual([0, 1, 2, 3]);
-    pool.model.setHost("h", whole, null);
+    pool.setHost("h", whole, null);
     expect(pool.place({ cpus: 0, gpus: 1 }).reason).toBe("needs 1 GPU; the most free is 0, on h");
   });
 });
@@ -195,12 +197,12 @@ describe("hosts", () => {
 
   test("a pool with none says so, and a closed one says why", () => {
     const pool = on({});
-    pool.model.setHost("h", offer(), "drained: new disks");
+    pool.setHost("h", offer(), "drained: new disks");
     expect(pool.place({})).toEqual({
       reason: expect.stringContaining("h (drained: new disks)"),
       never: false,
     });
-    pool.model.removeHost("h");
+    pool.removeHost("h");
     expect(pool.place({}).reason).toBe("the pool has no hosts");
   });
 
@@ -318,7 +320,7 @@ describe("reshape", () => {
     pool.place({ gpus: 1, memoryBytes: GiB, ...asked });
     const [hold] = pool.ledgers.get("h");
     const reshape = (next, numa = "preferred") =>
-      pool.model.reshape("h", hold.id, Resources.parse({ gpus: 1, memoryBytes: GiB, ...next }), numa);
+      reshapeIn(pool.index, "h", hold.id, Resources.parse({ gpus: 1, memoryBytes: GiB, ...next }), numa);
     return { pool, hold, reshape };
   }
 
@@ -344,12 +346,12 @@ describe("reshape", () => {
 
   test("a suspended job lends its CPUs, and gets others beside its GPU, on a closed and full host", () => {
     const { pool, hold, reshape } = running({ cpus: 2 });
-    pool.setHolds("h", [{ ...hold, allocation: { ...hold.allocation, cpus: [] } }]);
+    pool.setAllocations("h", [{ ...hold, allocation: { ...hold.allocation, cpus: [] } }]);
     const { key } = pool.place({ cpus: 8 });
     expect(reshape({ cpus: 2 }).never).toBe(false);
     pool.end(key);
     pool.place({ cpus: 4 });
-    pool.model.setHost("h", offer({ nodes: TWO, gpus: [{ node: 1 }], policy: { maxJobs: 2 } }), "drained");
+    pool.setHost("h", offer({ nodes: TWO, gpus: [{ node: 1 }], policy: { maxJobs: 2 } }), "drained");
     expect(reshape({ cpus: 2 })).toEqual(hold.allocation);
   });
 });

@@ -228,8 +228,7 @@ test("nothing is overcommitted, and each member gets what it asked for", () => {
           if (asked.nodes) expect(new Set(members.map(({ host }) => host)).size).toBe(members.length);
         }
         for (const [name, holds] of pool.ledgers) expectWithinOffer(offers[name], holds);
-        for (const { reason } of pool.model.waiting(pool.now))
-          expect(reason).not.toMatch(/undefined|NaN|Infinity/);
+        for (const { reason } of pool.decide().waiting) expect(reason).not.toMatch(/undefined|NaN|Infinity/);
       }
     }),
     { ...RUNS, numRuns: RUNS.numRuns / 4 },
@@ -267,14 +266,14 @@ test("a plan changes nothing, and releasing every hold restores the pool", () =>
         });
       const before = everything();
       for (const [n, asked] of jobs.entries()) pool.submit(`${n}`, asked);
-      const [first] = pool.model.plan(0, 100).starts;
+      const [first] = pool.decide().starts;
       expect(pool.pass()[0]?.key).toBe(first?.key);
       for (const n of jobs.keys()) {
         pool.cancel(`${n}`);
         pool.end(`${n}`);
       }
       expect(everything()).toEqual(before);
-      expect(pool.model.waiting(0)).toEqual([]);
+      expect(pool.decide().waiting).toEqual([]);
     }),
     { ...RUNS, numRuns: RUNS.numRuns / 4 },
   );

@@ -1,11 +1,11 @@
 import { firstPassing, least, sum } from "../../lists.ts";
-import { type Host, roomWith } from "../placement/hosts.ts";
+import { chargeFor } from "../charge.ts";
+import type { Host } from "../placement/hosts.ts";
 import type { Need } from "../placement/need.ts";
 import { makeRoom, overlap, type Room } from "../placement/room.ts";
 import { after, everyTake, type Take } from "../placement/take.ts";
-import type { Hold } from "../placement/types.ts";
-import { chargeFor } from "./fair-share.ts";
-import { holdsAll, roomAtTime, takesIn } from "./opening.ts";
+import type { HostAllocation } from "../types.ts";
+import { holdsAll, roomAtTime, takesIn } from "./availability.ts";
 
 /** Beyond this many, trying each job's end alone costs more than it finds. */
 const MAX_HOLDS_TO_PRUNE = 16;
@@ -34,14 +34,14 @@ function spareBeside(now: Room, future: Room, needs: readonly Need[]): Room {
 }
 
 /** The room once as few of the jobs have ended, in this order, as the members need. */
-function roomAfterFewest(host: Host, order: readonly Hold[], needs: readonly Need[]): Room {
-  const enough = (staying: readonly Hold[]) => holdsAll(roomWith(host.hardware, staying), needs);
+function roomAfterFewest(host: Host, order: readonly HostAllocation[], needs: readonly Need[]): Room {
+  const enough = (staying: readonly HostAllocation[]) => holdsAll(host.allocator.freeBeside(staying), needs);
   const ended = firstPassing(order.length, (count) => enough(order.slice(count)));
   const staying = order.slice(ended);
   if (ended <= MAX_HOLDS_TO_PRUNE) {
     for (const hold of order.slice(0, ended).reverse()) if (enough([...staying, hold])) staying.push(hold);
   }
-  return roomWith(host.hardware, staying);
+  return host.allocator.freeBeside(staying);
 }
 
 /** What a job that runs past `at` may take of the host without delaying the members booked on it. */

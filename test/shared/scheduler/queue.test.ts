@@ -1,10 +1,9 @@
 import fc from "fast-check";
-import { DAY_MS, GiB, HOUR_MS, MINUTE_MS } from "../../../../shared/units.ts";
-import { offer, TestPool } from "../../../support/pool.ts";
+import { DAY_MS, GiB, HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
+import { offer, TestPool } from "../../support/pool.ts";
 
 const host = (cores, more = {}) => offer({ nodes: [{ cores }], ...more });
 const hours = (count) => ({ timeLimitMs: count * HOUR_MS });
-const mixOf = (pool) => JSON.parse(pool.model.memory()).mix;
 
 describe("order", () => {
   test("is priority, then age, across classes", () => {
@@ -21,7 +20,7 @@ describe("order", () => {
   test("follows a change of priority", () => {
     const pool = new TestPool({ h: host(1) }).submit("a").submit("b").submit("b", { priority: 1 });
     expect(pool.started()).toEqual(["b"]);
-    expect(pool.model.waiting(0)).toMatchObject([{ count: 1 }]);
+    expect(pool.waiting).toMatchObject([{ count: 1 }]);
   });
 
   test("shares one pass among tenants by their weights", () => {
@@ -37,7 +36,7 @@ describe("order", () => {
     pool.end("long");
     pool.pass();
     const firstAfter = (delayMs) => {
-      const next = new TestPool({ h: host(1) }, { memory: pool.model.memory() });
+      const next = new TestPool({ h: host(1) }, { state: pool.state });
       next.now = DAY_MS + delayMs;
       next.place({ tenant: "b" }, "short");
       next.now += HOUR_MS;
@@ -49,11 +48,9 @@ describe("order", () => {
   });
 
   test("stops at the limit, and says whether more might start", () => {
-    const { model } = new TestPool({ h: host(3) })
-      .submit("array", { count: 10 })
-      .submit("capped", { count: 0 });
-    expect(model.plan(0, 2)).toMatchObject({ starts: { length: 2 }, more: true });
-    expect(model.plan(0, 3)).toMatchObject({ starts: { length: 3 }, more: false });
+    const pool = new TestPool({ h: host(3) }).submit("array", { count: 10 }).submit("capped", { count: 0 });
+    expect(pool.decide(2)).toMatchObject({ starts: { length: 2 }, more: true });
+    expect(pool.decide(3)).toMatchObject({ starts: { length: 3 }, more: false });
   });
 });
 
@@ -67,7 +64,7 @@ describe("backfill", () => {
   test("starts only jobs that end before the waiting job can start", () => {
     const pool = behindWideJob(hours(2)).submit("endless").submit("long", hours(3)).submit("short", hours(2));
     expect(pool.started()).toEqual(["short"]);
-    expect(pool.model.waiting(0).map(({ reason }) => reason)).toEqual([
+    expect(pool.waiting.map(({ reason }) => reason)).toEqual([
       "needs 4 CPUs; the most free is 1, on h",
       "the free room is kept for job wide, which is ahead in the queue and waits for 1 job on 1 host to end; a job with a time limit of at most 2h may use it meanwhile",
     ]);
@@ -76,9 +73,7 @@ describe("backfill", () => {
   test("does not name another tenant's job", () => {
     const pool = behindWideJob({}).submit("wide", { cpus: 4, priority: 1 }).submit("theirs", { tenant: "b" });
     pool.pass();
-    expect(pool.model.waiting(0).find(({ tenant }) => tenant === "b").reason).toMatch(
-      /kept for another tenant's job/,
-    );
+    expect(pool.waiting.find(({ tenant }) => tenant === "b").reason).toMatch(/kept for another tenant's job/);
   });
 
   test("behind a job with no limit, starts only jobs that have one", () => {
@@ -110,7 +105,7 @@ describe("backfill", () => {
 
   test("a job that fits no open host blocks nobody", () => {
     const pool = new TestPool({ h: host(2) });
-    pool.model.setHost("big", host(16), "drained");
+    pool.setHost("big", host(16), "drained");
     pool
       .submit("never", { gpus: 1, priority: 9 })
       .submit("drained", { cpus: 16 })
@@ -199,32 +194,5 @@ describe("no starvation", () => {
     const steps = stepsUntilGangStarts(pool, running, [{ steps: 4, tenant: "b" }], HOUR_MS, 100);
     expect(steps).toBeGreaterThanOrEqual(12);
     expect(steps).toBeLessThanOrEqual(17);
-  });
-});
-
-describe("what the model learns", () => {
-  test("counts an entry once, however often it is enqueued, planned or reloaded", () => {
-    const pool = new TestPool({ h: host(4, { gpus: [{}] }) }).submit("array", { gpus: 0.5, count: 9 });
-    const entry = pool.pending.get("array");
-    pool.pass();
-    pool.model.dequeue("array");
-    pool.model.enqueue(entry);
-    expect(mixOf(pool)).toMatchObject([{ gpuMilli: 500, weight: 1 }]);
-    const next = new TestPool({}, { memory: pool.model.memory() });
-    next.model.enqueue(entry);
-    next.model.enqueue({ ...entry, key: "new", submittedAt: 5 });
-    expect(mixOf(next)).toMatchObject([{ weight: 2 }]);
-  });
-
-  test("stays within 64 KiB", () => {
-    const pool = new TestPool();
-    for (let n = 1; n < 2500; n++)
-      pool.submit(`${n}`, { gpus: 1, memoryBytes: n, gpuModels: ["é".repeat(100)] });
-    expect(Buffer.byteLength(pool.model.memory())).toBeLessThanOrEqual(64 * 1024);
-    expect(mixOf(pool).length).toBeGreaterThan(50);
-  });
-
-  test.each(["", "{", "null", '{"version":2}'])("ignores the memory %j", (memory) => {
-    expect(new TestPool({ h: host(1) }, { memory }).place({}).cpus).toEqual([0]);
   });
 });

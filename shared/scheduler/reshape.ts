@@ -1,14 +1,15 @@
-import { type Allocation, totalBytes } from "../../allocation.ts";
-import { least, sum } from "../../lists.ts";
-import type { Resources } from "../../resources.ts";
-import { allocate } from "./allocate.ts";
-import { fits, type NodeSet, suits } from "./fit.ts";
-import { type Hardware, roomOf } from "./hardware.ts";
-import { countsCores, type Need, NO_RULES, needOf } from "./need.ts";
-import { fewestNodes, fittingNodes } from "./numa.ts";
-import { ANY_NODE, type Room } from "./room.ts";
-import { describeNeed, describeShortage } from "./shortage.ts";
-import { type NodeTake, takeOn } from "./take.ts";
+import { type Allocation, totalBytes } from "../allocation.ts";
+import { least, sum } from "../lists.ts";
+import type { Resources } from "../resources.ts";
+import { allocate } from "./placement/allocate.ts";
+import { fits, type NodeSet, suits } from "./placement/fit.ts";
+import { type Hardware, hardwareOf, roomOf } from "./placement/hardware.ts";
+import { countsCores, type Need, NO_RULES, needOf } from "./placement/need.ts";
+import { fewestNodes, fittingNodes } from "./placement/numa.ts";
+import { ANY_NODE, type Room } from "./placement/room.ts";
+import { describeNeed, describeShortage } from "./placement/shortage.ts";
+import { type NodeTake, takeOn } from "./placement/take.ts";
+import type { PoolIndex } from "./pool-index.ts";
 import type { Refusal } from "./types.ts";
 
 function deviceNodes({ topology, nodes }: Hardware, old: Allocation): NodeSet {
@@ -60,14 +61,24 @@ function nodesFor(hardware: Hardware, room: Room, need: Need, old: Allocation): 
   );
 }
 
-export function reshapeAllocation(
+/**
+ * A new allocation for a running job on its host, open or not, with the same devices. It is for a resize, or for
+ * a suspended job that has lent out its CPUs. It keeps what it can of the old one, and changes nothing.
+ */
+export function reshape(
+  index: PoolIndex,
   host: string,
-  hardware: Hardware,
-  others: readonly Allocation[],
-  old: Allocation,
+  allocationId: string,
   resources: Resources,
-  strict: boolean,
+  numa: "preferred" | "strict",
 ): Allocation | Refusal {
+  const offer = index.offerOf(host);
+  const onHost = index.allocationsOn(host);
+  const old = onHost.find(({ id }) => id === allocationId)?.allocation;
+  if (!offer || !old) return { reason: `the job holds nothing on ${host}`, never: true };
+  const hardware = hardwareOf(offer);
+  const others = onHost.filter(({ id }) => id !== allocationId).map(({ allocation }) => allocation);
+  const strict = numa === "strict";
   const holdsAll = old.wholeHost && !others.some(({ wholeHost }) => wholeHost);
   const whole = old.wholeHost ? (holdsAll ? "alone" : "gang") : "no";
   const need = needOf({ ...resources, gpus: 0, mig: null, phis: 0 }, { ...NO_RULES, strict, whole });

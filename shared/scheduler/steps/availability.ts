@@ -1,11 +1,11 @@
 import { cached, firstPassing } from "../../lists.ts";
 import { fits, mostCopies } from "../placement/fit.ts";
 import { searchSpots } from "../placement/gang-search.ts";
-import { type Host, roomWith } from "../placement/hosts.ts";
+import type { Host } from "../placement/hosts.ts";
 import type { Need, Part } from "../placement/need.ts";
 import type { Room } from "../placement/room.ts";
 import type { Take } from "../placement/take.ts";
-import type { Hold } from "../placement/types.ts";
+import type { HostAllocation } from "../types.ts";
 
 /** When a host will have room for some members, if it takes no more jobs. */
 export interface Opening {
@@ -23,16 +23,13 @@ export function soonestFirst(a: Opening, b: Opening): number {
   return compareTimes(a.at, b.at) || a.waitsFor - b.waitsFor;
 }
 
-export function endOf(hold: Hold): number {
+export function endOf(hold: HostAllocation): number {
   return hold.endsAt ?? Number.POSITIVE_INFINITY;
 }
 
 /** The room once every job due to end by then has. */
 export function roomAtTime(host: Host, at: number): Room {
-  return roomWith(
-    host.hardware,
-    host.holds.filter((hold) => endOf(hold) > at),
-  );
+  return host.allocator.freeBeside(host.holds.filter((hold) => endOf(hold) > at));
 }
 
 /** Takes for all the needs together in one room, or null. Equal needs are neighbours in the list. */
@@ -55,7 +52,7 @@ export function holdsAll(room: Room, needs: readonly Need[]): boolean {
 
 interface Timeline {
   /** In the order they end; those with no limit last, oldest first. */
-  holds: Hold[];
+  holds: HostAllocation[];
   /** By how many have ended. */
   rooms: Map<number, Room>;
   singles: WeakMap<Need, Opening | null>;
@@ -72,7 +69,7 @@ export function openingOf(host: Host, needs: readonly Need[]): Opening | null {
   }));
   const find = () => {
     const roomAfter = (ended: number) =>
-      cached(rooms, ended, () => roomWith(host.hardware, holds.slice(ended)));
+      cached(rooms, ended, () => host.allocator.freeBeside(holds.slice(ended)));
     const waitsFor = firstPassing(holds.length + 1, (ended) => holdsAll(roomAfter(ended), needs));
     if (waitsFor > holds.length) return null;
     const last = holds[waitsFor - 1];

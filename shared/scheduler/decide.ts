@@ -1,0 +1,103 @@
+import { learnJobMix } from "./job-mix.ts";
+import type { JobClassQueue } from "./pending-queue.ts";
+import { seat } from "./placement/gang.ts";
+import { type Policy, pack, spread } from "./placement/policy.ts";
+import { siteOf } from "./placement/site.ts";
+import type { PoolIndex } from "./pool-index.ts";
+import type { SchedulerState } from "./state.ts";
+import { backfill } from "./steps/backfill.ts";
+import { explainWaits } from "./steps/explain.ts";
+import { type KeptFor, KeptRoom } from "./steps/keep-room.ts";
+import { PriorityOrder } from "./steps/order.ts";
+import { Starts } from "./steps/start.ts";
+import type { Start, Waiting } from "./types.ts";
+import { chargeUsage } from "./usage.ts";
+
+export interface Snapshot {
+  index: PoolIndex;
+  state: SchedulerState;
+  /** How to choose among hosts, for jobs that do not say. A simulation may bring a policy of its own. */
+  policy: "default" | "pack" | "spread" | Policy;
+  /** Fair-share weights by tenant; a tenant that is not named has 1. */
+  shares: Readonly<Record<string, number>>;
+  maxStarts: number;
+  /** Leaves `waiting` empty, for a caller that shows no reasons. */
+  skipReasons?: boolean;
+}
+
+export interface Decision {
+  /** They all fit together. A key appears once for each copy that starts. */
+  starts: Start[];
+  /** It stopped at `maxStarts`, and another job could have started. */
+  more: boolean;
+  /** Why the jobs that are left after these starts must wait. */
+  waiting: Waiting[];
+  state: SchedulerState;
+}
+
+/**
+ * Decides which pending jobs start now, and where. It leaves the snapshot as it was: the caller commits the
+ * starts, stores the next state and updates the index.
+ *
+ * The answer depends only on what the snapshot holds, with one exception. Where more than 40 unlike hosts are
+ * open, the default policy compares only some of them for each job, and which ones depends on what the index
+ * has seen. A job that fits is still always placed, but perhaps on another host.
+ */
+export function decide(snapshot: Snapshot, now: number): Decision {
+  const { index, shares, maxStarts } = snapshot;
+  const { hosts } = index;
+  const queues = index.pending.queues();
+  const state = chargeUsage(snapshot.state, index, now);
+  const jobMix = learnJobMix(state.jobMix, queues);
+
+  const policyOf = ({ jobClass }: JobClassQueue): Policy => {
+    const policy = jobClass.policy ?? snapshot.policy;
+    if (typeof policy !== "string") return policy;
+    return policy === "default" ? index.defaultPolicy.policyFor(jobMix) : { pack, spread }[policy];
+  };
+
+  // A job that would not fit even if every other ended gets no turn, so that no room is kept for it.
+  const runnable = queues.filter(({ jobClass }) => !hosts.obstacle(jobClass.demand));
+  const order = new PriorityOrder(runnable, { state, shares, chargeByTenant: index.chargeByTenant }, now);
+  const keptRoom = new KeptRoom(hosts, state.plannedStarts, now);
+  const starts = new Starts(hosts, now);
+  const blockedBy = new Map<JobClassQueue, KeptFor>();
+  let more = false;
+  try {
+    for (let job = order.next(); job; job = order.next()) {
+      starts.occupyHosts();
+      const policy = policyOf(job.queue);
+      const preferred = seat(siteOf(hosts.free, job.queue.jobClass.demand), policy);
+      if (!Array.isArray(preferred)) {
+        keptRoom.keepFor(job);
+        order.skipQueue();
+        continue;
+      }
+      const outcome = backfill(hosts, keptRoom, { job, preferred, policy }, now);
+      if (!Array.isArray(outcome)) {
+        if (!blockedBy.has(job.queue)) blockedBy.set(job.queue, outcome.blockedBy);
+        order.skipTo(outcome.mayDoBetter);
+        continue;
+      }
+      more = starts.list.length >= maxStarts;
+      if (more) break;
+      order.started(starts.add(job, outcome));
+    }
+
+    const stillWaits = (resourceClass: string) =>
+      index.pending.queuesOfClass(resourceClass).some((queue) => starts.leftIn(queue) > 0);
+    return {
+      starts: starts.list,
+      more,
+      waiting: snapshot.skipReasons ? [] : explainWaits(hosts, queues, { starts, blockedBy, policyOf }, now),
+      state: {
+        ...state,
+        jobMix,
+        plannedStarts: keptRoom.toSave(stillWaits),
+        nextOverdueAt: order.nextOverdueAt(),
+      },
+    };
+  } finally {
+    starts.restoreHosts();
+  }
+}

@@ -1,0 +1,129 @@
+import { LRUCache } from "lru-cache";
+import { cached, compareText, firstPassing } from "../lists.ts";
+import type { Constraints, PlacementRequest } from "../resources.ts";
+import { type Demand, demandOf } from "./placement/need.ts";
+import { resourceClass } from "./placement/resource-class.ts";
+import type { PendingJob } from "./types.ts";
+
+/** Classes with no job pending are kept for a while, since users submit the same requests again. */
+const MAX_RECENT_CLASSES = 2048;
+
+/** What all jobs of one resource class have in common. */
+export interface JobClass {
+  name: string;
+  demand: Demand;
+  policy: Constraints["policy"];
+}
+
+/** A pending job without what it shares with the others in its queue. */
+export interface QueuedJob {
+  key: string;
+  priority: number;
+  submittedAt: number;
+  /** Infinite for a job with no time limit. */
+  timeLimitMs: number;
+  count: number;
+  queue: JobClassQueue;
+}
+
+export function byPriorityThenAge(a: QueuedJob, b: QueuedJob): number {
+  return b.priority - a.priority || a.submittedAt - b.submittedAt || compareText(a.key, b.key);
+}
+
+/** The pending jobs of one tenant and one resource class. If one of them does not fit, none does. */
+export class JobClassQueue {
+  /** The copies that wait, over all its jobs. */
+  count = 0;
+  /** No job in the queue was submitted later than this. */
+  lastSubmittedAt = Number.NEGATIVE_INFINITY;
+  private readonly list: QueuedJob[] = [];
+  private sorted = true;
+
+  constructor(
+    readonly tenant: string,
+    readonly jobClass: JobClass,
+  ) {}
+
+  /** In the order in which they are to start. */
+  jobs(): readonly QueuedJob[] {
+    if (!this.sorted) this.list.sort(byPriorityThenAge);
+    this.sorted = true;
+    return this.list;
+  }
+
+  add(job: QueuedJob): void {
+    const last = this.list.at(-1);
+    if (last && byPriorityThenAge(last, job) > 0) this.sorted = false;
+    this.list.push(job);
+    this.count += job.count;
+    this.lastSubmittedAt = Math.max(this.lastSubmittedAt, job.submittedAt);
+  }
+
+  remove(job: QueuedJob): void {
+    const jobs = this.jobs();
+    const at = firstPassing(jobs.length, (n) => byPriorityThenAge(jobs[n] ?? job, job) >= 0);
+    this.list.splice(at, 1);
+    this.count -= job.count;
+  }
+}
+
+/** A pool's pending jobs by class and tenant, so that a pass's work grows with the classes and not the jobs. */
+export class PendingQueue {
+  private readonly byKey = new Map<string, QueuedJob>();
+  private readonly byClass = new Map<string, { jobClass: JobClass; byTenant: Map<string, JobClassQueue> }>();
+  private readonly classNames = new WeakMap<PlacementRequest, string>();
+  private readonly recentClasses = new LRUCache<string, JobClass>({ max: MAX_RECENT_CLASSES });
+
+  /** In no particular order. */
+  queues(): JobClassQueue[] {
+    const queues: JobClassQueue[] = [];
+    for (const { byTenant } of this.byClass.values())
+      for (const queue of byTenant.values()) queues.push(queue);
+    return queues;
+  }
+
+  queuesOfClass(name: string): JobClassQueue[] {
+    return [...(this.byClass.get(name)?.byTenant.values() ?? [])];
+  }
+
+  private queueFor(tenant: string, request: PlacementRequest): JobClassQueue {
+    const name = cached(this.classNames, request, () => resourceClass(request));
+    const { jobClass, byTenant } = cached(this.byClass, name, () => ({
+      jobClass: cached<string, JobClass>(this.recentClasses, name, () => ({
+        name,
+        demand: demandOf(request),
+        policy: request.constraints.policy,
+      })),
+      byTenant: new Map<string, JobClassQueue>(),
+    }));
+    return cached(byTenant, tenant, () => new JobClassQueue(tenant, jobClass));
+  }
+
+  put({ key, tenant, priority, submittedAt, request, count: asked }: PendingJob): void {
+    const queue = this.queueFor(tenant, request);
+    const count = Math.max(0, asked);
+    const timeLimitMs = request.timeLimitMs ?? Number.POSITIVE_INFINITY;
+    const old = this.byKey.get(key);
+    if (old?.queue === queue && old.priority === priority && old.submittedAt === submittedAt) {
+      queue.count += count - old.count;
+      Object.assign(old, { count, timeLimitMs });
+      return;
+    }
+    const job = { key, priority, submittedAt, timeLimitMs, count, queue };
+    // Adding comes first, because a queue is dropped as soon as it is empty.
+    queue.add(job);
+    this.remove(key);
+    this.byKey.set(key, job);
+  }
+
+  remove(key: string): void {
+    const job = this.byKey.get(key);
+    if (!job) return;
+    const { queue } = job;
+    this.byKey.delete(key);
+    queue.remove(job);
+    const byTenant = this.byClass.get(queue.jobClass.name)?.byTenant;
+    if (queue.jobs().length === 0) byTenant?.delete(queue.tenant);
+    if (byTenant?.size === 0) this.byClass.delete(queue.jobClass.name);
+  }
+}

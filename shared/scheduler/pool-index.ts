@@ -1,0 +1,84 @@
+import type { HostOffer } from "../host-offer.ts";
+import { compareText } from "../lists.ts";
+import { chargeFor } from "./charge.ts";
+import { DefaultPolicyCache } from "./job-mix.ts";
+import { PendingQueue } from "./pending-queue.ts";
+import { type Allocator, allocatorFor } from "./placement/allocate.ts";
+import { Hosts, withHolds } from "./placement/hosts.ts";
+import type { HostAllocation, PendingJob } from "./types.ts";
+
+/**
+ * A pool's hosts, allocations and pending jobs, arranged so that `decide` is quick. The caller keeps it in step
+ * with the table, and must not change an object after handing it over. The order of the calls does not matter.
+ */
+export class PoolIndex {
+  readonly hosts = new Hosts();
+  readonly pending = new PendingQueue();
+  readonly defaultPolicy = new DefaultPolicyCache();
+  private readonly offers = new Map<string, HostOffer>();
+  /** Oldest first. They are kept for hosts with no offer too. */
+  private readonly allocations = new Map<string, readonly HostAllocation[]>();
+  private readonly charges = new Map<string, number>();
+
+  /** The fair-share charge for all that each tenant has allocated now. */
+  get chargeByTenant(): ReadonlyMap<string, number> {
+    return this.charges;
+  }
+
+  offerOf(host: string): HostOffer | undefined {
+    return this.offers.get(host);
+  }
+
+  allocationsOn(host: string): readonly HostAllocation[] {
+    return this.allocations.get(host) ?? [];
+  }
+
+  /** Adds or updates a host. `closed` says why it takes no new jobs. */
+  setHost(name: string, offer: HostOffer, closed: string | null): void {
+    const same =
+      this.hosts.get(name)?.closed === closed &&
+      JSON.stringify(this.offers.get(name)) === JSON.stringify(offer);
+    if (same) return;
+    this.offers.set(name, offer);
+    this.hosts.set(name, allocatorFor(offer), closed, this.allocationsOn(name));
+  }
+
+  /** Adds an open host that has no offer, such as a node of a trace, whose CPUs are counted and have no ids. */
+  setSimulatedHost(name: string, allocator: Allocator): void {
+    this.offers.delete(name);
+    this.hosts.set(name, allocator, null, this.allocationsOn(name));
+  }
+
+  /** Takes away the hardware. The host's allocations count toward usage until they are set to none. */
+  removeHost(name: string): void {
+    this.offers.delete(name);
+    this.hosts.remove(name);
+  }
+
+  /** Replaces a host's allocations with those on its ledger. */
+  setAllocations(name: string, allocations: readonly HostAllocation[]): void {
+    for (const { tenant, allocation } of allocations) this.addCharge(tenant, chargeFor(allocation));
+    for (const { tenant, allocation } of this.allocationsOn(name))
+      this.addCharge(tenant, -chargeFor(allocation));
+    const oldestFirst = allocations.toSorted((a, b) => a.startedAt - b.startedAt || compareText(a.id, b.id));
+    if (oldestFirst.length > 0) this.allocations.set(name, oldestFirst);
+    else this.allocations.delete(name);
+    const host = this.hosts.get(name);
+    if (host) this.hosts.put(withHolds(host, oldestFirst));
+  }
+
+  /** Adds a job, or replaces the one with its key. */
+  enqueue(job: PendingJob): void {
+    this.pending.put(job);
+  }
+
+  dequeue(key: string): void {
+    this.pending.remove(key);
+  }
+
+  private addCharge(tenant: string, charge: number): void {
+    const total = (this.charges.get(tenant) ?? 0) + charge;
+    if (total > 0) this.charges.set(tenant, total);
+    else this.charges.delete(tenant);
+  }
+}

@@ -1,0 +1,148 @@
+import * as z from "zod";
+import { KiB, MINUTE_MS } from "../units.ts";
+
+/** The state is stored as one item on every pass, so each part of it that can grow has a limit, as JSON. */
+export const MAX_STATE_BYTES = {
+  usage: 128 * KiB,
+  jobMix: 40 * KiB,
+  plannedStarts: 32 * KiB,
+  nextOverdueAt: 4 * KiB,
+} as const;
+
+const Amount = z.number().min(0);
+
+const Usage = z.looseObject({
+  /** Allocations have been charged up to this time. It is null until the first pass. */
+  chargedUntil: z.number().nullable(),
+  /** Each tenant's decayed usage in CPU-milliseconds, heaviest first. */
+  tenants: z.array(z.tuple([z.string(), Amount])),
+  /** How many times the lightest tenant was left out because the list was at its limit. */
+  droppedTenants: z.int().optional(),
+});
+
+/** One shape of GPU job, and how often it was seen before and since the default policy was last made. */
+export type CountedShape = [
+  cpus: number,
+  memoryBytes: number,
+  gpuMilli: number,
+  models: string[],
+  weight: number,
+  recentCount: number,
+];
+
+const CountedShape: z.ZodType<CountedShape> = z.tuple([
+  Amount,
+  Amount,
+  z.int().min(1),
+  z.array(z.string()),
+  Amount,
+  Amount,
+]);
+
+const JobMix = z.looseObject({
+  /** GPU jobs submitted up to this time have been counted. */
+  countedUntil: z.number().nullable(),
+  /** Greatest weight first. */
+  shapes: z.array(CountedShape),
+});
+export type JobMix = z.infer<typeof JobMix>;
+
+/** Where room is being kept for the first job of a class. */
+const SavedPlannedStart = z.looseObject({
+  resourceClass: z.string(),
+  /** One plan, or two if the first may never come true. Each names a host for every member. */
+  plans: z.array(z.array(z.string())),
+});
+export type SavedPlannedStart = z.infer<typeof SavedPlannedStart>;
+
+/** All that the scheduler must remember and cannot work out from the hosts, their ledgers and the queue. */
+export const SchedulerState = z.looseObject({
+  usage: Usage,
+  plannedStarts: z.array(SavedPlannedStart),
+  /** Until `at`, no job of this priority goes first for being overdue. */
+  nextOverdueAt: z.array(z.looseObject({ priority: z.number(), at: z.number() })),
+  jobMix: JobMix,
+});
+export type SchedulerState = z.infer<typeof SchedulerState>;
+
+export function emptyState(): SchedulerState {
+  return {
+    usage: { chargedUntil: null, tenants: [] },
+    plannedStarts: [],
+    nextOverdueAt: [],
+    jobMix: { countedUntil: null, shapes: [] },
+  };
+}
+
+export function usageCpuMinutes(state: SchedulerState, tenant: string): number {
+  return (state.usage.tenants.find(([name]) => name === tenant)?.[1] ?? 0) / MINUTE_MS;
+}
+
+export function jsonBytes(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** The items that fit in a JSON list of this size. Earlier items get their space first. */
+export function withinBytes<T>(items: T[], maxBytes: number): T[] {
+  if (items.length === 0 || jsonBytes(items) <= maxBytes) return items;
+  let leftBytes = maxBytes - 1;
+  return items.filter((item) => {
+    const bytes = jsonBytes(item) + 1;
+    if (bytes > leftBytes) return false;
+    leftBytes -= bytes;
+    return true;
+  });
+}
+
+const Format1 = z.object({
+  version: z.literal(1),
+  /** In milliseconds times thousandths of a CPU. */
+  usage: z.object({ at: z.number().nullable(), tenants: z.array(z.tuple([z.string(), Amount])) }),
+  mix: z.array(
+    z.object({
+      cpus: Amount,
+      memoryBytes: Amount,
+      gpuMilli: z.int().min(1),
+      models: z.array(z.string()),
+      weight: z.number().positive(),
+    }),
+  ),
+  seenUntil: z.number().nullable(),
+});
+
+function parseFormat1(text: string): z.infer<typeof Format1> {
+  const unreadable = (cause: string) =>
+    new Error(
+      `the scheduler's saved state cannot be read as format version 1: ${cause}. Restore it from a backup, or delete it to start with no fair-share usage`,
+    );
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    throw unreadable("it is not JSON");
+  }
+  const version = z.object({ version: z.number() }).safeParse(json).data?.version;
+  if (version !== undefined && version > 1)
+    throw new Error(
+      `the scheduler's saved state has format version ${version}, and only version 1 is known here. Upgrade Berth to the release that wrote it`,
+    );
+  const parsed = Format1.safeParse(json);
+  if (!parsed.success) throw unreadable(z.prettifyError(parsed.error).replace(/\s+/g, " "));
+  return parsed.data;
+}
+
+/** Migrates the text that the first release stored. It throws rather than lose a state that it cannot read. */
+export function stateFromFormat1(text: string): SchedulerState {
+  const { usage, mix, seenUntil } = parseFormat1(text);
+  return {
+    ...emptyState(),
+    usage: {
+      chargedUntil: usage.at,
+      tenants: usage.tenants.map(([tenant, milliCpuMs]) => [tenant, milliCpuMs / 1000]),
+    },
+    jobMix: {
+      countedUntil: seenUntil,
+      shapes: mix.map((it) => [it.cpus, it.memoryBytes, it.gpuMilli, it.models, it.weight, 0]),
+    },
+  };
+}

@@ -1,0 +1,68 @@
+import { LIMITS } from "../../limits.ts";
+import { cached, compareText } from "../../lists.ts";
+import { plural, shorten } from "../../text.ts";
+import { formatDuration } from "../../units.ts";
+import type { JobClass, JobClassQueue } from "../pending-queue.ts";
+import { seat } from "../placement/gang.ts";
+import type { Hosts } from "../placement/hosts.ts";
+import type { Demand } from "../placement/need.ts";
+import type { Policy } from "../placement/policy.ts";
+import { siteOf } from "../placement/site.ts";
+import type { Refusal, Waiting } from "../types.ts";
+import type { KeptFor } from "./keep-room.ts";
+import type { Starts } from "./start.ts";
+
+interface Decided {
+  starts: Starts;
+  /** For each queue whose job fitted and was not let in, the room that it would have taken. */
+  blockedBy: ReadonlyMap<JobClassQueue, KeptFor>;
+  policyOf(queue: JobClassQueue): Policy;
+}
+
+function whyNoFit(hosts: Hosts, demand: Demand, policy: Policy): Refusal | null {
+  const obstacle = hosts.obstacle(demand);
+  if (obstacle || Array.isArray(seat(siteOf(hosts.free, demand), policy))) return obstacle;
+  return { reason: hosts.shortage(demand), never: false };
+}
+
+function whyBlocked({ job, plannedStart }: KeptFor, tenant: string, now: number): string {
+  const { membersByHost, at, waitsFor } = plannedStart;
+  // A tenant may not see another tenant's job ids.
+  const ahead = job.queue.tenant === tenant ? `job ${job.key}` : "another tenant's job";
+  const kept = `the free room is kept for ${ahead}, which is ahead in the queue and waits for ${plural(waitsFor, "job")} on ${plural(membersByHost.size, "host")} to end`;
+  if (at === Number.POSITIVE_INFINITY) return `${kept}; a job with a time limit may use it meanwhile`;
+  if (at <= now) return kept;
+  return `${kept}; a job with a time limit of at most ${formatDuration(at - now)} may use it meanwhile`;
+}
+
+/** Says why each queue that still has jobs after the starts must wait, in order of tenant and class. */
+export function explainWaits(
+  hosts: Hosts,
+  queues: readonly JobClassQueue[],
+  { starts, blockedBy, policyOf }: Decided,
+  now: number,
+): Waiting[] {
+  starts.occupyHosts();
+  const refusals = new Map<JobClass, Refusal | null>();
+  return queues
+    .filter((queue) => starts.leftIn(queue) > 0)
+    .map((queue) => {
+      const { tenant, jobClass } = queue;
+      const count = starts.leftIn(queue);
+      const refusal = cached(refusals, jobClass, () => whyNoFit(hosts, jobClass.demand, policyOf(queue)));
+      const kept = blockedBy.get(queue);
+      const reason =
+        refusal?.reason ??
+        (kept
+          ? whyBlocked(kept, tenant, now)
+          : `there is room, and it is waiting its turn among ${plural(count, "job")} like it`);
+      return {
+        tenant,
+        resourceClass: jobClass.name,
+        count,
+        reason: shorten(reason, LIMITS.reasonLength),
+        never: refusal?.never ?? false,
+      };
+    })
+    .sort((a, b) => compareText(a.tenant, b.tenant) || compareText(a.resourceClass, b.resourceClass));
+}

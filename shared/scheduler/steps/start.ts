@@ -1,0 +1,57 @@
+import { cached } from "../../lists.ts";
+import type { JobClassQueue, QueuedJob } from "../pending-queue.ts";
+import type { Seat } from "../placement/gang-search.ts";
+import { type Host, type Hosts, withHolds } from "../placement/hosts.ts";
+import type { HostAllocation, MemberPlacement, Start } from "../types.ts";
+
+/** The starts of one decision. They occupy their hosts in the index only until `restoreHosts`. */
+export class Starts {
+  readonly list: Start[] = [];
+  private readonly countByQueue = new Map<JobClassQueue, number>();
+  /** Each host's allocations with the last start, which the index does not show yet. */
+  private readonly notYetIndexed = new Map<Host, HostAllocation[]>();
+  private readonly originalHosts = new Map<string, Host>();
+
+  constructor(
+    private readonly hosts: Hosts,
+    private readonly now: number,
+  ) {}
+
+  /** Starts one copy of the job, and names the CPUs and devices of each member. */
+  add(job: QueuedJob, seats: readonly Seat[]): Start {
+    const { key, queue, timeLimitMs } = job;
+    const endsAt = Number.isFinite(timeLimitMs) ? this.now + timeLimitMs : null;
+    const members: MemberPlacement[] = [];
+    for (const { host: name, take, rank } of seats) {
+      const host = this.hosts.get(name);
+      if (!host) throw new Error(`a member was placed on ${name}, which is not in the pool`);
+      const holds = cached(this.notYetIndexed, host, () => [...host.holds]);
+      const allocation = host.allocator.allocate(holds, take);
+      holds.push({ id: key, tenant: queue.tenant, allocation, startedAt: this.now, endsAt });
+      members[rank] = { host: name, allocation };
+    }
+    const start = { key, members };
+    this.list.push(start);
+    this.countByQueue.set(queue, (this.countByQueue.get(queue) ?? 0) + 1);
+    return start;
+  }
+
+  /** How many copies in the queue have not started. */
+  leftIn(queue: JobClassQueue): number {
+    return queue.count - (this.countByQueue.get(queue) ?? 0);
+  }
+
+  /** Call it before looking at the hosts again. `add` does not, because after a last start nobody need look. */
+  occupyHosts(): void {
+    if (this.notYetIndexed.size === 0) return;
+    for (const [host, holds] of this.notYetIndexed) {
+      cached(this.originalHosts, host.name, () => host);
+      this.hosts.put(withHolds(host, holds));
+    }
+    this.notYetIndexed.clear();
+  }
+
+  restoreHosts(): void {
+    for (const host of this.originalHosts.values()) this.hosts.put(host);
+  }
+}

@@ -1,0 +1,48 @@
+import type { Allocation } from "../allocation.ts";
+import type { PlacementRequest } from "../resources.ts";
+
+/** One allocation on a host's ledger. */
+export interface HostAllocation {
+  /** Unique in the pool. */
+  id: string;
+  tenant: string;
+  allocation: Allocation;
+  startedAt: number;
+  /** When the job's time limit frees it, which backfill relies on; null if the job has no limit. */
+  endsAt: number | null;
+}
+
+export interface PendingJob {
+  key: string;
+  tenant: string;
+  priority: number;
+  submittedAt: number;
+  request: PlacementRequest;
+  /** How many copies may start now: 1 for a job, more for an array. */
+  count: number;
+}
+
+export interface MemberPlacement {
+  host: string;
+  allocation: Allocation;
+}
+
+export interface Start {
+  key: string;
+  /** In the order of the request's chunks. */
+  members: MemberPlacement[];
+}
+
+export interface Refusal {
+  /** What was asked and what was found, with numbers. */
+  reason: string;
+  /** No known host could fit it even if every host were empty and open. */
+  never: boolean;
+}
+
+/** Jobs with one tenant and one resource class wait for the same reason. */
+export interface Waiting extends Refusal {
+  tenant: string;
+  resourceClass: string;
+  count: number;
+}
