@@ -2,7 +2,7 @@ import { WHOLE_GPU_MILLI } from "../../shared/allocation.ts";
 import { cached } from "../../shared/lists.ts";
 import { Constraints, type PlacementRequest, Resources } from "../../shared/resources.ts";
 import type { Allocator } from "../../shared/scheduler/placement/allocate.ts";
-import { type Need, needOf } from "../../shared/scheduler/placement/need.ts";
+import { type MemberRequest, memberRequestOf } from "../../shared/scheduler/placement/request.ts";
 import { nodeAllocator } from "./node-allocator.ts";
 import type { TraceJob, TraceNode } from "./trace.ts";
 
@@ -11,7 +11,7 @@ export interface Job {
   gpuMilli: number;
   request: PlacementRequest;
   /** The same request, in the form that policies use. */
-  need: Need;
+  member: MemberRequest;
 }
 
 /** A trace in the scheduler's terms. */
@@ -27,7 +27,7 @@ export function clusterOf(nodes: readonly TraceNode[], jobs: readonly TraceJob[]
   const modelOf = (name: string) => cached(models, name.toLowerCase(), () => String(models.size));
   const defaults = Resources.parse({});
   const constraints = Constraints.parse({});
-  const requests = new Map<string, Pick<Job, "request" | "need">>();
+  const requests = new Map<string, Pick<Job, "request" | "member">>();
   const requestFor = ({ cpuMilli, memoryBytes, gpuMilli, models: names }: TraceJob) => {
     const gpuModels = [...new Set(names.map(modelOf))].sort();
     return cached(requests, `${cpuMilli}:${memoryBytes}:${gpuMilli}:${gpuModels}`, () => {
@@ -41,7 +41,7 @@ export function clusterOf(nodes: readonly TraceNode[], jobs: readonly TraceJob[]
       const chunks = [{ count: 1, resources }];
       return {
         request: { chunks, distinctHosts: false, constraints, drivers: [], timeLimitMs: null },
-        need: needOf(resources),
+        member: memberRequestOf(resources),
       };
     });
   };

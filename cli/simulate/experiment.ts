@@ -19,12 +19,14 @@ export interface Run {
   offered: number;
   placements: Placement[];
   gpuAllocatedPercent: number;
-  /** GPUs asked for and allocated so far, as percentages of the cluster's, at even steps of the first. */
+  /** Points of (GPUs asked for, GPUs allocated) as the run goes on, both as percentages of the cluster. */
   curve: [number, number][];
   cpuSeconds: number;
 }
 
-/** The jobs in random order, then random copies for as long as all ask for no more than `inflate` of the GPUs. */
+/**
+ * The jobs in random order, then random copies of them until they ask for `inflate` times the cluster's GPUs.
+ */
 function arrivals({ jobs, gpuMilli }: Cluster, inflate: number, random: Random): Job[] {
   const list = shuffled(jobs, random);
   let asked = sum(jobs, (job) => job.gpuMilli);

@@ -2,7 +2,12 @@ import { type Allocation, totalBytes, WHOLE_GPU_MILLI } from "../../shared/alloc
 import { HostPolicy } from "../../shared/host-offer.ts";
 import { sum } from "../../shared/lists.ts";
 import type { Allocator } from "../../shared/scheduler/placement/allocate.ts";
-import { ANY_NODE, type Layout, makeRoom, withFree } from "../../shared/scheduler/placement/room.ts";
+import {
+  ANY_NODE,
+  type Layout,
+  withFreeMilli,
+  withTotals,
+} from "../../shared/scheduler/placement/free-resources.ts";
 import type { TraceNode } from "./trace.ts";
 
 /** A trace sets no cap on the jobs of one node. */
@@ -44,24 +49,24 @@ export function nodeAllocator(
   return {
     gpuOutage: null,
 
-    freeBeside(holds) {
-      const node = { threads: cpuMilli, cores: [], memoryBytes, hugepageBytes: 0, jobs: holds.length };
+    freeBeside(allocations) {
+      const node = { threads: cpuMilli, cores: [], memoryBytes, hugepageBytes: 0, jobs: allocations.length };
       const freeMilli = gpus.map(() => WHOLE_GPU_MILLI);
-      for (const hold of holds) {
-        const allocation: TraceAllocation = hold.allocation;
+      for (const entry of allocations) {
+        const allocation: TraceAllocation = entry.allocation;
         node.threads -= allocation.cpuMilli ?? 0;
         node.memoryBytes -= totalBytes(allocation.memory);
         for (const { uuid, milli } of allocation.gpus)
           freeMilli[Number(uuid)] = (freeMilli[Number(uuid)] ?? 0) - milli;
       }
-      return makeRoom({
+      return withTotals({
         layout,
         nodes: [node],
-        gpus: withFree(gpus, ({ index }) => freeMilli[index] ?? 0),
+        gpus: withFreeMilli(gpus, ({ index }) => freeMilli[index] ?? 0),
         mig: [],
         phis: [],
         swapBytes: 0,
-        jobs: holds.length,
+        jobs: allocations.length,
         owner: "nobody",
       });
     },

@@ -1,6 +1,6 @@
 import { decide, type Snapshot } from "../../shared/scheduler/decide.ts";
 import { fits } from "../../shared/scheduler/placement/fit.ts";
-import { bestTake, type Policy } from "../../shared/scheduler/placement/policy.ts";
+import { selectResources } from "../../shared/scheduler/placement/select-resources.ts";
 import type { PoolIndex } from "../../shared/scheduler/pool-index.ts";
 import { emptyState } from "../../shared/scheduler/state.ts";
 import type { MemberPlacement } from "../../shared/scheduler/types.ts";
@@ -44,16 +44,16 @@ function deciding(index: PoolIndex, policy: Snapshot["policy"]): Placer {
  */
 function atRandom({ hosts }: PoolIndex, cluster: Cluster, random: Random): Placer {
   const names = [...cluster.hosts.keys()];
-  const anyGpu: Policy = { cost: () => random(2 ** 20), effort: 0 };
-  return ({ need }) => {
-    if (!hosts.free.holds(need)) return undefined;
+  return ({ member }) => {
+    if (!hosts.freeNow.anyFits(member)) return undefined;
     for (;;) {
       const host = hosts.get(pick(names, random) ?? "");
-      if (host && fits(host.room, need))
-        return {
-          host: host.name,
-          allocation: host.allocator.allocate(host.holds, bestTake(host.room, need, anyGpu)),
-        };
+      if (!host || !fits(host.free, member)) continue;
+      const { name, free, allocator, allocations } = host;
+      const roomy = free.gpus.filter(({ freeMilli }) => freeMilli >= member.shareMilli);
+      const gpu = member.shareMilli > 0 ? pick(roomy, random) : undefined;
+      const selected = selectResources(free, member, gpu && [gpu]);
+      return { host: name, allocation: allocator.allocate(allocations, selected) };
     }
   };
 }

@@ -1,36 +1,36 @@
 import { WHOLE_GPU_MILLI } from "../../shared/allocation.ts";
 import { cached, sum } from "../../shared/lists.ts";
-import type { Need } from "../../shared/scheduler/placement/need.ts";
+import type { FreeResources } from "../../shared/scheduler/placement/free-resources.ts";
 import { gpuMilliOf, type Policy, TIE, tightestGpu } from "../../shared/scheduler/placement/policy.ts";
-import type { Room } from "../../shared/scheduler/placement/room.ts";
-import { after, takeFrom } from "../../shared/scheduler/placement/take.ts";
+import type { MemberRequest } from "../../shared/scheduler/placement/request.ts";
+import { freeAfter, selectResources } from "../../shared/scheduler/placement/select-resources.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** FGD plans for the commonest shapes that make up this part of the jobs. */
+/** FGD plans for the commonest shapes that make up this fraction of the jobs. */
 const TYPICAL_PART = 0.95;
 const MAX_TYPICAL_SHAPES = 256;
 
-/** The least CPU and GPU left free, each as a part of the largest node's. */
+/** Picks the node left with the least CPU and GPU free, each as a fraction of the largest node's. */
 export function bestFit({ hosts }: Cluster): Policy {
   const emptyHosts = [...hosts.values()].map((allocator) => allocator.freeBeside([]));
-  const largest = (amount: (room: Room) => number) =>
-    emptyHosts.reduce((most, room) => Math.max(most, amount(room)), 1);
-  const threads = largest((room) => room.threads);
-  const gpuMilli = largest((room) => room.gpuMilli);
+  const largest = (amount: (free: FreeResources) => number) =>
+    emptyHosts.reduce((most, free) => Math.max(most, amount(free)), 1);
+  const threads = largest((free) => free.threads);
+  const gpuMilli = largest((free) => free.gpuMilli);
   return {
-    cost: (room, need, gpu) =>
-      (room.threads - need.resources.cpus) / threads +
-      (room.gpuMilli - gpuMilliOf(need)) / gpuMilli +
+    cost: (free, member, gpu) =>
+      (free.threads - member.resources.cpus) / threads +
+      (free.gpuMilli - gpuMilliOf(member)) / gpuMilli +
       tightestGpu(gpu),
     effort: Number.POSITIVE_INFINITY,
   };
 }
 
-function typicalShapes({ jobs }: Cluster): { need: Need; weight: number }[] {
-  const shapes = new Map<string, { need: Need; weight: number }>();
-  for (const { need } of jobs) {
-    const { cpus, gpus, gpuModels } = need.resources;
-    cached(shapes, `${cpus}:${gpus}:${gpuModels}`, () => ({ need, weight: 0 })).weight += 1 / jobs.length;
+function typicalShapes({ jobs }: Cluster): { member: MemberRequest; weight: number }[] {
+  const shapes = new Map<string, { member: MemberRequest; weight: number }>();
+  for (const { member } of jobs) {
+    const { cpus, gpus, gpuModels } = member.resources;
+    cached(shapes, `${cpus}:${gpus}:${gpuModels}`, () => ({ member, weight: 0 })).weight += 1 / jobs.length;
   }
   let covered = 0;
   return [...shapes.values()]
@@ -43,31 +43,32 @@ function typicalShapes({ jobs }: Cluster): { need: Need; weight: number }[] {
 }
 
 /** The free GPU capacity that a job of this shape could not use. Like the paper, it leaves memory aside. */
-function fragment(room: Room, { resources, devices: [want] }: Need): number {
-  const [first] = room.gpus;
-  if (!want || !first || room.threads < resources.cpus || !want.accepts(first)) return room.gpuMilli;
+function fragment(free: FreeResources, { resources, devices: [wanted] }: MemberRequest): number {
+  const [first] = free.gpus;
+  if (!wanted || !first || free.threads < resources.cpus || !wanted.accepts(first)) return free.gpuMilli;
   let usable = 0;
   let tooSmall = 0;
-  for (const { freeMilli } of room.gpus) {
-    if (freeMilli >= want.milli) usable++;
+  for (const { freeMilli } of free.gpus) {
+    if (freeMilli >= wanted.milli) usable++;
     else tooSmall += freeMilli;
   }
-  return usable < want.count ? room.gpuMilli : tooSmall;
+  return usable < wanted.count ? free.gpuMilli : tooSmall;
 }
 
 /** Fragmentation gradient descent (Weng et al., USENIX ATC 2023), which is given the whole mix in advance. */
 export function fgd(cluster: Cluster): Policy {
   const shapes = typicalShapes(cluster);
-  const fragmentation = (room: Room) =>
-    sum(shapes, ({ need, weight }) => weight * fragment(room, need)) / WHOLE_GPU_MILLI;
-  const known = new WeakMap<Room, number>();
+  const fragmentation = (free: FreeResources) =>
+    sum(shapes, ({ member, weight }) => weight * fragment(free, member)) / WHOLE_GPU_MILLI;
+  const known = new WeakMap<FreeResources, number>();
   const tieBreak = bestFit(cluster);
   return {
-    cost(room, need, gpu) {
-      const next = after(room, takeFrom(room, need, gpu ? [gpu] : room.gpus));
-      const added = fragmentation(next) - cached(known, room, () => fragmentation(room));
-      // A whole score from 0 to 100, as Kubernetes has, leaves small differences to best fit.
-      return TIE * tieBreak.cost(room, need, gpu) - Math.floor(100 / (1 + Math.exp(added)));
+    cost(free, member, gpu) {
+      const next = freeAfter(free, selectResources(free, member, gpu ? [gpu] : free.gpus));
+      const added = fragmentation(next) - cached(known, free, () => fragmentation(free));
+      // Kubernetes scores nodes in whole numbers from 0 to 100, so small differences tie, and best fit
+      // settles them.
+      return TIE * tieBreak.cost(free, member, gpu) - Math.floor(100 / (1 + Math.exp(added)));
     },
     effort: Number.POSITIVE_INFINITY,
   };

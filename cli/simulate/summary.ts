@@ -2,7 +2,7 @@ import { sum } from "../../shared/lists.ts";
 import type { Run } from "./experiment.ts";
 import type { PolicyName } from "./placers.ts";
 
-/** A run less its placements, which only the first is kept for. */
+/** A run without its placements, which are kept only for the first run. */
 export type Score = Omit<Run, "placements"> & { placed: number };
 
 /** One policy's result, as means over the seeds. */

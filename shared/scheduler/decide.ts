@@ -1,8 +1,8 @@
 import { learnJobMix } from "./job-mix.ts";
 import type { JobClassQueue } from "./pending-queue.ts";
-import { seat } from "./placement/gang.ts";
+import { eligibleHosts } from "./placement/eligible-hosts.ts";
 import { type Policy, pack, spread } from "./placement/policy.ts";
-import { siteOf } from "./placement/site.ts";
+import { selectHosts } from "./placement/select-hosts.ts";
 import type { PoolIndex } from "./pool-index.ts";
 import type { SchedulerState } from "./state.ts";
 import { backfill } from "./steps/backfill.ts";
@@ -57,7 +57,7 @@ export function decide(snapshot: Snapshot, now: number): Decision {
   };
 
   // A job that would not fit even if every other ended gets no turn, so that no room is kept for it.
-  const runnable = queues.filter(({ jobClass }) => !hosts.obstacle(jobClass.demand));
+  const runnable = queues.filter(({ jobClass }) => !hosts.obstacle(jobClass.request));
   const order = new PriorityOrder(runnable, { state, shares, chargeByTenant: index.chargeByTenant }, now);
   const keptRoom = new KeptRoom(hosts, state.plannedStarts, now);
   const starts = new Starts(hosts, now);
@@ -67,7 +67,7 @@ export function decide(snapshot: Snapshot, now: number): Decision {
     for (let job = order.next(); job; job = order.next()) {
       starts.occupyHosts();
       const policy = policyOf(job.queue);
-      const preferred = seat(siteOf(hosts.free, job.queue.jobClass.demand), policy);
+      const preferred = selectHosts(eligibleHosts(hosts.freeNow, job.queue.jobClass.request), policy);
       if (!Array.isArray(preferred)) {
         keptRoom.keepFor(job);
         order.skipQueue();

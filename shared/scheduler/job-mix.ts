@@ -1,8 +1,8 @@
 import { compareText } from "../lists.ts";
 import type { JobClassQueue, QueuedJob } from "./pending-queue.ts";
-import type { Need } from "./placement/need.ts";
+import { defaultPolicy } from "./placement/default-policy.ts";
 import { gpuMilliOf, type Policy } from "./placement/policy.ts";
-import { leastStranding } from "./placement/stranding.ts";
+import type { MemberRequest } from "./placement/request.ts";
 import { type CountedShape, type JobMix, jsonBytes, MAX_STATE_BYTES, withinBytes } from "./state.ts";
 
 /** A job counts half as much once about this many more have been seen. */
@@ -19,7 +19,7 @@ function sameShape(a: CountedShape, b: CountedShape): boolean {
     a[MEMORY_BYTES] === b[MEMORY_BYTES] &&
     a[GPU_MILLI] === b[GPU_MILLI] &&
     a[MODELS].length === b[MODELS].length &&
-    a[MODELS].every((model, at) => model === b[MODELS][at])
+    a[MODELS].every((model, position) => model === b[MODELS][position])
   );
 }
 
@@ -27,7 +27,7 @@ function uncountedGpuJobs(queues: readonly JobClassQueue[], countedUntil: number
   const jobs: QueuedJob[] = [];
   for (const queue of queues) {
     if (queue.lastSubmittedAt <= countedUntil) continue;
-    if (!queue.jobClass.demand.parts.some(({ need }) => gpuMilliOf(need) > 0)) continue;
+    if (!queue.jobClass.request.memberGroups.some(({ member }) => gpuMilliOf(member) > 0)) continue;
     for (const job of queue.jobs()) if (job.submittedAt > countedUntil) jobs.push(job);
   }
   return jobs.sort((a, b) => a.submittedAt - b.submittedAt || compareText(a.key, b.key));
@@ -72,16 +72,16 @@ function commonest(shapes: readonly CountedShape[]): CountedShape[] {
   return withinBytes(relearned(shapes), MAX_STATE_BYTES.jobMix / 2);
 }
 
-function countMembers(shapes: CountedShape[], need: Need, count: number): void {
-  const { cpus, memoryBytes, gpuModels } = need.resources;
-  const seen: CountedShape = [cpus, memoryBytes ?? 0, gpuMilliOf(need), gpuModels, 0, count];
+function countMembers(shapes: CountedShape[], member: MemberRequest, count: number): void {
+  const { cpus, memoryBytes, gpuModels } = member.resources;
+  const seen: CountedShape = [cpus, memoryBytes ?? 0, gpuMilliOf(member), gpuModels, 0, count];
   if (seen[GPU_MILLI] === 0) return;
-  const at = shapes.findIndex((shape) => sameShape(shape, seen));
-  const known = shapes[at];
+  const position = shapes.findIndex((shape) => sameShape(shape, seen));
+  const known = shapes[position];
   if (known) {
     seen[WEIGHT] = known[WEIGHT];
     seen[RECENT_COUNT] += known[RECENT_COUNT];
-    shapes[at] = seen;
+    shapes[position] = seen;
     return;
   }
   shapes.push(seen);
@@ -98,14 +98,15 @@ export function learnJobMix(mix: JobMix, queues: readonly JobClassQueue[]): JobM
   if (!last) return mix;
   const shapes = [...mix.shapes];
   for (const { queue } of jobs)
-    for (const { need, ranks } of queue.jobClass.demand.parts) countMembers(shapes, need, ranks.length);
+    for (const { member, ranks } of queue.jobClass.request.memberGroups)
+      countMembers(shapes, member, ranks.length);
   return { ...mix, countedUntil: last.submittedAt, shapes: hasGrown(shapes) ? relearned(shapes) : shapes };
 }
 
 function sameWeights(a: readonly CountedShape[], b: readonly CountedShape[]): boolean {
-  for (let at = 0; at < Math.max(a.length, b.length); at++) {
-    const first = a[at];
-    const second = b[at];
+  for (let position = 0; position < Math.max(a.length, b.length); position++) {
+    const first = a[position];
+    const second = b[position];
     if (first === second) continue;
     if ((first?.[WEIGHT] ?? 0) !== (second?.[WEIGHT] ?? 0)) return false;
     if (first && second && !sameShape(first, second)) return false;
@@ -120,7 +121,7 @@ export class DefaultPolicyCache {
 
   policyFor({ shapes }: JobMix): Policy {
     if (!this.policy || (shapes !== this.shapes && !sameWeights(shapes, this.shapes)))
-      this.policy = leastStranding(
+      this.policy = defaultPolicy(
         shapes
           .map(([cpus, memoryBytes, gpuMilli, models, weight]) => ({
             cpus,

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { cached, compareText, firstPassing } from "../lists.ts";
 import type { Constraints, PlacementRequest } from "../resources.ts";
-import { type Demand, demandOf } from "./placement/need.ts";
+import { type JobRequest, jobRequestOf } from "./placement/request.ts";
 import { resourceClass } from "./placement/resource-class.ts";
 import type { PendingJob } from "./types.ts";
 
@@ -11,7 +11,7 @@ const MAX_RECENT_CLASSES = 2048;
 /** What all jobs of one resource class have in common. */
 export interface JobClass {
   name: string;
-  demand: Demand;
+  request: JobRequest;
   policy: Constraints["policy"];
 }
 
@@ -91,7 +91,7 @@ export class PendingQueue {
     const { jobClass, byTenant } = cached(this.byClass, name, () => ({
       jobClass: cached<string, JobClass>(this.recentClasses, name, () => ({
         name,
-        demand: demandOf(request),
+        request: jobRequestOf(request),
         policy: request.constraints.policy,
       })),
       byTenant: new Map<string, JobClassQueue>(),

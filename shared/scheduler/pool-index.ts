@@ -4,7 +4,7 @@ import { chargeFor } from "./charge.ts";
 import { DefaultPolicyCache } from "./job-mix.ts";
 import { PendingQueue } from "./pending-queue.ts";
 import { type Allocator, allocatorFor } from "./placement/allocate.ts";
-import { Hosts, withHolds } from "./placement/hosts.ts";
+import { PoolHosts, withAllocations } from "./placement/pool-hosts.ts";
 import type { HostAllocation, PendingJob } from "./types.ts";
 
 /**
@@ -12,7 +12,7 @@ import type { HostAllocation, PendingJob } from "./types.ts";
  * with the table, and must not change an object after handing it over. The order of the calls does not matter.
  */
 export class PoolIndex {
-  readonly hosts = new Hosts();
+  readonly hosts = new PoolHosts();
   readonly pending = new PendingQueue();
   readonly defaultPolicy = new DefaultPolicyCache();
   private readonly offers = new Map<string, HostOffer>();
@@ -57,14 +57,18 @@ export class PoolIndex {
 
   /** Replaces a host's allocations with those on its ledger. */
   setAllocations(name: string, allocations: readonly HostAllocation[]): void {
-    for (const { tenant, allocation } of allocations) this.addCharge(tenant, chargeFor(allocation));
-    for (const { tenant, allocation } of this.allocationsOn(name))
-      this.addCharge(tenant, -chargeFor(allocation));
     const oldestFirst = allocations.toSorted((a, b) => a.startedAt - b.startedAt || compareText(a.id, b.id));
+    const before = this.allocationsOn(name);
+    let unchanged = 0;
+    while (unchanged < before.length && before[unchanged] === oldestFirst[unchanged]) unchanged++;
+    for (const { tenant, allocation } of oldestFirst.slice(unchanged))
+      this.addCharge(tenant, chargeFor(allocation));
+    for (const { tenant, allocation } of before.slice(unchanged))
+      this.addCharge(tenant, -chargeFor(allocation));
     if (oldestFirst.length > 0) this.allocations.set(name, oldestFirst);
     else this.allocations.delete(name);
     const host = this.hosts.get(name);
-    if (host) this.hosts.put(withHolds(host, oldestFirst));
+    if (host) this.hosts.put(withAllocations(host, oldestFirst));
   }
 
   /** Adds a job, or replaces the one with its key. */

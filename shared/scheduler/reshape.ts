@@ -3,12 +3,12 @@ import { least, sum } from "../lists.ts";
 import type { Resources } from "../resources.ts";
 import { allocate } from "./placement/allocate.ts";
 import { fits, type NodeSet, suits } from "./placement/fit.ts";
-import { type Hardware, hardwareOf, roomOf } from "./placement/hardware.ts";
-import { countsCores, type Need, NO_RULES, needOf } from "./placement/need.ts";
+import { ANY_NODE, type FreeResources } from "./placement/free-resources.ts";
+import { freeOf, type Hardware, hardwareOf } from "./placement/hardware.ts";
 import { fewestNodes, fittingNodes } from "./placement/numa.ts";
-import { ANY_NODE, type Room } from "./placement/room.ts";
-import { describeNeed, describeShortage } from "./placement/shortage.ts";
-import { type NodeTake, takeOn } from "./placement/take.ts";
+import { countsCores, type MemberRequest, memberRequestOf, NO_RULES } from "./placement/request.ts";
+import { type SelectedOnNode, selectOnNodes } from "./placement/select-resources.ts";
+import { describeMember, describeShortage } from "./placement/shortage.ts";
 import type { PoolIndex } from "./pool-index.ts";
 import type { Refusal } from "./types.ts";
 
@@ -21,43 +21,53 @@ function deviceNodes({ topology, nodes }: Hardware, old: Allocation): NodeSet {
   const places = [...gpus, ...phis].map(({ node }) =>
     nodes.findIndex(({ id, cores }) => id === node && cores.length > 0),
   );
-  return [...new Set(places)].filter((at) => at !== ANY_NODE);
+  return [...new Set(places)].filter((nodeIndex) => nodeIndex !== ANY_NODE);
 }
 
-/** What the job has on each node now, with CPUs counted as the need counts them. */
-function amountsOf({ nodes, layout }: Hardware, old: Allocation, need: Need): NodeTake[] {
-  const held = new Set(old.cpus);
-  return nodes.map(({ id, cores }, at) => {
+/**
+ * What the job has on each NUMA node now, with CPUs counted as cores or threads as the new request counts
+ * them.
+ */
+function amountsOf({ nodes, layout }: Hardware, old: Allocation, member: MemberRequest): SelectedOnNode[] {
+  const allocated = new Set(old.cpus);
+  return nodes.map(({ id, cores }, nodeIndex) => {
     const bytes = (field: "memory" | "hugepages") => totalBytes(old[field].filter(({ node }) => node === id));
-    const units = countsCores(need, layout) ? cores : cores.flat().map((cpu) => [cpu]);
-    const cpus = units.filter((ids) => ids.some((cpu) => held.has(cpu))).length;
-    return { at, cpus, memoryBytes: bytes("memory"), hugepageBytes: bytes("hugepages") };
+    const units = countsCores(member, layout) ? cores : cores.flat().map((cpu) => [cpu]);
+    const cpus = units.filter((ids) => ids.some((cpu) => allocated.has(cpu))).length;
+    return { nodeIndex, cpus, memoryBytes: bytes("memory"), hugepageBytes: bytes("hugepages") };
   });
 }
 
-function homeNodes(hardware: Hardware, old: Allocation, need: Need): NodeSet {
-  const used = amountsOf(hardware, old, need).filter(
+function currentNodes(hardware: Hardware, old: Allocation, member: MemberRequest): NodeSet {
+  const used = amountsOf(hardware, old, member).filter(
     (node) => node.cpus + node.memoryBytes + node.hugepageBytes > 0,
   );
-  if (used.length > 0) return used.map(({ at }) => at);
+  if (used.length > 0) return used.map(({ nodeIndex }) => nodeIndex);
   // A suspended job with no memory set aside shows where it was only by its `mems`.
-  return hardware.layout.nodes.flatMap(({ id, hasCpus }, at) =>
-    hasCpus && old.mems.includes(id) ? [at] : [],
+  return hardware.layout.nodes.flatMap(({ id, hasCpus }, nodeIndex) =>
+    hasCpus && old.mems.includes(id) ? [nodeIndex] : [],
   );
 }
 
-function nodesFor(hardware: Hardware, room: Room, need: Need, old: Allocation): NodeSet | undefined {
-  if (!fits(room, need)) return undefined;
+function nodesFor(
+  hardware: Hardware,
+  free: FreeResources,
+  member: MemberRequest,
+  old: Allocation,
+): NodeSet | undefined {
+  if (!fits(free, member)) return undefined;
   const devices = deviceNodes(hardware, old);
-  const home = [...new Set([...devices, ...homeNodes(hardware, old, need)])];
-  if (need.strict) {
-    const beside = fittingNodes(room, need).filter((nodes) => devices.every((at) => nodes.includes(at)));
-    return least(beside, (nodes) => -sum(nodes, (at) => Number(home.includes(at))));
+  const current = [...new Set([...devices, ...currentNodes(hardware, old, member)])];
+  if (member.strict) {
+    const beside = fittingNodes(free, member).filter((nodes) =>
+      devices.every((nodeIndex) => nodes.includes(nodeIndex)),
+    );
+    return least(beside, (nodes) => -sum(nodes, (nodeIndex) => Number(current.includes(nodeIndex))));
   }
-  const all = [...room.nodes.keys()];
+  const all = [...free.nodes.keys()];
   return (
-    (home.length > 0 ? fewestNodes(room, need, devices, home) : undefined) ??
-    fewestNodes(room, need, home, all)
+    (current.length > 0 ? fewestNodes(free, member, devices, current) : undefined) ??
+    fewestNodes(free, member, current, all)
   );
 }
 
@@ -79,28 +89,31 @@ export function reshape(
   const hardware = hardwareOf(offer);
   const others = onHost.filter(({ id }) => id !== allocationId).map(({ allocation }) => allocation);
   const strict = numa === "strict";
-  const holdsAll = old.wholeHost && !others.some(({ wholeHost }) => wholeHost);
-  const whole = old.wholeHost ? (holdsAll ? "alone" : "gang") : "no";
-  const need = needOf({ ...resources, gpus: 0, mig: null, phis: 0 }, { ...NO_RULES, strict, whole });
+  const hasWholeHost = old.wholeHost && !others.some(({ wholeHost }) => wholeHost);
+  const whole = old.wholeHost ? (hasWholeHost ? "alone" : "gang") : "no";
+  const member = memberRequestOf(
+    { ...resources, gpus: 0, mig: null, phis: 0 },
+    { ...NO_RULES, strict, whole },
+  );
   // The job is on the host already, so its cap on jobs and its owner do not apply.
-  const roomBeside = (allocations: readonly Allocation[]): Room => ({
-    ...roomOf(hardware, allocations),
+  const freeBeside = (allocations: readonly Allocation[]): FreeResources => ({
+    ...freeOf(hardware, allocations),
     jobs: 0,
     owner: "nobody",
   });
-  if (!suits(hardware.layout, need)) return { reason: `${host} does not allow zero-CPU jobs`, never: true };
-  const room = roomBeside(others);
-  const nodes = nodesFor(hardware, room, need, old);
+  if (!suits(hardware.layout, member)) return { reason: `${host} does not allow zero-CPU jobs`, never: true };
+  const free = freeBeside(others);
+  const nodes = nodesFor(hardware, free, member, old);
   if (!nodes) {
-    const shortage = fits(room, need)
+    const shortage = fits(free, member)
       ? `${host} has that free only away from the job's devices`
-      : describeShortage(need, room, host, " free for it");
+      : describeShortage(member, free, host, " free for it");
     return {
-      reason: `needs ${describeNeed(need, room)}; ${shortage}`,
-      never: !nodesFor(hardware, roomBeside([]), need, old),
+      reason: `needs ${describeMember(member, free)}; ${shortage}`,
+      never: !nodesFor(hardware, freeBeside([]), member, old),
     };
   }
-  const take = takeOn(room, need, nodes, amountsOf(hardware, old, need));
-  const { cpus, mems, memory, hugepages, swapBytes } = allocate(hardware, others, take, old.cpus);
+  const selected = selectOnNodes(free, member, nodes, amountsOf(hardware, old, member));
+  const { cpus, mems, memory, hugepages, swapBytes } = allocate(hardware, others, selected, old.cpus);
   return { ...old, cpus, mems, memory, hugepages, swapBytes };
 }

@@ -2,33 +2,36 @@ import type { Allocation } from "../../allocation.ts";
 import type { HostOffer } from "../../host-offer.ts";
 import { sum } from "../../lists.ts";
 import type { HostAllocation } from "../types.ts";
-import { type Hardware, hardwareOf, heldCpus, roomOf } from "./hardware.ts";
-import type { DeviceSort, Layout, Room } from "./room.ts";
-import type { Take } from "./take.ts";
+import type { DeviceKind, FreeResources, Layout } from "./free-resources.ts";
+import { allocatedCpus, freeOf, type Hardware, hardwareOf } from "./hardware.ts";
+import type { SelectedResources } from "./select-resources.ts";
 
 type Cores = readonly (readonly number[])[];
 
-function pickCores(cores: Cores, held: Set<number>, kept: Set<number>, count: number): number[] {
+function pickCores(cores: Cores, allocated: Set<number>, kept: Set<number>, count: number): number[] {
   const keeps = (core: readonly number[]) => sum(core, (id) => Number(kept.has(id)));
   return cores
-    .filter((core) => core.every((id) => !held.has(id)))
+    .filter((core) => core.every((id) => !allocated.has(id)))
     .sort((a, b) => keeps(b) - keeps(a))
     .slice(0, count)
     .flat();
 }
 
-/** Fills whole cores, so that jobs seldom share one; the rest goes where a core is broken already. */
-function pickThreads(cores: Cores, held: Set<number>, kept: Set<number>, count: number): number[] {
+/**
+ * Fills whole cores, so that jobs seldom share one. Threads left over go on a core that is partly used
+ * already.
+ */
+function pickThreads(cores: Cores, allocated: Set<number>, kept: Set<number>, count: number): number[] {
   const picked = cores
     .flat()
-    .filter((id) => kept.has(id) && !held.has(id))
+    .filter((id) => kept.has(id) && !allocated.has(id))
     .slice(0, count);
   const taken = new Set(picked);
   const whole: number[][] = [];
   const own: number[] = [];
   const loose: number[] = [];
   for (const core of cores) {
-    const idle = core.filter((id) => !held.has(id) && !taken.has(id));
+    const idle = core.filter((id) => !allocated.has(id) && !taken.has(id));
     if (idle.length === core.length) whole.push(idle);
     else (core.some((id) => taken.has(id)) ? own : loose).push(...idle);
   }
@@ -40,42 +43,48 @@ function pickThreads(cores: Cores, held: Set<number>, kept: Set<number>, count: 
   return [...picked, ...loose].slice(0, count);
 }
 
-function memsOf(layout: Layout, take: Take): number[] {
-  const { need } = take;
-  const unbound = take.nodes.every((node) => node.cpus + node.memoryBytes + node.hugepageBytes === 0);
-  const used = new Set(take.nodes.map(({ at }) => layout.nodes[at]?.memoryNode));
-  const withPages = new Set(take.nodes.filter((node) => node.hugepageBytes > 0).map(({ at }) => at));
-  const anywhere = unbound && !need.strict;
+function memsOf(layout: Layout, selected: SelectedResources): number[] {
+  const { member } = selected;
+  const unbound = selected.nodes.every((node) => node.cpus + node.memoryBytes + node.hugepageBytes === 0);
+  const used = new Set(selected.nodes.map(({ nodeIndex }) => layout.nodes[nodeIndex]?.memoryNode));
+  const withPages = new Set(
+    selected.nodes.filter((node) => node.hugepageBytes > 0).map(({ nodeIndex }) => nodeIndex),
+  );
+  const anywhere = unbound && !member.strict;
   return layout.nodes
     .filter(
-      (node, at) => node.sharedByAll || withPages.has(at) || (node.hasMemory && (anywhere || used.has(at))),
+      (node, nodeIndex) =>
+        node.sharedByAll || withPages.has(nodeIndex) || (node.hasMemory && (anywhere || used.has(nodeIndex))),
     )
     .map((node) => node.id);
 }
 
-/** Names the CPUs and devices of a take, beside the host's other allocations. It prefers the `kept` CPUs. */
+/**
+ * Turns selected amounts into CPU ids and device UUIDs that the other allocations do not have. It prefers the
+ * `kept` CPUs.
+ */
 export function allocate(
   hardware: Hardware,
   others: readonly Allocation[],
-  take: Take,
+  selected: SelectedResources,
   kept: readonly number[] = [],
 ): Allocation {
-  const held = heldCpus(others);
-  const pick = take.cores ? pickCores : pickThreads;
-  const cpus = take.nodes.flatMap(({ at, cpus }) =>
-    pick(hardware.nodes[at]?.cores ?? [], held, new Set(kept), cpus),
+  const allocated = allocatedCpus(others);
+  const pick = selected.cores ? pickCores : pickThreads;
+  const cpus = selected.nodes.flatMap(({ nodeIndex, cpus }) =>
+    pick(hardware.nodes[nodeIndex]?.cores ?? [], allocated, new Set(kept), cpus),
   );
   const perNode = (field: "memoryBytes" | "hugepageBytes") =>
-    take.nodes
-      .map((node) => ({ node: hardware.nodes[node.at]?.id ?? 0, bytes: node[field] }))
+    selected.nodes
+      .map((node) => ({ node: hardware.nodes[node.nodeIndex]?.id ?? 0, bytes: node[field] }))
       .filter(({ bytes }) => bytes > 0)
       .sort((a, b) => a.node - b.node);
-  const devices = (sort: DeviceSort) => take.devices.filter((device) => device.sort === sort);
+  const devices = (kind: DeviceKind) => selected.devices.filter((device) => device.kind === kind);
   return {
     cpus: cpus.sort((a, b) => a - b),
-    mems: memsOf(hardware.layout, take),
+    mems: memsOf(hardware.layout, selected),
     memory: perNode("memoryBytes"),
-    swapBytes: take.swapBytes,
+    swapBytes: selected.swapBytes,
     hugepages: perNode("hugepageBytes"),
     gpus: devices("gpus").map(({ index, milli }) => ({
       uuid: hardware.topology.gpus[index]?.uuid ?? "",
@@ -83,26 +92,26 @@ export function allocate(
     })),
     mig: devices("mig").map(({ index }) => hardware.migIds[index]?.uuid ?? ""),
     phis: devices("phis").map(({ index }) => index),
-    wholeHost: take.need.whole !== "no",
+    wholeHost: selected.member.whole !== "no",
   };
 }
 
 /** Translates between one host's allocations, which name CPUs and devices, and the amounts that placement uses. */
 export interface Allocator {
   /** What the allocations leave free. */
-  freeBeside(holds: readonly HostAllocation[]): Room;
-  allocate(others: readonly HostAllocation[], take: Take): Allocation;
+  freeBeside(allocations: readonly HostAllocation[]): FreeResources;
+  allocate(others: readonly HostAllocation[], selected: SelectedResources): Allocation;
   /** Why a GPU cannot be used now, and what the empty host would have if all could. Null if all can. */
-  gpuOutage: { reason: string; freeWhenRepaired: Room } | null;
+  gpuOutage: { reason: string; freeWhenRepaired: FreeResources } | null;
 }
 
 export function allocatorFor(offer: HostOffer): Allocator {
   const hardware = hardwareOf(offer);
-  const bare = (holds: readonly HostAllocation[]) => holds.map(({ allocation }) => allocation);
+  const bare = (ledger: readonly HostAllocation[]) => ledger.map(({ allocation }) => allocation);
   const reason = offer.topology.gpus.find(({ unavailable }) => unavailable !== null)?.unavailable ?? null;
   return {
-    freeBeside: (holds) => roomOf(hardware, bare(holds)),
-    allocate: (others, take) => allocate(hardware, bare(others), take),
-    gpuOutage: reason === null ? null : { reason, freeWhenRepaired: roomOf(hardwareOf(offer, true), []) },
+    freeBeside: (allocations) => freeOf(hardware, bare(allocations)),
+    allocate: (others, selected) => allocate(hardware, bare(others), selected),
+    gpuOutage: reason === null ? null : { reason, freeWhenRepaired: freeOf(hardwareOf(offer, true), []) },
   };
 }

@@ -1,8 +1,15 @@
 import { sum } from "../../lists.ts";
-import { countsCores, type DeviceNeed, hugepagesOn, memoryOn, type Need, scheduledSwapOn } from "./need.ts";
-import { ANY_NODE, type Device, type Layout, type NodeRoom, type Room } from "./room.ts";
+import { ANY_NODE, type Device, type FreeOnNode, type FreeResources, type Layout } from "./free-resources.ts";
+import {
+  countsCores,
+  type DeviceRequest,
+  hugepagesOn,
+  type MemberRequest,
+  memoryOn,
+  scheduledSwapOn,
+} from "./request.ts";
 
-/** Places in `Room.nodes`. */
+/** Indexes into `FreeResources.nodes`. */
 export type NodeSet = readonly number[];
 
 export function hasLabel(layout: Layout, [name, value]: readonly [string, string]): boolean {
@@ -10,109 +17,121 @@ export function hasLabel(layout: Layout, [name, value]: readonly [string, string
 }
 
 /** Whether hosts of this layout take such a job at all, however much is free. */
-export function suits(layout: Layout, need: Need): boolean {
-  if (need.resources.cpus === 0 && !layout.policy.allowZeroCpus) return false;
-  for (const label of need.labels) if (!hasLabel(layout, label)) return false;
-  for (const driver of need.drivers) if (!layout.drivers.includes(driver)) return false;
+export function suits(layout: Layout, member: MemberRequest): boolean {
+  if (member.resources.cpus === 0 && !layout.policy.allowZeroCpus) return false;
+  for (const label of member.labels) if (!hasLabel(layout, label)) return false;
+  for (const driver of member.drivers) if (!layout.drivers.includes(driver)) return false;
   return true;
 }
 
-export function admits(room: Room, need: Need): boolean {
-  if (room.jobs >= room.layout.policy.maxJobs) return false;
-  if (room.owner !== "nobody") return room.owner === "gang" && need.whole === "gang";
-  return need.whole === "no" || room.jobs === 0;
+/** Whether the host may take one more job, given its limit on jobs and any job that has the whole of it. */
+export function admits(free: FreeResources, member: MemberRequest): boolean {
+  if (free.jobs >= free.layout.policy.maxJobs) return false;
+  if (free.owner !== "nobody") return free.owner === "gang" && member.whole === "gang";
+  return member.whole === "no" || free.jobs === 0;
 }
 
-export function serves(device: Device, want: DeviceNeed, nodes: NodeSet | null): boolean {
-  if (device.freeMilli < want.milli) return false;
-  return (nodes === null || device.node === ANY_NODE || nodes.includes(device.node)) && want.accepts(device);
+export function serves(device: Device, wanted: DeviceRequest, nodes: NodeSet | null): boolean {
+  if (device.freeMilli < wanted.milli) return false;
+  return (
+    (nodes === null || device.node === ANY_NODE || nodes.includes(device.node)) && wanted.accepts(device)
+  );
 }
 
-export function countDevices(room: Room, want: DeviceNeed, nodes: NodeSet | null): number {
+export function countDevices(free: FreeResources, wanted: DeviceRequest, nodes: NodeSet | null): number {
   let count = 0;
-  for (const device of room[want.sort]) if (serves(device, want, nodes)) count++;
+  for (const device of free[wanted.kind]) if (serves(device, wanted, nodes)) count++;
   return count;
 }
 
-export function freeCpus(node: NodeRoom, need: Need, layout: Layout): number {
-  return countsCores(need, layout) ? node.cores.length : node.threads;
+export function freeCpus(node: FreeOnNode, member: MemberRequest, layout: Layout): number {
+  return countsCores(member, layout) ? node.cores.length : node.threads;
 }
 
-export function freeOn(room: Room, nodes: NodeSet, amount: (node: NodeRoom) => number): number {
-  return sum(nodes, (at) => {
-    const node = room.nodes[at];
+export function freeOn(free: FreeResources, nodes: NodeSet, amount: (node: FreeOnNode) => number): number {
+  return sum(nodes, (nodeIndex) => {
+    const node = free.nodes[nodeIndex];
     return node ? amount(node) : 0;
   });
 }
 
-/** Those of a job's nodes that give it CPUs and devices: under strict NUMA, a second only lends memory. */
-export function workingNodes(need: Need, nodes: NodeSet): NodeSet {
-  return need.strict ? nodes.slice(0, 1) : nodes;
+/**
+ * The nodes that give a member its CPUs and devices. Under strict NUMA that is the first; a second only lends
+ * memory.
+ */
+export function homeNodes(member: MemberRequest, nodes: NodeSet): NodeSet {
+  return member.strict ? nodes.slice(0, 1) : nodes;
 }
 
-export function fitsNodes(room: Room, need: Need, nodes: NodeSet): boolean {
-  const { layout } = room;
-  const working = workingNodes(need, nodes);
+export function fitsNodes(free: FreeResources, member: MemberRequest, nodes: NodeSet): boolean {
+  const { layout } = free;
+  const home = homeNodes(member, nodes);
   return (
-    freeOn(room, working, (node) => freeCpus(node, need, layout)) >= need.resources.cpus &&
-    freeOn(room, nodes, (node) => node.memoryBytes) >= memoryOn(need, layout) &&
-    freeOn(room, nodes, (node) => node.hugepageBytes) >= hugepagesOn(need, layout) &&
-    need.devices.every((want) => countDevices(room, want, working) >= want.count)
+    freeOn(free, home, (node) => freeCpus(node, member, layout)) >= member.resources.cpus &&
+    freeOn(free, nodes, (node) => node.memoryBytes) >= memoryOn(member, layout) &&
+    freeOn(free, nodes, (node) => node.hugepageBytes) >= hugepagesOn(member, layout) &&
+    member.devices.every((wanted) => countDevices(free, wanted, home) >= wanted.count)
   );
 }
 
-/** Each node as a place for a whole job. One with no memory comes with the nearest that has some. */
+/**
+ * Each NUMA node as a place for a whole member. One with no memory is paired with the nearest that has some.
+ */
 export function singleNodes(layout: Layout): NodeSet[] {
-  return layout.nodes.map(({ memoryNode }, at) => (memoryNode === at ? [at] : [at, memoryNode]));
+  return layout.nodes.map(({ memoryNode }, nodeIndex) =>
+    memoryNode === nodeIndex ? [nodeIndex] : [nodeIndex, memoryNode],
+  );
 }
 
-/** For a need that `fits` the room. */
-export function fitsOneNode(room: Room, need: Need): boolean {
-  return room.nodes.length <= 1 || singleNodes(room.layout).some((nodes) => fitsNodes(room, need, nodes));
+/** For a member that `fits` the host. */
+export function fitsOneNode(free: FreeResources, member: MemberRequest): boolean {
+  return free.nodes.length <= 1 || singleNodes(free.layout).some((nodes) => fitsNodes(free, member, nodes));
 }
 
-/** Exact: a need that fits can be given an allocation, and no other can. The cheapest tests come first. */
-export function fits(room: Room, need: Need): boolean {
-  const { layout } = room;
-  if (room.wholeGpus < need.wholeGpus || room.largestShareMilli < need.shareMilli) return false;
-  if ((countsCores(need, layout) ? room.cores : room.threads) < need.resources.cpus) return false;
-  if (room.memoryBytes < memoryOn(need, layout) || room.hugepageBytes < hugepagesOn(need, layout))
+/**
+ * Whether the member can be given an allocation now. The answer is exact, and the quickest tests come first.
+ */
+export function fits(free: FreeResources, member: MemberRequest): boolean {
+  const { layout } = free;
+  if (free.wholeGpus < member.wholeGpus || free.largestShareMilli < member.shareMilli) return false;
+  if ((countsCores(member, layout) ? free.cores : free.threads) < member.resources.cpus) return false;
+  if (free.memoryBytes < memoryOn(member, layout) || free.hugepageBytes < hugepagesOn(member, layout))
     return false;
-  if (room.swapBytes < scheduledSwapOn(need, layout) || !admits(room, need) || !suits(layout, need))
+  if (free.swapBytes < scheduledSwapOn(member, layout) || !admits(free, member) || !suits(layout, member))
     return false;
-  for (const want of need.devices) if (countDevices(room, want, null) < want.count) return false;
-  return !need.strict || fitsOneNode(room, need);
+  for (const wanted of member.devices) if (countDevices(free, wanted, null) < wanted.count) return false;
+  return !member.strict || fitsOneNode(free, member);
 }
 
-function copiesOn(room: Room, need: Need, nodes: NodeSet): number {
-  const { layout } = room;
-  const times = (asked: number, amount: (node: NodeRoom) => number) =>
-    asked === 0 ? Number.POSITIVE_INFINITY : Math.floor(freeOn(room, nodes, amount) / asked);
-  const byDevices = need.devices.map((want) => {
-    const slots = sum(room[want.sort], (it) =>
-      serves(it, want, nodes) ? Math.floor(it.freeMilli / want.milli) : 0,
+function copiesOn(free: FreeResources, member: MemberRequest, nodes: NodeSet): number {
+  const { layout } = free;
+  const times = (asked: number, amount: (node: FreeOnNode) => number) =>
+    asked === 0 ? Number.POSITIVE_INFINITY : Math.floor(freeOn(free, nodes, amount) / asked);
+  const byDevices = member.devices.map((wanted) => {
+    const slots = sum(free[wanted.kind], (it) =>
+      serves(it, wanted, nodes) ? Math.floor(it.freeMilli / wanted.milli) : 0,
     );
-    return Math.floor(slots / want.count);
+    return Math.floor(slots / wanted.count);
   });
   return Math.min(
-    times(need.resources.cpus, (node) => freeCpus(node, need, layout)),
-    times(memoryOn(need, layout), (node) => node.memoryBytes),
-    times(hugepagesOn(need, layout), (node) => node.hugepageBytes),
+    times(member.resources.cpus, (node) => freeCpus(node, member, layout)),
+    times(memoryOn(member, layout), (node) => node.memoryBytes),
+    times(hugepagesOn(member, layout), (node) => node.hugepageBytes),
     ...byDevices,
   );
 }
 
-/** No more members of one shape than this fit the room together. */
-export function mostCopies(room: Room, need: Need): number {
-  if (!fits(room, need)) return 0;
-  if (need.whole === "alone") return 1;
-  const swapBytes = scheduledSwapOn(need, room.layout);
+/** An upper bound on how many such members fit the host together. */
+export function mostCopies(free: FreeResources, member: MemberRequest): number {
+  if (!fits(free, member)) return 0;
+  if (member.whole === "alone") return 1;
+  const swapBytes = scheduledSwapOn(member, free.layout);
   return Math.min(
-    room.layout.policy.maxJobs - room.jobs,
-    swapBytes === 0 ? Number.POSITIVE_INFINITY : Math.floor(room.swapBytes / swapBytes),
-    copiesOn(room, need, [...room.nodes.keys()]),
-    need.strict
-      ? sum(singleNodes(room.layout), (nodes) => copiesOn(room, need, nodes))
+    free.layout.policy.maxJobs - free.jobs,
+    swapBytes === 0 ? Number.POSITIVE_INFINITY : Math.floor(free.swapBytes / swapBytes),
+    copiesOn(free, member, [...free.nodes.keys()]),
+    member.strict
+      ? sum(singleNodes(free.layout), (nodes) => copiesOn(free, member, nodes))
       : Number.POSITIVE_INFINITY,
   );
 }

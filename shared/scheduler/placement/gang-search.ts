@@ -1,124 +1,143 @@
 import { compareText, sum } from "../../lists.ts";
+import { type EligibleHosts, freeFor, groupsOf } from "./eligible-hosts.ts";
 import { fits, mostCopies } from "./fit.ts";
-import { memoryOn, type Need, type Part } from "./need.ts";
-import { bestTake, gpuMilliOf, type Policy } from "./policy.ts";
-import { type Room, roomKey } from "./room.ts";
-import { lotsOf, roomAt, type Site } from "./site.ts";
-import { after, everyTake, type Take } from "./take.ts";
+import { type FreeResources, stateKey } from "./free-resources.ts";
+import { gpuMilliOf, type Policy, selectCheapest } from "./policy.ts";
+import { type MemberGroup, type MemberRequest, memoryOn } from "./request.ts";
+import { everySelection, freeAfter, type SelectedResources } from "./select-resources.ts";
 
-export interface Seat {
+export interface MemberSelection {
   host: string;
-  take: Take;
-  /** The member's place in its job. */
+  selected: SelectedResources;
+  /** The member's number in its job. */
   rank: number;
 }
 
 /** Packing mixed shapes is NP-hard, so a search may give up without an answer. */
-export type Outcome = Seat[] | "no fit" | "gave up";
+export type SearchResult = MemberSelection[] | "no fit" | "gave up";
 
-/** Rooms looked at in one search, beyond one look at each for each member. */
+/** How many hosts a search may look at, on top of one look at each host for each member. */
 const SEARCH_STEPS = 50_000;
-const STEPS_OF_A_TAKE = 20;
+const STEPS_PER_SELECTION = 20;
 
-interface Spot {
+interface CandidateHost {
   host: string;
-  room: Room;
+  free: FreeResources;
 }
 
-/** Each with its own room: hosts of a group differ in the numbering of their devices, which a take names. */
-function spotsOf(site: Site): Spot[] {
-  const { parts, members } = site.demand;
-  return [...lotsOf(site)]
-    .filter(({ room }) => parts.some(({ need }) => fits(room, need)))
+/**
+ * Each comes with its own free resources, because the hosts of a group may number their devices differently.
+ */
+function candidatesOf(eligible: EligibleHosts): CandidateHost[] {
+  const { memberGroups, memberCount } = eligible.request;
+  return [...groupsOf(eligible)]
+    .filter(({ free }) => memberGroups.some(({ member }) => fits(free, member)))
     .sort((a, b) => compareText(a.hosts[0] ?? "", b.hosts[0] ?? ""))
-    .flatMap((lot) =>
-      lot.hosts.slice(0, members).map((host) => ({ host, room: roomAt(site, host) ?? lot.room })),
+    .flatMap((group) =>
+      group.hosts
+        .slice(0, memberCount)
+        .map((host) => ({ host, free: freeFor(eligible, host) ?? group.free })),
     );
 }
 
-/** One host for each member, by augmenting paths: exact at any size. */
-export function matchHosts(site: Site, policy: Policy): Outcome {
-  const spots = spotsOf(site);
-  const shapes = site.demand.parts.map((part) => ({
-    part,
-    spots: spots.filter(({ room }) => fits(room, part.need)),
+/** Finds a separate host for each member by bipartite matching, which never misses a placement that exists. */
+export function matchHosts(eligible: EligibleHosts, policy: Policy): SearchResult {
+  const candidates = candidatesOf(eligible);
+  const groups = eligible.request.memberGroups.map((memberGroup) => ({
+    memberGroup,
+    candidates: candidates.filter(({ free }) => fits(free, memberGroup.member)),
   }));
-  type Shape = (typeof shapes)[number];
-  const holders = new Map<Spot, Shape>();
-  const claim = (shape: Shape, asked: Set<Shape>): boolean => {
-    asked.add(shape);
-    const yields = (holder: Shape | undefined) => holder && !asked.has(holder) && claim(holder, asked);
-    const spot =
-      shape.spots.find((it) => !holders.has(it)) ?? shape.spots.find((it) => yields(holders.get(it)));
-    if (spot) holders.set(spot, shape);
-    return spot !== undefined;
+  type Group = (typeof groups)[number];
+  const takenBy = new Map<CandidateHost, Group>();
+  const findHost = (group: Group, asked: Set<Group>): boolean => {
+    asked.add(group);
+    const yields = (other: Group | undefined) => other && !asked.has(other) && findHost(other, asked);
+    const candidate =
+      group.candidates.find((it) => !takenBy.has(it)) ??
+      group.candidates.find((it) => yields(takenBy.get(it)));
+    if (candidate) takenBy.set(candidate, group);
+    return candidate !== undefined;
   };
-  if (!shapes.every((shape) => shape.part.ranks.every(() => claim(shape, new Set())))) return "no fit";
-  return shapes.flatMap((shape) =>
-    shape.spots
-      .filter((spot) => holders.get(spot) === shape)
-      .map(({ host, room }, n) => ({
+  if (!groups.every((group) => group.memberGroup.ranks.every(() => findHost(group, new Set()))))
+    return "no fit";
+  return groups.flatMap((group) =>
+    group.candidates
+      .filter((candidate) => takenBy.get(candidate) === group)
+      .map(({ host, free }, n) => ({
         host,
-        take: bestTake(room, shape.part.need, policy),
-        rank: shape.part.ranks[n] ?? 0,
+        selected: selectCheapest(free, group.memberGroup.member, policy),
+        rank: group.memberGroup.ranks[n] ?? 0,
       })),
   );
 }
 
-function totalsSuffice(parts: readonly Part[], spots: readonly Spot[]): boolean {
-  const enough = (asked: (need: Need) => number, free: (room: Room) => number) =>
-    sum(parts, ({ need, ranks }) => ranks.length * asked(need)) <= sum(spots, ({ room }) => free(room));
-  const leastMemory = (need: Need) =>
-    spots.reduce((low, { room }) => Math.min(low, memoryOn(need, room.layout)), Number.MAX_SAFE_INTEGER);
+function totalsSuffice(memberGroups: readonly MemberGroup[], candidates: readonly CandidateHost[]): boolean {
+  const enough = (asked: (member: MemberRequest) => number, amountFree: (free: FreeResources) => number) =>
+    sum(memberGroups, ({ member, ranks }) => ranks.length * asked(member)) <=
+    sum(candidates, ({ free }) => amountFree(free));
+  const leastMemory = (member: MemberRequest) =>
+    candidates.reduce(
+      (low, { free }) => Math.min(low, memoryOn(member, free.layout)),
+      Number.MAX_SAFE_INTEGER,
+    );
   return (
     enough(
-      (need) => need.resources.cpus,
-      (room) => room.threads,
+      (member) => member.resources.cpus,
+      (free) => free.threads,
     ) &&
-    enough(leastMemory, (room) => room.memoryBytes) &&
-    enough(gpuMilliOf, (room) => room.gpuMilli) &&
-    parts.every(({ need, ranks }) => sum(spots, ({ room }) => mostCopies(room, need)) >= ranks.length)
+    enough(leastMemory, (free) => free.memoryBytes) &&
+    enough(gpuMilliOf, (free) => free.gpuMilli) &&
+    memberGroups.every(
+      ({ member, ranks }) => sum(candidates, ({ free }) => mostCopies(free, member)) >= ranks.length,
+    )
   );
 }
 
 /** Backtracks over hosts, NUMA nodes and devices, trying each distinct state once. */
-export function searchSpots(parts: readonly Part[], spots: Spot[]): Outcome {
-  if (!totalsSuffice(parts, spots)) return "no fit";
-  const members = parts.flatMap(({ need, ranks }) => ranks.map((rank) => ({ need, rank })));
-  const seats: Seat[] = [];
-  let steps = SEARCH_STEPS + members.length * (spots.length + STEPS_OF_A_TAKE);
-  // Members of one shape are interchangeable, so each starts at the host where the one before it sits.
+export function searchCandidates(
+  memberGroups: readonly MemberGroup[],
+  candidates: CandidateHost[],
+): SearchResult {
+  if (!totalsSuffice(memberGroups, candidates)) return "no fit";
+  const inOrder = memberGroups.flatMap(({ member, ranks }) => ranks.map((rank) => ({ member, rank })));
+  const selections: MemberSelection[] = [];
+  let steps = SEARCH_STEPS + inOrder.length * (candidates.length + STEPS_PER_SELECTION);
+  // Members that are alike are interchangeable, so each is tried only from the host of the one before it.
   const fill = (from: number): boolean => {
-    const member = members[seats.length];
-    if (!member) return true;
+    const next = inOrder[selections.length];
+    if (!next) return true;
     const tried = new Set<string>();
-    for (let at = members[seats.length - 1]?.need === member.need ? from : 0; at < spots.length; at++) {
-      const spot = spots[at];
-      if (!spot || --steps < 0) return false;
-      const { room, host } = spot;
-      if (!fits(room, member.need)) continue;
-      const before = roomKey(room);
+    for (
+      let position = inOrder[selections.length - 1]?.member === next.member ? from : 0;
+      position < candidates.length;
+      position++
+    ) {
+      const candidate = candidates[position];
+      if (!candidate || --steps < 0) return false;
+      const { free, host } = candidate;
+      if (!fits(free, next.member)) continue;
+      const before = stateKey(free);
       if (tried.has(before)) continue;
       tried.add(before);
       const reached = new Set<string>();
-      for (const take of everyTake(room, member.need)) {
-        steps -= STEPS_OF_A_TAKE;
-        spot.room = after(room, take);
-        const state = roomKey(spot.room);
+      for (const selected of everySelection(free, next.member)) {
+        steps -= STEPS_PER_SELECTION;
+        candidate.free = freeAfter(free, selected);
+        const state = stateKey(candidate.free);
         if (reached.has(state)) continue;
         reached.add(state);
-        seats.push({ host, take, rank: member.rank });
-        if (fill(at)) return true;
-        seats.pop();
+        selections.push({ host, selected, rank: next.rank });
+        if (fill(position)) return true;
+        selections.pop();
       }
-      spot.room = room;
+      candidate.free = free;
     }
     return false;
   };
-  if (fill(0)) return seats;
+  if (fill(0)) return selections;
   return steps < 0 ? "gave up" : "no fit";
 }
 
-export function searchSeats(site: Site): Outcome {
-  return searchSpots(site.demand.parts, spotsOf(site));
+export function searchHosts(eligible: EligibleHosts): SearchResult {
+  return searchCandidates(eligible.request.memberGroups, candidatesOf(eligible));
 }

@@ -7,13 +7,13 @@ import { GiB } from "../../units.ts";
 import {
   ANY_NODE,
   type Device,
-  type DeviceSort,
+  type DeviceKind,
+  type FreeResources,
   type Layout,
-  makeRoom,
   type NodeLayout,
-  type Room,
-  withFree,
-} from "./room.ts";
+  withFreeMilli,
+  withTotals,
+} from "./free-resources.ts";
 
 /** The kernel's distances where firmware gives none. */
 const LOCAL_DISTANCE = 10;
@@ -28,11 +28,11 @@ interface NodeHardware {
 }
 
 /** An offer, indexed for placement. */
-export interface Hardware extends Record<DeviceSort, Device[]> {
+export interface Hardware extends Record<DeviceKind, Device[]> {
   topology: Topology;
   layout: Layout;
   nodes: NodeHardware[];
-  /** By `Device.index`. */
+  /** The UUID of each MIG device and of its GPU, by `Device.index`. */
   migIds: { uuid: string; parent: string }[];
 }
 
@@ -55,14 +55,15 @@ function nodesOf({ cpus, nodes, hugepageSizeBytes }: Topology): NodeHardware[] {
 }
 
 function nodeLayouts(topology: Topology, nodes: NodeHardware[]): NodeLayout[] {
-  const withMemory = [...nodes.keys()].filter((at) => (nodes[at]?.memoryBytes ?? 0) > 0);
-  return nodes.map(({ id, cores, memoryBytes }, at) => {
+  const withMemory = [...nodes.keys()].filter((nodeIndex) => (nodes[nodeIndex]?.memoryBytes ?? 0) > 0);
+  return nodes.map(({ id, cores, memoryBytes }, nodeIndex) => {
     const described = topology.nodes.find((node) => node.id === id);
     const known = described?.distances ?? {};
     const distances = nodes.map(
       (other) => known[other.id] ?? (other.id === id ? LOCAL_DISTANCE : REMOTE_DISTANCE),
     );
-    const memoryNode = memoryBytes > 0 ? at : (least(withMemory, (other) => distances[other] ?? 0) ?? at);
+    const memoryNode =
+      memoryBytes > 0 ? nodeIndex : (least(withMemory, (other) => distances[other] ?? 0) ?? nodeIndex);
     const sharedByAll = described?.gpuMemory === true || (cores.length === 0 && memoryBytes > 0);
     return { id, hasCpus: cores.length > 0, hasMemory: memoryBytes > 0, sharedByAll, distances, memoryNode };
   });
@@ -72,21 +73,21 @@ function migMemoryBytes({ memoryBytes, profile }: MigDevice): number {
   return memoryBytes ?? Number(/(\d+)gb/i.exec(profile ?? "")?.[1] ?? 0) * GiB;
 }
 
-/** `mended` counts the GPUs that are unavailable for now, to tell what a host could ever run. */
-export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, mended = false): Hardware {
+/** `asIfRepaired` includes the GPUs that are unavailable for now, to tell what a host could ever run. */
+export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, asIfRepaired = false): Hardware {
   const nodes = nodesOf(topology);
   const device = (index: number, node: number | null, model: string): Device => {
-    const at = nodes.findIndex(({ id, cores }) => id === node && cores.length > 0);
+    const nodeIndex = nodes.findIndex(({ id, cores }) => id === node && cores.length > 0);
     return {
       index,
-      node: at < 0 ? ANY_NODE : at,
+      node: nodeIndex < 0 ? ANY_NODE : nodeIndex,
       model,
       profile: null,
       memoryBytes: 0,
       freeMilli: WHOLE_GPU_MILLI,
     };
   };
-  const usable = [...topology.gpus.entries()].filter(([, gpu]) => mended || gpu.unavailable === null);
+  const usable = [...topology.gpus.entries()].filter(([, gpu]) => asIfRepaired || gpu.unavailable === null);
   const gpus = usable
     .filter(([, gpu]) => gpu.mig.length === 0)
     .map(([index, gpu]) => device(index, gpu.node, gpu.model));
@@ -123,25 +124,27 @@ export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, men
   };
 }
 
-export function heldCpus(allocations: readonly Allocation[]): Set<number> {
-  const held = new Set<number>();
-  for (const { cpus } of allocations) for (const id of cpus) held.add(id);
-  return held;
+export function allocatedCpus(allocations: readonly Allocation[]): Set<number> {
+  const allocatedBytes = new Set<number>();
+  for (const { cpus } of allocations) for (const id of cpus) allocatedBytes.add(id);
+  return allocatedBytes;
 }
 
-/** What the allocations leave free. What they hold of hardware that has gone is passed over. */
-export function roomOf(hardware: Hardware, allocations: readonly Allocation[]): Room {
+/** What the allocations leave free. CPUs and devices that the host no longer has are ignored. */
+export function freeOf(hardware: Hardware, allocations: readonly Allocation[]): FreeResources {
   const { topology, layout, migIds } = hardware;
-  const cpus = heldCpus(allocations);
+  const cpus = allocatedCpus(allocations);
   const milli = new Map<string | number | undefined, number>();
   for (const { gpus, mig, phis } of allocations) {
     for (const gpu of gpus) milli.set(gpu.uuid, (milli.get(gpu.uuid) ?? 0) + gpu.milli);
     for (const id of [...mig, ...phis]) milli.set(id, WHOLE_GPU_MILLI);
   }
-  const free = (id: string | number | undefined) => WHOLE_GPU_MILLI - (milli.get(id) ?? 0);
+  const freeMilli = (id: string | number | undefined) => WHOLE_GPU_MILLI - (milli.get(id) ?? 0);
   const nodes = hardware.nodes.map(({ id, cores, memoryBytes, hugepageBytes }) => {
-    const held = (field: "memory" | "hugepages") =>
-      sum(allocations, (allocation) => sum(allocation[field], (part) => (part.node === id ? part.bytes : 0)));
+    const allocatedBytes = (field: "memory" | "hugepages") =>
+      sum(allocations, (allocation) =>
+        sum(allocation[field], (onNode) => (onNode.node === id ? onNode.bytes : 0)),
+      );
     let threads = 0;
     const whole: number[] = [];
     for (const core of cores) {
@@ -152,22 +155,22 @@ export function roomOf(hardware: Hardware, allocations: readonly Allocation[]): 
     return {
       threads,
       cores: whole,
-      memoryBytes: Math.max(0, memoryBytes - held("memory")),
-      hugepageBytes: Math.max(0, hugepageBytes - held("hugepages")),
+      memoryBytes: Math.max(0, memoryBytes - allocatedBytes("memory")),
+      hugepageBytes: Math.max(0, hugepageBytes - allocatedBytes("hugepages")),
       jobs: sum(allocations, ({ mems }) => Number(mems.includes(id))),
     };
   });
-  const swapHeld = layout.policy.scheduleSwap ? sum(allocations, ({ swapBytes }) => swapBytes ?? 0) : 0;
-  return makeRoom({
+  const allocatedSwap = layout.policy.scheduleSwap ? sum(allocations, ({ swapBytes }) => swapBytes ?? 0) : 0;
+  return withTotals({
     layout,
     nodes,
-    gpus: withFree(hardware.gpus, ({ index }) => free(topology.gpus[index]?.uuid)),
+    gpus: withFreeMilli(hardware.gpus, ({ index }) => freeMilli(topology.gpus[index]?.uuid)),
     // A job may still hold the whole of a GPU that has since been split.
-    mig: withFree(hardware.mig, ({ index }) =>
-      milli.has(migIds[index]?.parent) ? 0 : free(migIds[index]?.uuid),
+    mig: withFreeMilli(hardware.mig, ({ index }) =>
+      milli.has(migIds[index]?.parent) ? 0 : freeMilli(migIds[index]?.uuid),
     ),
-    phis: withFree(hardware.phis, ({ index }) => free(index)),
-    swapBytes: Math.max(0, topology.swapBytes - swapHeld),
+    phis: withFreeMilli(hardware.phis, ({ index }) => freeMilli(index)),
+    swapBytes: Math.max(0, topology.swapBytes - allocatedSwap),
     jobs: allocations.length,
     owner: allocations.some(({ wholeHost }) => wholeHost) ? "job" : "nobody",
   });

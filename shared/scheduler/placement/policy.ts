@@ -1,70 +1,76 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
-import { least } from "../../lists.ts";
 import { fits, fitsOneNode, serves } from "./fit.ts";
-import { memoryOn, type Need, threadsOn } from "./need.ts";
-import type { Device, Room } from "./room.ts";
-import { type Take, takeFrom } from "./take.ts";
+import type { Device, FreeResources } from "./free-resources.ts";
+import { type MemberRequest, memoryOn, threadsOn } from "./request.ts";
+import { type SelectedResources, selectResources } from "./select-resources.ts";
 
-/** How to choose among rooms. Costs are remembered, so a policy that changes its mind is a new object. */
+/** How to choose among hosts. Costs are cached, so the same state and request must always cost the same. */
 export interface Policy {
-  /** Lowest wins. `gpu` is the device for a share. */
-  cost(room: Room, need: Need, gpu: Device | undefined): number;
-  /** How many rooms not yet costed for a need are costed before each choice. */
+  /** The host with the lowest cost wins. For a GPU share, `gpu` is the GPU that it would go on. */
+  cost(free: FreeResources, member: MemberRequest, gpu: Device | undefined): number;
+  /** For how many host states, new to a request, the cost is worked out before each choice. */
   effort: number;
 }
 
 /** Above any policy's cost: a host where the job lies on one NUMA node beats every host where it would not. */
 const SPANNING_COST = 1e7;
 
-function spanningCost(room: Room, need: Need): number {
-  return need.whole === "alone" || fitsOneNode(room, need) ? 0 : SPANNING_COST;
+function spanningCost(free: FreeResources, member: MemberRequest): number {
+  return member.whole === "alone" || fitsOneNode(free, member) ? 0 : SPANNING_COST;
 }
 
-function shareCost(room: Room, need: Need, policy: Policy, gpu: Device): number {
-  const [want] = need.devices;
-  if (!want || !serves(gpu, want, null)) return Number.POSITIVE_INFINITY;
-  const spanning = room.nodes.length > 1 && !fitsOneNode({ ...room, gpus: [gpu] }, need);
-  if (spanning && need.strict) return Number.POSITIVE_INFINITY;
-  return policy.cost(room, need, gpu) + (spanning ? SPANNING_COST : 0);
+function shareCost(free: FreeResources, member: MemberRequest, policy: Policy, gpu: Device): number {
+  const [wanted] = member.devices;
+  if (!wanted || !serves(gpu, wanted, null)) return Number.POSITIVE_INFINITY;
+  const spanning = free.nodes.length > 1 && !fitsOneNode({ ...free, gpus: [gpu] }, member);
+  if (spanning && member.strict) return Number.POSITIVE_INFINITY;
+  return policy.cost(free, member, gpu) + (spanning ? SPANNING_COST : 0);
 }
 
-/** The cost of the best way to put the need in the room; infinite if it does not fit. */
-export function costIn(room: Room, need: Need, policy: Policy): number {
-  if (!fits(room, need)) return Number.POSITIVE_INFINITY;
-  if (need.shareMilli === 0) return policy.cost(room, need, undefined) + spanningCost(room, need);
+/** GPUs that are alike cost the same, so only the first of them needs its cost worked out. */
+function firstAlike(gpus: readonly Device[], gpu: Device): Device {
+  for (const other of gpus)
+    if (other.freeMilli === gpu.freeMilli && other.node === gpu.node && other.model === gpu.model)
+      return other;
+  return gpu;
+}
+
+/** The cost of the best way to put the member on the host; infinite if it does not fit. */
+export function costIn(free: FreeResources, member: MemberRequest, policy: Policy): number {
+  if (!fits(free, member)) return Number.POSITIVE_INFINITY;
+  if (member.shareMilli === 0) return policy.cost(free, member, undefined) + spanningCost(free, member);
   let lowest = Number.POSITIVE_INFINITY;
-  let last: Device | undefined;
-  for (const gpu of room.gpus) {
-    if (gpu.freeMilli === last?.freeMilli && gpu.node === last.node && gpu.model === last.model) continue;
-    lowest = Math.min(lowest, shareCost(room, need, policy, gpu));
-    last = gpu;
-  }
+  for (const gpu of free.gpus)
+    if (firstAlike(free.gpus, gpu) === gpu) lowest = Math.min(lowest, shareCost(free, member, policy, gpu));
   return lowest;
 }
 
-/** That best way, for a need that fits. Among GPUs of equal cost, the host's NUMA placement type decides. */
-export function bestTake(room: Room, need: Need, policy: Policy): Take {
-  if (need.shareMilli === 0) return takeFrom(room, need);
-  const costs = room.gpus.map((gpu) => shareCost(room, need, policy, gpu));
-  const lowest = least(costs, (cost) => cost);
-  return takeFrom(
-    room,
-    need,
-    room.gpus.filter((_, at) => costs[at] === lowest),
-  );
+/** That best way, for a member that fits. Among GPUs of equal cost, the host's `numaPlacement` decides. */
+export function selectCheapest(
+  free: FreeResources,
+  member: MemberRequest,
+  policy: Policy,
+): SelectedResources {
+  if (member.shareMilli === 0) return selectResources(free, member);
+  const costs: number[] = [];
+  for (const gpu of free.gpus)
+    costs.push(costs[free.gpus.indexOf(firstAlike(free.gpus, gpu))] ?? shareCost(free, member, policy, gpu));
+  const lowest = Math.min(...costs);
+  const cheapest = free.gpus.filter((_, position) => costs[position] === lowest);
+  return selectResources(free, member, cheapest);
 }
 
-export function gpuMilliOf(need: Need): number {
-  return need.shareMilli + need.wholeGpus * WHOLE_GPU_MILLI;
+export function gpuMilliOf(member: MemberRequest): number {
+  return member.shareMilli + member.wholeGpus * WHOLE_GPU_MILLI;
 }
 
-/** The mean part of the host's CPUs, memory and GPUs that would be left free, from 0 to 1. */
-export function partLeft(room: Room, need: Need): number {
-  const { layout } = room;
-  const cpus = (room.threads - threadsOn(need, layout)) / (layout.threads || 1);
-  const memory = (room.memoryBytes - memoryOn(need, layout)) / (layout.memoryBytes || 1);
+/** The mean fraction of the host's CPUs, memory and GPUs that would be left free. */
+export function fractionLeft(free: FreeResources, member: MemberRequest): number {
+  const { layout } = free;
+  const cpus = (free.threads - threadsOn(member, layout)) / (layout.threads || 1);
+  const memory = (free.memoryBytes - memoryOn(member, layout)) / (layout.memoryBytes || 1);
   if (layout.gpuMilli === 0) return (cpus + memory) / 2;
-  return (cpus + memory + (room.gpuMilli - gpuMilliOf(need)) / layout.gpuMilli) / 3;
+  return (cpus + memory + (free.gpuMilli - gpuMilliOf(member)) / layout.gpuMilli) / 3;
 }
 
 /** Small enough to decide only between costs that are otherwise equal. */
@@ -76,11 +82,11 @@ export function tightestGpu(gpu: Device | undefined): number {
 }
 
 export const pack: Policy = {
-  cost: (room, need, gpu) => partLeft(room, need) + tightestGpu(gpu) - TIE * room.jobs,
+  cost: (free, member, gpu) => fractionLeft(free, member) + tightestGpu(gpu) - TIE * free.jobs,
   effort: Number.POSITIVE_INFINITY,
 };
 
 export const spread: Policy = {
-  cost: (room, need, gpu) => -pack.cost(room, need, gpu),
+  cost: (free, member, gpu) => -pack.cost(free, member, gpu),
   effort: Number.POSITIVE_INFINITY,
 };

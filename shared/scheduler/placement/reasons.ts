@@ -1,12 +1,12 @@
 import { cached, sum } from "../../lists.ts";
 import { plural, printable } from "../../text.ts";
+import { type EligibleHosts, eligibleHosts, groupsOf, type HostGroup } from "./eligible-hosts.ts";
 import { admits, fits, hasLabel, suits } from "./fit.ts";
-import type { Fleet } from "./fleet.ts";
-import { capacityFor } from "./gang.ts";
-import type { Demand, Need } from "./need.ts";
-import type { Room } from "./room.ts";
-import { describeNeed, describeShortage, listed, measuresOf, onOneNode } from "./shortage.ts";
-import { type Lot, lotsOf, type Site, siteOf } from "./site.ts";
+import type { FreeResources } from "./free-resources.ts";
+import type { HostIndex } from "./host-index.ts";
+import type { JobRequest, MemberRequest } from "./request.ts";
+import { capacityFor } from "./select-hosts.ts";
+import { describeMember, describeShortage, listed, measuresOf, onOneNode } from "./shortage.ts";
 
 const MAX_NAMES = 8;
 
@@ -17,77 +17,79 @@ export function someOf(names: Iterable<string>): string {
   );
 }
 
-function nameOf({ hosts }: Lot): string {
+function nameOf({ hosts }: HostGroup): string {
   return hosts[0] ?? "";
 }
 
 /** Ties go to the first host by name, so that a reason does not depend on the order of the list. */
-function lowest(lots: readonly Lot[], rank: (room: Room) => number): Lot | undefined {
-  let best: Lot | undefined;
+function lowest(groups: readonly HostGroup[], rank: (free: FreeResources) => number): HostGroup | undefined {
+  let best: HostGroup | undefined;
   let bestRank = Number.POSITIVE_INFINITY;
-  for (const lot of lots) {
-    const value = rank(lot.room);
-    if (best && (value > bestRank || (value === bestRank && nameOf(lot) > nameOf(best)))) continue;
-    best = lot;
+  for (const group of groups) {
+    const value = rank(group.free);
+    if (best && (value > bestRank || (value === bestRank && nameOf(group) > nameOf(best)))) continue;
+    best = group;
     bestRank = value;
   }
   return best;
 }
 
-function hostsIn(lots: readonly Lot[]): number {
-  return sum(lots, (lot) => lot.hosts.length);
+function hostsIn(groups: readonly HostGroup[]): number {
+  return sum(groups, (group) => group.hosts.length);
 }
 
-function unsuited(lots: readonly Lot[], need: Need): string {
-  const none = `none of ${plural(hostsIn(lots), "host")}`;
-  const label = need.labels.find((it) => !lots.some(({ room }) => hasLabel(room.layout, it)));
+function whyUnsuited(groups: readonly HostGroup[], member: MemberRequest): string {
+  const none = `none of ${plural(hostsIn(groups), "host")}`;
+  const label = member.labels.find((it) => !groups.some(({ free }) => hasLabel(free.layout, it)));
   if (label) return `needs the label ${printable(label.join("="))}; ${none} has it`;
-  const driver = need.drivers.find((it) => !lots.some(({ room }) => room.layout.drivers.includes(it)));
+  const driver = member.drivers.find((it) => !groups.some(({ free }) => free.layout.drivers.includes(it)));
   if (driver !== undefined) return `needs the ${printable(driver)} driver; ${none} has it`;
   const wants = [
-    ...need.labels.map((it) => `the label ${printable(it.join("="))}`),
-    ...need.drivers.map((it) => `the ${printable(it)} driver`),
-    ...(need.resources.cpus === 0 ? ["zero-CPU jobs allowed"] : []),
+    ...member.labels.map((it) => `the label ${printable(it.join("="))}`),
+    ...member.drivers.map((it) => `the ${printable(it)} driver`),
+    ...(member.resources.cpus === 0 ? ["zero-CPU jobs allowed"] : []),
   ];
   return `needs a host with ${listed(wants)}; ${none} has that`;
 }
 
-function unadmitted(lots: readonly Lot[], need: Need): string {
-  const lot = lowest(lots, (room) => room.jobs + (room.owner === "nobody" ? 0 : Number.MAX_SAFE_INTEGER));
-  if (lot?.room.owner !== "nobody")
-    return `needs a host; other jobs have the whole of ${hostsIn(lots)} of ${hostsIn(lots)}`;
-  const { jobs, layout } = lot.room;
-  if (need.whole !== "no" && jobs > 0)
-    return `needs a whole host; the fewest jobs on one is ${jobs}, on ${nameOf(lot)}`;
-  return `needs a job slot; ${nameOf(lot)} holds ${plural(jobs, "job")}, and its limit is ${layout.policy.maxJobs}`;
+function whyNotAdmitted(groups: readonly HostGroup[], member: MemberRequest): string {
+  const group = lowest(groups, (free) => free.jobs + (free.owner === "nobody" ? 0 : Number.MAX_SAFE_INTEGER));
+  if (group?.free.owner !== "nobody")
+    return `needs a host; other jobs have the whole of ${hostsIn(groups)} of ${hostsIn(groups)}`;
+  const { jobs, layout } = group.free;
+  if (member.whole !== "no" && jobs > 0)
+    return `needs a whole host; the fewest jobs on one is ${jobs}, on ${nameOf(group)}`;
+  return `needs a job slot; ${nameOf(group)} holds ${plural(jobs, "job")}, and its limit is ${layout.policy.maxJobs}`;
 }
 
-/** What one set of rules leaves of the fleet. Many classes share it, so the fleet is read once for them all. */
-interface Survey {
-  lots: Lot[];
-  suited: Lot[];
-  admitting: Lot[];
-  /** The lot with the most free, by measure. */
-  leaders: Map<string, Lot | undefined>;
+/**
+ * The hosts that pass a job's constraints. Many classes have the same constraints, so they share the result.
+ */
+interface FilteredHosts {
+  groups: HostGroup[];
+  suited: HostGroup[];
+  admitting: HostGroup[];
+  /** For each resource, the group with the most of it free. */
+  mostFree: Map<string, HostGroup | undefined>;
 }
 
-/** Says why demands do not fit a fleet, which is of hosts as they are or, if `idle`, as they are when empty. */
+/**
+ * Says why jobs do not fit the hosts of an index. `asIfEmpty` words the reasons for an index of empty hosts.
+ */
 export class Reasons {
-  private readonly surveys = new Map<string, Survey>();
+  private readonly filtered = new Map<string, FilteredHosts>();
   private version = -1;
-  private readonly fleet: Fleet;
-  private readonly idle: boolean;
 
-  constructor(fleet: Fleet, idle: boolean) {
-    this.fleet = fleet;
-    this.idle = idle;
-  }
+  constructor(
+    private readonly hostIndex: HostIndex,
+    private readonly asIfEmpty: boolean,
+  ) {}
 
-  private survey(site: Site, need: Need): Survey {
-    if (this.version !== this.fleet.version) this.surveys.clear();
-    this.version = this.fleet.version;
-    const { hosts, excludeHosts } = site.demand;
-    const { labels, drivers, whole, strict, resources } = need;
+  private filter(eligible: EligibleHosts, member: MemberRequest): FilteredHosts {
+    if (this.version !== this.hostIndex.version) this.filtered.clear();
+    this.version = this.hostIndex.version;
+    const { hosts, excludeHosts } = eligible.request;
+    const { labels, drivers, whole, strict, resources } = member;
     const key = JSON.stringify([
       hosts && [...hosts],
       [...excludeHosts],
@@ -97,62 +99,69 @@ export class Reasons {
       strict,
       resources.cpus === 0,
     ]);
-    return cached(this.surveys, key, () => {
-      const lots = [...lotsOf(site)];
-      const suited = lots.filter(({ room }) => suits(room.layout, need));
-      return { lots, suited, admitting: suited.filter(({ room }) => admits(room, need)), leaders: new Map() };
+    return cached(this.filtered, key, () => {
+      const groups = [...groupsOf(eligible)];
+      const suited = groups.filter(({ free }) => suits(free.layout, member));
+      return {
+        groups,
+        suited,
+        admitting: suited.filter(({ free }) => admits(free, member)),
+        mostFree: new Map(),
+      };
     });
   }
 
-  private models(lots: readonly Lot[], need: Need): string {
-    const devices = lots.flatMap(({ room }) => (need.resources.mig ? room.mig : room.gpus));
+  private models(groups: readonly HostGroup[], member: MemberRequest): string {
+    const devices = groups.flatMap(({ free }) => (member.resources.mig ? free.mig : free.gpus));
     const names = devices.map(({ model, profile }) => (profile === null ? model : `${profile} on ${model}`));
     return names.length > 0 ? ` (there are: ${someOf(names.sort())})` : "";
   }
 
-  private forMember(site: Site, need: Need): string {
-    const { lots, suited, admitting, leaders } = this.survey(site, need);
-    if (lots.length === 0) {
-      const { hosts, excludeHosts } = site.demand;
+  private forMember(eligible: EligibleHosts, member: MemberRequest): string {
+    const { groups, suited, admitting, mostFree } = this.filter(eligible, member);
+    if (groups.length === 0) {
+      const { hosts, excludeHosts } = eligible.request;
       if (hosts) return `may run only on ${someOf(hosts)}; the pool has no such host that the job allows`;
       return `excludes every host of the pool: ${someOf(excludeHosts)}`;
     }
-    if (suited.length === 0) return unsuited(lots, need);
-    let closest: Lot | undefined;
-    for (const [at, measure] of measuresOf(need).entries()) {
-      const leader = cached(leaders, measure.key, () => lowest(admitting, (room) => -measure.free(room)));
-      if (!leader) break;
-      const free = measure.free(leader.room);
-      if (measure.asked(leader.room) > 0) closest ??= leader;
-      if (free >= measure.asked(leader.room)) continue;
-      const asked = `needs ${measure.phrase(leader.room)}${onOneNode(need)}`;
-      if (this.idle && free === 0 && at < need.devices.length)
-        return `${asked}; the most on any host is 0${this.models(admitting, need)}`;
-      return `${asked}; the most ${this.idle ? "on any host" : "free"} is ${measure.figure(free)}, on ${nameOf(leader)}`;
+    if (suited.length === 0) return whyUnsuited(groups, member);
+    let closest: HostGroup | undefined;
+    for (const [position, measure] of measuresOf(member).entries()) {
+      const most = cached(mostFree, measure.key, () =>
+        lowest(admitting, (free) => -measure.amountFree(free)),
+      );
+      if (!most) break;
+      const amountFree = measure.amountFree(most.free);
+      if (measure.asked(most.free) > 0) closest ??= most;
+      if (amountFree >= measure.asked(most.free)) continue;
+      const asked = `needs ${measure.phrase(most.free)}${onOneNode(member)}`;
+      if (this.asIfEmpty && amountFree === 0 && position < member.devices.length)
+        return `${asked}; the most on any host is 0${this.models(admitting, member)}`;
+      return `${asked}; the most ${this.asIfEmpty ? "on any host" : "free"} is ${measure.figure(amountFree)}, on ${nameOf(most)}`;
     }
-    if (!closest) return unadmitted(suited, need);
-    const shortage = describeShortage(need, closest.room, nameOf(closest), this.idle ? "" : " free");
-    return `needs ${describeNeed(need, closest.room)}; no host has all of it: ${shortage}`;
+    if (!closest) return whyNotAdmitted(suited, member);
+    const shortage = describeShortage(member, closest.free, nameOf(closest), this.asIfEmpty ? "" : " free");
+    return `needs ${describeMember(member, closest.free)}; no host has all of it: ${shortage}`;
   }
 
-  /** For a demand that does not fit. */
-  explain(demand: Demand): string {
-    const site = siteOf(this.fleet, demand);
-    const [first] = demand.parts;
-    if (first && demand.members === 1) return this.forMember(site, first.need);
-    const now = this.idle ? "the pool has room for" : "there is room for";
-    for (const { need, ranks } of demand.parts) {
-      const lot = this.fleet.holds(need)
-        ? lowest(this.survey(site, need).admitting, (room) => Number(!fits(room, need)))
+  /** For a job that does not fit. */
+  explain(request: JobRequest): string {
+    const eligible = eligibleHosts(this.hostIndex, request);
+    const [first] = request.memberGroups;
+    if (first && request.memberCount === 1) return this.forMember(eligible, first.member);
+    const hasRoomFor = this.asIfEmpty ? "the pool has room for" : "there is room for";
+    for (const { member, ranks } of request.memberGroups) {
+      const group = this.hostIndex.anyFits(member)
+        ? lowest(this.filter(eligible, member).admitting, (free) => Number(!fits(free, member)))
         : undefined;
-      if (!lot || !fits(lot.room, need))
-        return `${ranks.length} of its ${demand.members} members each ${this.forMember(site, need)}`;
-      const capacity = capacityFor(site, need, ranks.length);
-      const count = plural(ranks.length, demand.distinctHosts ? "host" : "member");
+      if (!group || !fits(group.free, member))
+        return `${ranks.length} of its ${request.memberCount} members each ${this.forMember(eligible, member)}`;
+      const capacity = capacityFor(eligible, member, ranks.length);
+      const count = plural(ranks.length, request.distinctHosts ? "host" : "member");
       if (capacity < ranks.length)
-        return `needs ${count} with ${describeNeed(need, lot.room)} each; ${now} ${capacity}`;
+        return `needs ${count} with ${describeMember(member, group.free)} each; ${hasRoomFor} ${capacity}`;
     }
-    const apart = demand.distinctHosts ? ", each on a host of its own" : "";
-    return `needs ${demand.members} members at once${apart}; ${now} each of its ${plural(demand.parts.length, "shape")} alone, but not for all together`;
+    const apart = request.distinctHosts ? ", each on a host of its own" : "";
+    return `needs ${request.memberCount} members at once${apart}; ${hasRoomFor} each of its ${plural(request.memberGroups.length, "shape")} alone, but not for all together`;
   }
 }

@@ -1,14 +1,14 @@
 import { cached, firstPassing } from "../../lists.ts";
 import { fits, mostCopies } from "../placement/fit.ts";
-import { searchSpots } from "../placement/gang-search.ts";
-import type { Host } from "../placement/hosts.ts";
-import type { Need, Part } from "../placement/need.ts";
-import type { Room } from "../placement/room.ts";
-import type { Take } from "../placement/take.ts";
+import type { FreeResources } from "../placement/free-resources.ts";
+import { searchCandidates } from "../placement/gang-search.ts";
+import type { Host } from "../placement/pool-hosts.ts";
+import type { MemberGroup, MemberRequest } from "../placement/request.ts";
+import type { SelectedResources } from "../placement/select-resources.ts";
 import type { HostAllocation } from "../types.ts";
 
 /** When a host will have room for some members, if it takes no more jobs. */
-export interface Opening {
+export interface Availability {
   /** Infinite if a job with no time limit must end first. */
   at: number;
   /** How many jobs must end first. */
@@ -19,62 +19,68 @@ export function compareTimes(a: number, b: number): number {
   return a === b ? 0 : a - b;
 }
 
-export function soonestFirst(a: Opening, b: Opening): number {
+export function soonestFirst(a: Availability, b: Availability): number {
   return compareTimes(a.at, b.at) || a.waitsFor - b.waitsFor;
 }
 
-export function endOf(hold: HostAllocation): number {
-  return hold.endsAt ?? Number.POSITIVE_INFINITY;
+export function endOf(running: HostAllocation): number {
+  return running.endsAt ?? Number.POSITIVE_INFINITY;
 }
 
-/** The room once every job due to end by then has. */
-export function roomAtTime(host: Host, at: number): Room {
-  return host.allocator.freeBeside(host.holds.filter((hold) => endOf(hold) > at));
+/** What will be free once every job that is due to end by then has ended. */
+export function freeAtTime(host: Host, at: number): FreeResources {
+  return host.allocator.freeBeside(host.allocations.filter((running) => endOf(running) > at));
 }
 
-/** Takes for all the needs together in one room, or null. Equal needs are neighbours in the list. */
-export function takesIn(room: Room, needs: readonly Need[]): Take[] | null {
-  const parts = new Map<Need, Part>();
-  for (const [rank, need] of needs.entries())
-    cached(parts, need, () => ({ need, ranks: [] })).ranks.push(rank);
-  const seats = searchSpots([...parts.values()], [{ host: "", room }]);
-  return Array.isArray(seats) ? seats.map(({ take }) => take) : null;
+/**
+ * Selections for all the members together on one host, or null. Members that are alike are adjacent in the
+ * list.
+ */
+export function selectTogether(
+  free: FreeResources,
+  members: readonly MemberRequest[],
+): SelectedResources[] | null {
+  const memberGroups = new Map<MemberRequest, MemberGroup>();
+  for (const [rank, member] of members.entries())
+    cached(memberGroups, member, () => ({ member, ranks: [] })).ranks.push(rank);
+  const selections = searchCandidates([...memberGroups.values()], [{ host: "", free }]);
+  return Array.isArray(selections) ? selections.map(({ selected }) => selected) : null;
 }
 
-export function holdsAll(room: Room, needs: readonly Need[]): boolean {
-  const [first] = needs;
+export function fitsAll(free: FreeResources, members: readonly MemberRequest[]): boolean {
+  const [first] = members;
   if (!first) return true;
-  if (needs.length === 1) return fits(room, first);
-  // Counting is enough for one shape, and far quicker than seating hundreds of members.
-  if (first === needs.at(-1)) return mostCopies(room, first) >= needs.length;
-  return takesIn(room, needs) !== null;
+  if (members.length === 1) return fits(free, first);
+  // When the members are all alike, counting is enough, and far quicker than a search.
+  if (first === members.at(-1)) return mostCopies(free, first) >= members.length;
+  return selectTogether(free, members) !== null;
 }
 
 interface Timeline {
-  /** In the order they end; those with no limit last, oldest first. */
-  holds: HostAllocation[];
-  /** By how many have ended. */
-  rooms: Map<number, Room>;
-  singles: WeakMap<Need, Opening | null>;
+  /** In the order in which they end. Those with no time limit come last, oldest first. */
+  allocations: HostAllocation[];
+  /** What is free once the first so many have ended. */
+  freeByEnded: Map<number, FreeResources>;
+  forOneMember: WeakMap<MemberRequest, Availability | null>;
 }
 
 const timelines = new WeakMap<Host, Timeline>();
 
-/** Null if the host would not hold the members even when empty. */
-export function openingOf(host: Host, needs: readonly Need[]): Opening | null {
-  const { holds, rooms, singles } = cached(timelines, host, () => ({
-    holds: host.holds.toSorted((a, b) => compareTimes(endOf(a), endOf(b))),
-    rooms: new Map([[0, host.room]]),
-    singles: new WeakMap(),
+/** Null if the members would not fit even on the empty host. */
+export function availabilityOf(host: Host, members: readonly MemberRequest[]): Availability | null {
+  const { allocations, freeByEnded, forOneMember } = cached(timelines, host, () => ({
+    allocations: host.allocations.toSorted((a, b) => compareTimes(endOf(a), endOf(b))),
+    freeByEnded: new Map([[0, host.free]]),
+    forOneMember: new WeakMap(),
   }));
   const find = () => {
-    const roomAfter = (ended: number) =>
-      cached(rooms, ended, () => host.allocator.freeBeside(holds.slice(ended)));
-    const waitsFor = firstPassing(holds.length + 1, (ended) => holdsAll(roomAfter(ended), needs));
-    if (waitsFor > holds.length) return null;
-    const last = holds[waitsFor - 1];
+    const freeOnceEnded = (ended: number) =>
+      cached(freeByEnded, ended, () => host.allocator.freeBeside(allocations.slice(ended)));
+    const waitsFor = firstPassing(allocations.length + 1, (ended) => fitsAll(freeOnceEnded(ended), members));
+    if (waitsFor > allocations.length) return null;
+    const last = allocations[waitsFor - 1];
     return { at: last ? endOf(last) : Number.NEGATIVE_INFINITY, waitsFor };
   };
-  const [first] = needs;
-  return first && needs.length === 1 ? cached(singles, first, find) : find();
+  const [first] = members;
+  return first && members.length === 1 ? cached(forOneMember, first, find) : find();
 }

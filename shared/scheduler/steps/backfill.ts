@@ -1,18 +1,18 @@
 import { cached } from "../../lists.ts";
 import type { QueuedJob } from "../pending-queue.ts";
-import { seat } from "../placement/gang.ts";
-import type { Seat } from "../placement/gang-search.ts";
-import type { Hosts } from "../placement/hosts.ts";
+import { eligibleHosts } from "../placement/eligible-hosts.ts";
+import { type FreeResources, overlap } from "../placement/free-resources.ts";
+import type { MemberSelection } from "../placement/gang-search.ts";
 import type { Policy } from "../placement/policy.ts";
-import { overlap, type Room } from "../placement/room.ts";
-import { siteOf } from "../placement/site.ts";
+import type { PoolHosts } from "../placement/pool-hosts.ts";
+import { selectHosts } from "../placement/select-hosts.ts";
 import type { KeptFor, KeptRoom } from "./keep-room.ts";
-import { spareRoom } from "./spare.ts";
+import { spareResources } from "./spare.ts";
 
 /** A job that fits what is free, and where its policy would put it. */
 interface FittingJob {
   job: QueuedJob;
-  preferred: Seat[];
+  preferred: MemberSelection[];
   policy: Policy;
 }
 
@@ -23,13 +23,13 @@ interface Blocked {
 }
 
 /** What is left for other jobs on each host where room is kept. */
-function spareByHost(hosts: Hosts, kept: readonly KeptFor[]): Map<string, Room> {
-  const spares = new Map<string, Room>();
+function spareByHost(hosts: PoolHosts, kept: readonly KeptFor[]): Map<string, FreeResources> {
+  const spares = new Map<string, FreeResources>();
   for (const { plannedStart, spareByHost: known } of kept) {
-    for (const [name, needs] of plannedStart.membersByHost) {
+    for (const [name, members] of plannedStart.membersByHost) {
       const host = hosts.get(name);
       if (!host) continue;
-      const spare = cached(known, host, () => spareRoom(host, needs, plannedStart.at));
+      const spare = cached(known, host, () => spareResources(host, members, plannedStart.at));
       const other = spares.get(name);
       spares.set(name, other ? overlap(other, spare) : spare);
     }
@@ -39,17 +39,20 @@ function spareByHost(hosts: Hosts, kept: readonly KeptFor[]): Map<string, Room> 
 
 /** Places a job so that it delays none of the waiting jobs ahead of it, or says which one it would delay. */
 export function backfill(
-  hosts: Hosts,
+  hosts: PoolHosts,
   keptRoom: KeptRoom,
   { job, preferred, policy }: FittingJob,
   now: number,
-): Seat[] | Blocked {
+): MemberSelection[] | Blocked {
   const kept = keptRoom.neededBefore(now + job.timeLimitMs);
   const blockedBy = kept.find(({ plannedStart }) =>
     preferred.some(({ host }) => plannedStart.membersByHost.has(host)),
   );
   if (!blockedBy) return preferred;
-  const elsewhere = seat(siteOf(hosts.free, job.queue.jobClass.demand, spareByHost(hosts, kept)), policy);
+  const elsewhere = selectHosts(
+    eligibleHosts(hosts.freeNow, job.queue.jobClass.request, spareByHost(hosts, kept)),
+    policy,
+  );
   if (Array.isArray(elsewhere)) return elsewhere;
   const longestGapMs = Math.max(...kept.map(({ plannedStart }) => plannedStart.at)) - now;
   return {

@@ -3,11 +3,11 @@ import { cached, compareText } from "../../lists.ts";
 import { plural, shorten } from "../../text.ts";
 import { formatDuration } from "../../units.ts";
 import type { JobClass, JobClassQueue } from "../pending-queue.ts";
-import { seat } from "../placement/gang.ts";
-import type { Hosts } from "../placement/hosts.ts";
-import type { Demand } from "../placement/need.ts";
+import { eligibleHosts } from "../placement/eligible-hosts.ts";
 import type { Policy } from "../placement/policy.ts";
-import { siteOf } from "../placement/site.ts";
+import type { PoolHosts } from "../placement/pool-hosts.ts";
+import type { JobRequest } from "../placement/request.ts";
+import { selectHosts } from "../placement/select-hosts.ts";
 import type { Refusal, Waiting } from "../types.ts";
 import type { KeptFor } from "./keep-room.ts";
 import type { Starts } from "./start.ts";
@@ -19,10 +19,10 @@ interface Decided {
   policyOf(queue: JobClassQueue): Policy;
 }
 
-function whyNoFit(hosts: Hosts, demand: Demand, policy: Policy): Refusal | null {
-  const obstacle = hosts.obstacle(demand);
-  if (obstacle || Array.isArray(seat(siteOf(hosts.free, demand), policy))) return obstacle;
-  return { reason: hosts.shortage(demand), never: false };
+function whyNoFit(hosts: PoolHosts, request: JobRequest, policy: Policy): Refusal | null {
+  const obstacle = hosts.obstacle(request);
+  if (obstacle || Array.isArray(selectHosts(eligibleHosts(hosts.freeNow, request), policy))) return obstacle;
+  return { reason: hosts.shortage(request), never: false };
 }
 
 function whyBlocked({ job, plannedStart }: KeptFor, tenant: string, now: number): string {
@@ -37,7 +37,7 @@ function whyBlocked({ job, plannedStart }: KeptFor, tenant: string, now: number)
 
 /** Says why each queue that still has jobs after the starts must wait, in order of tenant and class. */
 export function explainWaits(
-  hosts: Hosts,
+  hosts: PoolHosts,
   queues: readonly JobClassQueue[],
   { starts, blockedBy, policyOf }: Decided,
   now: number,
@@ -49,7 +49,7 @@ export function explainWaits(
     .map((queue) => {
       const { tenant, jobClass } = queue;
       const count = starts.leftIn(queue);
-      const refusal = cached(refusals, jobClass, () => whyNoFit(hosts, jobClass.demand, policyOf(queue)));
+      const refusal = cached(refusals, jobClass, () => whyNoFit(hosts, jobClass.request, policyOf(queue)));
       const kept = blockedBy.get(queue);
       const reason =
         refusal?.reason ??

@@ -1,8 +1,8 @@
 import type { JobClass, QueuedJob } from "../pending-queue.ts";
-import type { Host, Hosts } from "../placement/hosts.ts";
-import type { Room } from "../placement/room.ts";
+import type { FreeResources } from "../placement/free-resources.ts";
+import type { Host, PoolHosts } from "../placement/pool-hosts.ts";
 import { MAX_STATE_BYTES, type SavedPlannedStart, withinBytes } from "../state.ts";
-import { holdsAll, roomAtTime } from "./availability.ts";
+import { fitsAll, freeAtTime } from "./availability.ts";
 import { hostNamesOf, membersByHostFrom, type PlannedStart, planStarts } from "./planned-start.ts";
 
 /** Room is kept for this many classes of waiting job. The rest get theirs as these start. */
@@ -13,7 +13,7 @@ export interface KeptFor {
   job: QueuedJob;
   plannedStart: PlannedStart;
   /** A cache of what the planned start leaves for other jobs on each of its hosts. */
-  spareByHost: WeakMap<Host, Room>;
+  spareByHost: WeakMap<Host, FreeResources>;
 }
 
 /** The room that one decision keeps for the jobs that had their turn and did not fit. */
@@ -25,7 +25,7 @@ export class KeptRoom {
   private readonly replanned: SavedPlannedStart[] = [];
 
   constructor(
-    private readonly hosts: Hosts,
+    private readonly hosts: PoolHosts,
     private readonly saved: readonly SavedPlannedStart[],
     private readonly now: number,
   ) {}
@@ -58,11 +58,11 @@ export class KeptRoom {
   }
 
   private plan(job: QueuedJob): void {
-    const { name, demand } = job.queue.jobClass;
+    const { name, request } = job.queue.jobClass;
     const saved = this.saved.find(({ resourceClass }) => resourceClass === name);
-    const earlier = (saved?.plans ?? []).map((hostNames) => membersByHostFrom(demand, hostNames));
+    const earlier = (saved?.plans ?? []).map((hostNames) => membersByHostFrom(request, hostNames));
     const plannedStarts = planStarts(this.hosts, job, this.now, earlier);
-    const plans = plannedStarts.map(({ membersByHost }) => hostNamesOf(demand, membersByHost));
+    const plans = plannedStarts.map(({ membersByHost }) => hostNamesOf(request, membersByHost));
     this.replanned.push({ ...saved, resourceClass: name, plans });
     for (const plannedStart of plannedStarts)
       this.kept.push({
@@ -79,10 +79,10 @@ export class KeptRoom {
       const endsInTime =
         Number.isFinite(job.timeLimitMs) && Math.max(at, this.now) + job.timeLimitMs <= ahead.at;
       if (jobAhead === job || ahead.at <= at || endsInTime) continue;
-      const collides = [...plannedStart.membersByHost].some(([name, needs]) => {
+      const collides = [...plannedStart.membersByHost].some(([name, members]) => {
         const host = this.hosts.get(name);
         const theirs = ahead.membersByHost.get(name);
-        return host && theirs && !holdsAll(roomAtTime(host, ahead.at), [...theirs, ...needs]);
+        return host && theirs && !fitsAll(freeAtTime(host, ahead.at), [...theirs, ...members]);
       });
       if (collides) at = ahead.at;
     }

@@ -1,7 +1,7 @@
 import { cached } from "../../lists.ts";
 import type { JobClassQueue, QueuedJob } from "../pending-queue.ts";
-import type { Seat } from "../placement/gang-search.ts";
-import { type Host, type Hosts, withHolds } from "../placement/hosts.ts";
+import type { MemberSelection } from "../placement/gang-search.ts";
+import { type Host, type PoolHosts, withAllocations } from "../placement/pool-hosts.ts";
 import type { HostAllocation, MemberPlacement, Start } from "../types.ts";
 
 /** The starts of one decision. They occupy their hosts in the index only until `restoreHosts`. */
@@ -13,21 +13,21 @@ export class Starts {
   private readonly originalHosts = new Map<string, Host>();
 
   constructor(
-    private readonly hosts: Hosts,
+    private readonly hosts: PoolHosts,
     private readonly now: number,
   ) {}
 
   /** Starts one copy of the job, and names the CPUs and devices of each member. */
-  add(job: QueuedJob, seats: readonly Seat[]): Start {
+  add(job: QueuedJob, selections: readonly MemberSelection[]): Start {
     const { key, queue, timeLimitMs } = job;
     const endsAt = Number.isFinite(timeLimitMs) ? this.now + timeLimitMs : null;
     const members: MemberPlacement[] = [];
-    for (const { host: name, take, rank } of seats) {
+    for (const { host: name, selected, rank } of selections) {
       const host = this.hosts.get(name);
       if (!host) throw new Error(`a member was placed on ${name}, which is not in the pool`);
-      const holds = cached(this.notYetIndexed, host, () => [...host.holds]);
-      const allocation = host.allocator.allocate(holds, take);
-      holds.push({ id: key, tenant: queue.tenant, allocation, startedAt: this.now, endsAt });
+      const allocations = cached(this.notYetIndexed, host, () => [...host.allocations]);
+      const allocation = host.allocator.allocate(allocations, selected);
+      allocations.push({ id: key, tenant: queue.tenant, allocation, startedAt: this.now, endsAt });
       members[rank] = { host: name, allocation };
     }
     const start = { key, members };
@@ -44,9 +44,9 @@ export class Starts {
   /** Call it before looking at the hosts again. `add` does not, because after a last start nobody need look. */
   occupyHosts(): void {
     if (this.notYetIndexed.size === 0) return;
-    for (const [host, holds] of this.notYetIndexed) {
+    for (const [host, allocations] of this.notYetIndexed) {
       cached(this.originalHosts, host.name, () => host);
-      this.hosts.put(withHolds(host, holds));
+      this.hosts.put(withAllocations(host, allocations));
     }
     this.notYetIndexed.clear();
   }

@@ -6,9 +6,9 @@ export const ANY_NODE = -1;
 
 /** A GPU, MIG device or Phi card with some of it free. */
 export interface Device {
-  /** Its place in the host's list of its sort. */
+  /** Its index in the host's list of devices of its kind. */
   index: number;
-  /** A place in `Room.nodes`, or ANY_NODE. */
+  /** An index into `FreeResources.nodes`, or ANY_NODE. */
   node: number;
   model: string;
   profile: string | null;
@@ -16,8 +16,8 @@ export interface Device {
   freeMilli: number;
 }
 
-export const DEVICE_SORTS = ["gpus", "mig", "phis"] as const;
-export type DeviceSort = (typeof DEVICE_SORTS)[number];
+export const DEVICE_KINDS = ["gpus", "mig", "phis"] as const;
+export type DeviceKind = (typeof DEVICE_KINDS)[number];
 
 export interface NodeLayout {
   id: number;
@@ -25,13 +25,13 @@ export interface NodeLayout {
   hasMemory: boolean;
   /** It has memory and no CPUs, or is a GPU's memory, and so is in every job's `mems`. */
   sharedByAll: boolean;
-  /** To each node, by its place in the list. */
+  /** The distance to each NUMA node, by its index. */
   distances: number[];
   /** Where a job on this node's CPUs gets local memory: here, or the nearest node that has any. */
   memoryNode: number;
 }
 
-/** What does not change as jobs come and go. Hosts that are alike have one `key`. */
+/** What does not change on a host as jobs come and go. Hosts that are alike have the same `key`. */
 export interface Layout {
   key: string;
   policy: HostPolicy;
@@ -45,7 +45,7 @@ export interface Layout {
   pageBytes: number;
 }
 
-export interface NodeRoom {
+export interface FreeOnNode {
   threads: number;
   /** The thread count of each wholly free core, smallest first. */
   cores: readonly number[];
@@ -54,17 +54,17 @@ export interface NodeRoom {
   jobs: number;
 }
 
-export interface RoomParts extends Record<DeviceSort, readonly Device[]> {
+export interface FreeWithoutTotals extends Record<DeviceKind, readonly Device[]> {
   layout: Layout;
-  nodes: readonly NodeRoom[];
+  nodes: readonly FreeOnNode[];
   swapBytes: number;
   jobs: number;
   /** Who has the whole host: nobody, the gang being placed, whose members may share it, or a job. */
   owner: "nobody" | "gang" | "job";
 }
 
-/** What is free on a host, in amounts. Every decision is made on rooms; CPU ids are named afterwards. */
-export interface Room extends RoomParts {
+/** What is free on a host, in amounts. Placement decides on amounts, and picks CPU ids only afterwards. */
+export interface FreeResources extends FreeWithoutTotals {
   threads: number;
   cores: number;
   memoryBytes: number;
@@ -74,8 +74,17 @@ export interface Room extends RoomParts {
   largestShareMilli: number;
 }
 
-export function makeRoom({ layout, nodes, gpus, mig, phis, swapBytes, jobs, owner }: RoomParts): Room {
-  const room: Room = {
+export function withTotals({
+  layout,
+  nodes,
+  gpus,
+  mig,
+  phis,
+  swapBytes,
+  jobs,
+  owner,
+}: FreeWithoutTotals): FreeResources {
+  const free: FreeResources = {
     layout,
     nodes,
     gpus,
@@ -93,17 +102,17 @@ export function makeRoom({ layout, nodes, gpus, mig, phis, swapBytes, jobs, owne
     largestShareMilli: 0,
   };
   for (const node of nodes) {
-    room.threads += node.threads;
-    room.cores += node.cores.length;
-    room.memoryBytes += node.memoryBytes;
-    room.hugepageBytes += node.hugepageBytes;
+    free.threads += node.threads;
+    free.cores += node.cores.length;
+    free.memoryBytes += node.memoryBytes;
+    free.hugepageBytes += node.hugepageBytes;
   }
   for (const { freeMilli } of gpus) {
-    room.gpuMilli += freeMilli;
-    room.largestShareMilli = Math.max(room.largestShareMilli, freeMilli);
-    if (freeMilli === WHOLE_GPU_MILLI) room.wholeGpus++;
+    free.gpuMilli += freeMilli;
+    free.largestShareMilli = Math.max(free.largestShareMilli, freeMilli);
+    if (freeMilli === WHOLE_GPU_MILLI) free.wholeGpus++;
   }
-  return room;
+  return free;
 }
 
 /** Devices with one key can stand in for each other. */
@@ -111,26 +120,26 @@ export function deviceKey({ node, model, profile, memoryBytes, freeMilli }: Devi
   return `${freeMilli}:${node}:${model}:${profile}:${memoryBytes}`;
 }
 
-/** Rooms with one key fit the same jobs. */
-export function roomKey(room: Room): string {
-  const nodes = room.nodes.map(
+/** Hosts with the same key are in the same state: they fit the same jobs, at the same cost. */
+export function stateKey(free: FreeResources): string {
+  const nodes = free.nodes.map(
     (node) => `${node.threads}:${node.memoryBytes}:${node.hugepageBytes}:${node.cores}`,
   );
-  const devices = DEVICE_SORTS.map((sort) => room[sort].map(deviceKey).sort());
-  return `${room.layout.key}|${room.jobs}|${room.owner}|${room.swapBytes}|${nodes.join(";")}|${devices.join(";")}`;
+  const devices = DEVICE_KINDS.map((kind) => free[kind].map(deviceKey).sort());
+  return `${free.layout.key}|${free.jobs}|${free.owner}|${free.swapBytes}|${nodes.join(";")}|${devices.join(";")}`;
 }
 
-/** Devices with what is free of each changed, less those with nothing left. */
-export function withFree(devices: readonly Device[], free: (device: Device) => number): Device[] {
+/** The devices with new free amounts, leaving out those with nothing free. */
+export function withFreeMilli(devices: readonly Device[], freeMilliOf: (device: Device) => number): Device[] {
   const left: Device[] = [];
   for (const device of devices) {
-    const freeMilli = free(device);
+    const freeMilli = freeMilliOf(device);
     if (freeMilli > 0) left.push(freeMilli === device.freeMilli ? device : { ...device, freeMilli });
   }
   return left;
 }
 
-/** As many of the cores as that many threads can hold. */
+/** The cores that can still be wholly free when only this many threads are. */
 export function coresWithin(cores: readonly number[], threads: number): readonly number[] {
   let left = threads;
   return cores.filter((size) => {
@@ -140,13 +149,13 @@ export function coresWithin(cores: readonly number[], threads: number): readonly
 }
 
 /** What is free in both of two states of one host. */
-export function overlap(a: Room, b: Room): Room {
-  const both = (sort: DeviceSort) =>
-    withFree(a[sort], ({ index, freeMilli }) =>
-      Math.min(freeMilli, b[sort].find((other) => other.index === index)?.freeMilli ?? 0),
+export function overlap(a: FreeResources, b: FreeResources): FreeResources {
+  const both = (kind: DeviceKind) =>
+    withFreeMilli(a[kind], ({ index, freeMilli }) =>
+      Math.min(freeMilli, b[kind].find((other) => other.index === index)?.freeMilli ?? 0),
     );
-  const nodes = a.nodes.map((node, at) => {
-    const other = b.nodes[at] ?? node;
+  const nodes = a.nodes.map((node, nodeIndex) => {
+    const other = b.nodes[nodeIndex] ?? node;
     const threads = Math.min(node.threads, other.threads);
     return {
       threads,
@@ -156,7 +165,7 @@ export function overlap(a: Room, b: Room): Room {
       jobs: node.jobs,
     };
   });
-  return makeRoom({
+  return withTotals({
     layout: a.layout,
     nodes,
     gpus: both("gpus"),

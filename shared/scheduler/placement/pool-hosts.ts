@@ -1,0 +1,115 @@
+import { cached, compareText } from "../../lists.ts";
+import { plural, printable } from "../../text.ts";
+import type { HostAllocation, Refusal } from "../types.ts";
+import type { Allocator } from "./allocate.ts";
+import { eligibleHosts } from "./eligible-hosts.ts";
+import { suits } from "./fit.ts";
+import type { FreeResources } from "./free-resources.ts";
+import { HostIndex } from "./host-index.ts";
+import { pack } from "./policy.ts";
+import { Reasons, someOf } from "./reasons.ts";
+import { allowsHost, type JobRequest } from "./request.ts";
+import { selectHosts } from "./select-hosts.ts";
+
+/** A host at one moment. A change makes a new object, so caches can be keyed by it. */
+export interface Host {
+  name: string;
+  allocator: Allocator;
+  closed: string | null;
+  /** Oldest first. */
+  allocations: readonly HostAllocation[];
+  free: FreeResources;
+}
+
+export function withAllocations(host: Host, allocations: readonly HostAllocation[]): Host {
+  return { ...host, allocations, free: host.allocator.freeBeside(allocations) };
+}
+
+/**
+ * A pool's hosts, indexed as they are now and as they could be, to tell a wait from a request that never
+ * fits.
+ */
+export class PoolHosts {
+  /** The open hosts, as they are now. */
+  readonly freeNow = new HostIndex();
+  /** The open hosts, as if no job ran on them. */
+  readonly ifEmpty = new HostIndex();
+  /** Every host, as if it were empty and open with all its GPUs available. */
+  private readonly ifRepaired = new HostIndex();
+  private readonly nowReasons = new Reasons(this.freeNow, false);
+  private readonly neverReasons = new Reasons(this.ifRepaired, true);
+  private readonly byName = new Map<string, Host>();
+  private obstacles = new WeakMap<JobRequest, Refusal | null>();
+
+  get(name: string): Host | undefined {
+    return this.byName.get(name);
+  }
+
+  all(): Iterable<Host> {
+    return this.byName.values();
+  }
+
+  set(
+    name: string,
+    allocator: Allocator,
+    closed: string | null,
+    allocations: readonly HostAllocation[] = [],
+  ): void {
+    const empty = allocator.freeBeside([]);
+    this.put({
+      name,
+      allocator,
+      closed,
+      allocations,
+      free: allocations.length > 0 ? allocator.freeBeside(allocations) : empty,
+    });
+    this.ifEmpty.set(name, closed === null ? empty : null);
+    this.ifRepaired.set(name, allocator.gpuOutage?.freeWhenRepaired ?? empty);
+    this.obstacles = new WeakMap();
+  }
+
+  /** Replaces a host with another state of the same hardware. */
+  put(host: Host): void {
+    this.byName.set(host.name, host);
+    this.freeNow.set(host.name, host.closed === null ? host.free : null);
+  }
+
+  remove(name: string): void {
+    this.byName.delete(name);
+    for (const hostIndex of [this.freeNow, this.ifEmpty, this.ifRepaired]) hostIndex.set(name, null);
+    this.obstacles = new WeakMap();
+  }
+
+  private outages(request: JobRequest): string {
+    const relevant = [...this.all()]
+      .filter(
+        ({ name, free }) =>
+          allowsHost(request, name) && request.memberGroups.some(({ member }) => suits(free.layout, member)),
+      )
+      .sort((a, b) => compareText(a.name, b.name));
+    const wantsGpus = request.memberGroups.some(
+      ({ member }) => member.resources.gpus > 0 || member.resources.mig,
+    );
+    const notes = relevant.flatMap(({ name, closed, allocator: { gpuOutage } }) => {
+      if (closed !== null) return [`${name} (${closed})`];
+      return wantsGpus && gpuOutage ? [`a GPU of ${name} (${printable(gpuOutage.reason)})`] : [];
+    });
+    return `${notes.length} of ${plural(relevant.length, "host")} cannot take it now, and it does not fit without: ${someOf(notes)}`;
+  }
+
+  /** Why the job could not start even if every running job ended; null if it could. */
+  obstacle(request: JobRequest): Refusal | null {
+    return cached(this.obstacles, request, () => {
+      if (this.byName.size === 0) return { reason: "the pool has no hosts", never: true };
+      if (selectHosts(eligibleHosts(this.ifEmpty, request), pack) !== "no fit") return null;
+      if (selectHosts(eligibleHosts(this.ifRepaired, request), pack) !== "no fit")
+        return { reason: this.outages(request), never: false };
+      return { reason: `no host can ever fit it: ${this.neverReasons.explain(request)}`, never: true };
+    });
+  }
+
+  /** Why a job that has no obstacle does not fit now. */
+  shortage(request: JobRequest): string {
+    return this.nowReasons.explain(request);
+  }
+}

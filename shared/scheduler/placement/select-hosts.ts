@@ -1,0 +1,81 @@
+import TinyQueue from "tinyqueue";
+import { compareText } from "../../lists.ts";
+import { type EligibleHosts, freeFor, groupsOf, isGrouped, namedHosts } from "./eligible-hosts.ts";
+import { fits, mostCopies } from "./fit.ts";
+import type { FreeResources } from "./free-resources.ts";
+import { type MemberSelection, matchHosts, type SearchResult, searchHosts } from "./gang-search.ts";
+import type { CostedHost } from "./host-index.ts";
+import { costIn, type Policy, selectCheapest } from "./policy.ts";
+import type { MemberRequest } from "./request.ts";
+import { freeAfter } from "./select-resources.ts";
+
+/** At most how many such members the hosts could take. Counting stops at `enough`. */
+export function capacityFor(eligible: EligibleHosts, member: MemberRequest, enough: number): number {
+  let count = 0;
+  for (const { free, hosts } of groupsOf(eligible)) {
+    count +=
+      hosts.length * (eligible.request.distinctHosts ? Number(fits(free, member)) : mostCopies(free, member));
+    if (count >= enough) break;
+  }
+  return count;
+}
+
+/** Gives each member in turn the host that the policy likes best. */
+function selectGreedily(eligible: EligibleHosts, policy: Policy): MemberSelection[] | null {
+  const { hostIndex, request } = eligible;
+  const selections: MemberSelection[] = [];
+  const used = new Map<string, FreeResources>();
+  for (const { member, ranks } of request.memberGroups) {
+    const individual = new TinyQueue<CostedHost>(
+      [],
+      (a, b) => a.cost - b.cost || compareText(a.host, b.host),
+    );
+    const consider = (host: string) => {
+      const free = used.get(host) ?? freeFor(eligible, host);
+      if (!free || (request.distinctHosts && used.has(host))) return;
+      const cost = costIn(free, member, policy);
+      if (cost < Number.POSITIVE_INFINITY) individual.push({ host, cost });
+    };
+    for (const host of new Set([...used.keys(), ...namedHosts(eligible)])) consider(host);
+    const grouped = request.hosts === null ? hostIndex.ranked(member, policy) : undefined;
+    try {
+      let next = grouped?.next().value;
+      for (const rank of ranks) {
+        while (next && (used.has(next.host) || !isGrouped(eligible, next.host))) next = grouped?.next().value;
+        const best = individual.peek();
+        const host = (best && (!next || best.cost <= next.cost) ? individual.pop() : next)?.host;
+        const free = host === undefined ? undefined : (used.get(host) ?? freeFor(eligible, host));
+        if (host === undefined || !free) return null;
+        const selected = selectCheapest(free, member, policy);
+        selections.push({ host, selected, rank });
+        if (selections.length === request.memberCount) break;
+        used.set(host, freeAfter(free, selected));
+        consider(host);
+      }
+    } finally {
+      grouped?.return(undefined);
+    }
+  }
+  return selections;
+}
+
+/**
+ * Finds a host for every member or for none, and changes nothing. Each selection assumes that the earlier
+ * ones on its host have been applied.
+ */
+export function selectHosts(eligible: EligibleHosts, policy: Policy): SearchResult {
+  const { hostIndex, request } = eligible;
+  if (request.hosts === null && !request.memberGroups.every(({ member }) => hostIndex.anyFits(member)))
+    return "no fit";
+  if (request.memberCount === 1) return selectGreedily(eligible, policy) ?? "no fit";
+  if (
+    request.memberGroups.some(
+      ({ member, ranks }) => capacityFor(eligible, member, ranks.length) < ranks.length,
+    )
+  )
+    return "no fit";
+  return (
+    selectGreedily(eligible, policy) ??
+    (request.distinctHosts ? matchHosts(eligible, policy) : searchHosts(eligible))
+  );
+}
