@@ -1,4 +1,4 @@
-import { compareText } from "../lists.ts";
+import { compareText, sum } from "../lists.ts";
 import type { JobClassQueue, QueuedJob } from "./pending-queue.ts";
 import { defaultPolicy } from "./placement/default-policy.ts";
 import { gpuMilliOf, type Policy } from "./placement/policy.ts";
@@ -35,8 +35,7 @@ function uncountedGpuJobs(queues: readonly JobClassQueue[], countedUntil: number
 
 /** Adds the recent counts to the weights, from which the default policy is made. */
 function relearned(shapes: readonly CountedShape[]): CountedShape[] {
-  let total = 0;
-  for (const shape of shapes) total += shape[WEIGHT] + shape[RECENT_COUNT];
+  const total = sum(shapes, (shape) => shape[WEIGHT] + shape[RECENT_COUNT]);
   let scale = 1;
   while (total * scale >= 2 * HALF_LIFE_JOBS) scale /= 2;
   return shapes
@@ -47,17 +46,7 @@ function relearned(shapes: readonly CountedShape[]): CountedShape[] {
     .sort((a, b) => b[WEIGHT] - a[WEIGHT]);
 }
 
-function hasGrown(shapes: readonly CountedShape[]): boolean {
-  let weight = 0;
-  let recentCount = 0;
-  for (const shape of shapes) {
-    weight += shape[WEIGHT];
-    recentCount += shape[RECENT_COUNT];
-  }
-  return recentCount > GROWTH_BEFORE_RELEARNING * weight;
-}
-
-/** Measuring the list is slow, so it is done only if it would be too long with every number at its longest. */
+/** Measuring the list is slow, so it is done only if a generous estimate is over the limit. */
 function isTooLong(shapes: readonly CountedShape[]): boolean {
   let maxBytes = 0;
   for (const shape of shapes) {
@@ -75,7 +64,6 @@ function commonest(shapes: readonly CountedShape[]): CountedShape[] {
 function countMembers(shapes: CountedShape[], member: MemberRequest, count: number): void {
   const { cpus, memoryBytes, gpuModels } = member.resources;
   const seen: CountedShape = [cpus, memoryBytes ?? 0, gpuMilliOf(member), gpuModels, 0, count];
-  if (seen[GPU_MILLI] === 0) return;
   const position = shapes.findIndex((shape) => sameShape(shape, seen));
   const known = shapes[position];
   if (known) {
@@ -89,7 +77,7 @@ function countMembers(shapes: CountedShape[], member: MemberRequest, count: numb
 }
 
 /**
- * Counts the pending GPU jobs that were submitted since the mix last was, each job or array once. A job that
+ * Counts the pending GPU jobs that were submitted since the last count, each job or array once. A job that
  * reaches the queue after a younger one is missed, which is harmless: the mix is only a sample.
  */
 export function learnJobMix(mix: JobMix, queues: readonly JobClassQueue[]): JobMix {
@@ -97,10 +85,21 @@ export function learnJobMix(mix: JobMix, queues: readonly JobClassQueue[]): JobM
   const last = jobs.at(-1);
   if (!last) return mix;
   const shapes = [...mix.shapes];
-  for (const { queue } of jobs)
-    for (const { member, ranks } of queue.jobClass.request.memberGroups)
+  let { countsUntilRelearning } = mix;
+  for (const { queue } of jobs) {
+    for (const { member, ranks } of queue.jobClass.request.memberGroups) {
+      if (gpuMilliOf(member) === 0) continue;
       countMembers(shapes, member, ranks.length);
-  return { ...mix, countedUntil: last.submittedAt, shapes: hasGrown(shapes) ? relearned(shapes) : shapes };
+      countsUntilRelearning -= ranks.length;
+    }
+  }
+  const counted = { ...mix, countedUntil: last.submittedAt, countsUntilRelearning, shapes };
+  if (countsUntilRelearning >= 0) return counted;
+  counted.shapes = relearned(shapes);
+  counted.countsUntilRelearning = Math.floor(
+    GROWTH_BEFORE_RELEARNING * sum(counted.shapes, (shape) => shape[WEIGHT]),
+  );
+  return counted;
 }
 
 function sameWeights(a: readonly CountedShape[], b: readonly CountedShape[]): boolean {

@@ -42,6 +42,8 @@ const CountedShape: z.ZodType<CountedShape> = z.tuple([
 const JobMix = z.looseObject({
   /** GPU jobs submitted up to this time have been counted. */
   countedUntil: z.number().nullable(),
+  /** How many more are to be counted before the default policy is made anew. */
+  countsUntilRelearning: Amount,
   /** Greatest weight first. */
   shapes: z.array(CountedShape),
 });
@@ -70,7 +72,7 @@ export function emptyState(): SchedulerState {
     usage: { chargedUntil: null, tenants: [] },
     plannedStarts: [],
     nextOverdueAt: [],
-    jobMix: { countedUntil: null, shapes: [] },
+    jobMix: { countedUntil: null, countsUntilRelearning: 0, shapes: [] },
   };
 }
 
@@ -142,6 +144,7 @@ export function stateFromFormat1(text: string): SchedulerState {
     },
     jobMix: {
       countedUntil: seenUntil,
+      countsUntilRelearning: 0,
       shapes: mix.map((it) => [it.cpus, it.memoryBytes, it.gpuMilli, it.models, it.weight, 0]),
     },
   };

@@ -126,7 +126,7 @@ function deepQueue(hostCount, pending) {
     });
   }).sort((a, b) => a - b);
   console.log(
-    `${hostCount} hosts, ${pending} pending in ${pool.waiting.length} lanes: ${Math.round(loadMs)} ms of CPU to load and plan; a warm plan and its reasons ${passes[20].toFixed(1)} ms at the median, ${passes[40].toFixed(1)} at most`,
+    `${hostCount} hosts, ${pending} pending in ${pool.waiting.length} classes: ${Math.round(loadMs)} ms of CPU to load and plan; a warm plan and its reasons ${passes[20].toFixed(1)} ms at the median, ${passes[40].toFixed(1)} at most`,
   );
 }
 

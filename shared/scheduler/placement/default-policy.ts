@@ -1,8 +1,7 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
 import { cached, compareText } from "../../lists.ts";
 import type { Device, FreeResources } from "./free-resources.ts";
-import { forecastOf, type GpuForecast, type Shape } from "./gpu-forecast.ts";
-import { modelFilter } from "./gpu-model.ts";
+import { forecaster, type GpuForecast, type Shape } from "./gpu-forecast.ts";
 import { fractionLeft, type Policy, tightestGpu } from "./policy.ts";
 import { type MemberRequest, memoryOn, threadsOn } from "./request.ts";
 
@@ -37,7 +36,8 @@ interface FreeGpus {
  * Shapes and gaps are both sorted, so one sweep covers them.
  */
 function unusableNow({ forecast, whole, gaps }: FreeGpus, cpus: number, memoryBytes: number): number {
-  const { typical, typicalWeight, leftover } = forecast;
+  const { typical, leftover } = forecast;
+  const { gpuMilli, weight, cpus: shapeCpus, memoryBytes: shapeMemory } = typical;
   let cost = 0;
   let small = 0;
   let runnable = 0;
@@ -45,13 +45,12 @@ function unusableNow({ forecast, whole, gaps }: FreeGpus, cpus: number, memoryBy
   for (let position = 0; position <= gaps.length; position++) {
     const isGap = position < gaps.length;
     const freeMilli = isGap ? (gaps[position] ?? 0) : whole * WHOLE_GPU_MILLI;
-    for (; next < typical.length; next++) {
-      const shape = typical[next];
-      if (!shape || shape.gpuMilli > freeMilli) break;
-      small += shape.weight;
-      if (shape.cpus <= cpus && shape.memoryBytes <= memoryBytes) runnable += shape.weight;
+    for (; next < gpuMilli.length && (gpuMilli[next] ?? 0) <= freeMilli; next++) {
+      small += weight[next] ?? 0;
+      if ((shapeCpus[next] ?? 0) <= cpus && (shapeMemory[next] ?? 0) <= memoryBytes)
+        runnable += weight[next] ?? 0;
     }
-    cost += NEXT_JOB_WEIGHT * freeMilli * (typicalWeight - runnable);
+    cost += NEXT_JOB_WEIGHT * freeMilli * (typical.totalWeight - runnable);
     if (isGap && runnable < small) cost += (freeMilli - (leftover[freeMilli] ?? 0)) * (1 - runnable / small);
   }
   return cost;
@@ -126,10 +125,7 @@ function gpusAfter(
  * use.
  */
 export function defaultPolicy(mix: readonly Shape[]): Policy {
-  const filters = new Map(mix.map((shape) => [shape, modelFilter(shape.models)]));
-  const forecasts = new Map<string, GpuForecast>();
-  const forecastFor = (model: string) =>
-    cached(forecasts, model, () => forecastOf(mix, (shape) => filters.get(shape)?.(model) ?? true));
+  const forecastFor = forecaster(mix);
   const cpusIn = ({ layout }: FreeResources, threads: number) =>
     layout.policy.cpusAreCores ? threads / layout.threadsPerCore : threads;
   const known = new WeakMap<FreeResources, { gpusByModel: FreeGpus[]; before: number }>();

@@ -33,6 +33,7 @@ export function freeFor({ hostIndex, limits }: EligibleHosts, host: string): Fre
 
 /** The allowed hosts that are looked at one by one, because the job names them or they have a limit. */
 export function namedHosts({ request, limits }: EligibleHosts): string[] {
+  if (request.hosts === null && limits.size === 0) return [];
   return [...(request.hosts ?? limits.keys())].filter((host) => allowsHost(request, host));
 }
 

@@ -99,7 +99,10 @@ export function fits(free: FreeResources, member: MemberRequest): boolean {
     return false;
   if (free.swapBytes < scheduledSwapOn(member, layout) || !admits(free, member) || !suits(layout, member))
     return false;
-  for (const wanted of member.devices) if (countDevices(free, wanted, null) < wanted.count) return false;
+  for (const wanted of member.devices) {
+    const totalsTell = wanted.kind === "gpus" && member.resources.gpuModels.length === 0;
+    if (!totalsTell && countDevices(free, wanted, null) < wanted.count) return false;
+  }
   return !member.strict || fitsOneNode(free, member);
 }
 

@@ -1,5 +1,6 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
 import type { HostPolicy } from "../../host-offer.ts";
+import { compareText } from "../../lists.ts";
 
 /** The `node` of a device that is as near to one CPU as to any other. */
 export const ANY_NODE = -1;
@@ -16,8 +17,7 @@ export interface Device {
   freeMilli: number;
 }
 
-export const DEVICE_KINDS = ["gpus", "mig", "phis"] as const;
-export type DeviceKind = (typeof DEVICE_KINDS)[number];
+export type DeviceKind = "gpus" | "mig" | "phis";
 
 export interface NodeLayout {
   id: number;
@@ -120,13 +120,34 @@ export function deviceKey({ node, model, profile, memoryBytes, freeMilli }: Devi
   return `${freeMilli}:${node}:${model}:${profile}:${memoryBytes}`;
 }
 
+/** Orders devices by all that `deviceKey` has but the free amount. */
+function compareHardware(a: Device, b: Device): number {
+  return (
+    a.node - b.node ||
+    compareText(a.model, b.model) ||
+    compareText(a.profile ?? "", b.profile ?? "") ||
+    a.memoryBytes - b.memoryBytes
+  );
+}
+
+/** The same for any order of the devices. A key is made at every change, so a run of like devices is kept short. */
+function devicesKey(devices: readonly Device[]): string {
+  if (devices.length === 0) return "";
+  let key = "";
+  let last: Device | undefined;
+  for (const device of devices.toSorted((a, b) => compareHardware(a, b) || a.freeMilli - b.freeMilli)) {
+    key += last && compareHardware(last, device) === 0 ? `,${device.freeMilli}` : `;${deviceKey(device)}`;
+    last = device;
+  }
+  return key;
+}
+
 /** Hosts with the same key are in the same state: they fit the same jobs, at the same cost. */
 export function stateKey(free: FreeResources): string {
-  const nodes = free.nodes.map(
-    (node) => `${node.threads}:${node.memoryBytes}:${node.hugepageBytes}:${node.cores}`,
-  );
-  const devices = DEVICE_KINDS.map((kind) => free[kind].map(deviceKey).sort());
-  return `${free.layout.key}|${free.jobs}|${free.owner}|${free.swapBytes}|${nodes.join(";")}|${devices.join(";")}`;
+  let key = `${free.layout.key}|${free.jobs}|${free.owner}|${free.swapBytes}|`;
+  for (const { threads, memoryBytes, hugepageBytes, cores } of free.nodes)
+    key += `${threads}:${memoryBytes}:${hugepageBytes}:${cores.join()};`;
+  return `${key}|${devicesKey(free.gpus)}|${devicesKey(free.mig)}|${devicesKey(free.phis)}`;
 }
 
 /** The devices with new free amounts, leaving out those with nothing free. */
@@ -134,7 +155,12 @@ export function withFreeMilli(devices: readonly Device[], freeMilliOf: (device: 
   const left: Device[] = [];
   for (const device of devices) {
     const freeMilli = freeMilliOf(device);
-    if (freeMilli > 0) left.push(freeMilli === device.freeMilli ? device : { ...device, freeMilli });
+    if (freeMilli <= 0) continue;
+    // Naming the fields is much quicker than spreading them, and this runs for every device at every change.
+    const { index, node, model, profile, memoryBytes } = device;
+    left.push(
+      freeMilli === device.freeMilli ? device : { index, node, model, profile, memoryBytes, freeMilli },
+    );
   }
   return left;
 }

@@ -1,5 +1,6 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
 import { cached, sum } from "../../lists.ts";
+import { modelFilter } from "./gpu-model.ts";
 
 /** One shape of GPU job, and how common it is. */
 export interface Shape {
@@ -27,9 +28,17 @@ export interface GpuForecast {
   memoryBytes: Float64Array;
   /** The fraction of all GPU capacity asked for that may not run on this model. */
   refused: number;
-  /** The commonest shapes, smallest first, with weights as fractions of all such jobs. */
-  typical: Shape[];
-  typicalWeight: number;
+  typical: TypicalShapes;
+}
+
+/** The commonest shapes, smallest first. They are read for every host costed, so each field is a flat array. */
+interface TypicalShapes {
+  gpuMilli: Int32Array;
+  cpus: Float64Array;
+  memoryBytes: Float64Array;
+  /** As fractions of all typical jobs, those that refuse the model included. */
+  weight: Float64Array;
+  totalWeight: number;
 }
 
 /** One shape for each size of share, with its jobs' mean CPUs and memory. The weights add up to 1. */
@@ -88,7 +97,7 @@ function fillGaps(shares: readonly Shape[]): Pick<GpuForecast, "leftover" | "cpu
 }
 
 /** `mix` is commonest first, and `allows` picks the shapes that may use the model. */
-export function forecastOf(mix: readonly Shape[], allows: (shape: Shape) => boolean): GpuForecast {
+function forecastOf(mix: readonly Shape[], allows: (shape: Shape) => boolean): GpuForecast {
   const shapes = mix.filter(allows);
   const askedMilli = (of: readonly Shape[]) => sum(of, (shape) => shape.weight * shape.gpuMilli);
   const gaps = fillGaps(shareSizes(shapes));
@@ -102,9 +111,28 @@ export function forecastOf(mix: readonly Shape[], allows: (shape: Shape) => bool
     .map((shape) => ({ ...shape, weight: shape.weight / total }))
     .sort((a, b) => a.gpuMilli - b.gpuMilli);
   return {
-    ...gaps,
+    leftover: gaps.leftover,
+    cpus: gaps.cpus,
+    memoryBytes: gaps.memoryBytes,
     refused: 1 - askedMilli(shapes) / (askedMilli(mix) || 1),
-    typical,
-    typicalWeight: sum(typical, (shape) => shape.weight),
+    typical: {
+      gpuMilli: new Int32Array(typical.map((shape) => shape.gpuMilli)),
+      cpus: new Float64Array(typical.map((shape) => shape.cpus)),
+      memoryBytes: new Float64Array(typical.map((shape) => shape.memoryBytes)),
+      weight: new Float64Array(typical.map((shape) => shape.weight)),
+      totalWeight: sum(typical, (shape) => shape.weight),
+    },
   };
+}
+
+/** Gives the forecast for each model of GPU. Models that the same shapes allow, as most do, share one. */
+export function forecaster(mix: readonly Shape[]): (model: string) => GpuForecast {
+  const filters = new Map(mix.map((shape) => [shape, modelFilter(shape.models)]));
+  const byModel = new Map<string, GpuForecast>();
+  const byAllowedShapes = new Map<string, GpuForecast>();
+  return (model) =>
+    cached(byModel, model, () => {
+      const allows = (shape: Shape) => filters.get(shape)?.(model) ?? true;
+      return cached(byAllowedShapes, mix.map(allows).join(), () => forecastOf(mix, allows));
+    });
 }

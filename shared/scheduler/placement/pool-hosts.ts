@@ -19,10 +19,17 @@ export interface Host {
   /** Oldest first. */
   allocations: readonly HostAllocation[];
   free: FreeResources;
+  /** When the first of its jobs is due to end; infinite if none has a time limit. */
+  firstEndsAt: number;
 }
 
-export function withAllocations(host: Host, allocations: readonly HostAllocation[]): Host {
-  return { ...host, allocations, free: host.allocator.freeBeside(allocations) };
+export function withAllocations(
+  { name, allocator, closed }: Pick<Host, "name" | "allocator" | "closed">,
+  allocations: readonly HostAllocation[],
+): Host {
+  let firstEndsAt = Number.POSITIVE_INFINITY;
+  for (const { endsAt } of allocations) if (endsAt !== null && endsAt < firstEndsAt) firstEndsAt = endsAt;
+  return { name, allocator, closed, allocations, free: allocator.freeBeside(allocations), firstEndsAt };
 }
 
 /**
@@ -55,14 +62,9 @@ export class PoolHosts {
     closed: string | null,
     allocations: readonly HostAllocation[] = [],
   ): void {
-    const empty = allocator.freeBeside([]);
-    this.put({
-      name,
-      allocator,
-      closed,
-      allocations,
-      free: allocations.length > 0 ? allocator.freeBeside(allocations) : empty,
-    });
+    const host = withAllocations({ name, allocator, closed }, allocations);
+    const empty = allocations.length > 0 ? allocator.freeBeside([]) : host.free;
+    this.put(host);
     this.ifEmpty.set(name, closed === null ? empty : null);
     this.ifRepaired.set(name, allocator.gpuOutage?.freeWhenRepaired ?? empty);
     this.obstacles = new WeakMap();

@@ -36,7 +36,8 @@ function selectGreedily(eligible: EligibleHosts, policy: Policy): MemberSelectio
       const cost = costIn(free, member, policy);
       if (cost < Number.POSITIVE_INFINITY) individual.push({ host, cost });
     };
-    for (const host of new Set([...used.keys(), ...namedHosts(eligible)])) consider(host);
+    for (const host of used.keys()) consider(host);
+    for (const host of namedHosts(eligible)) if (!used.has(host)) consider(host);
     const grouped = request.hosts === null ? hostIndex.ranked(member, policy) : undefined;
     try {
       let next = grouped?.next().value;

@@ -15,7 +15,7 @@ export interface Availability {
   waitsFor: number;
 }
 
-export function compareTimes(a: number, b: number): number {
+function compareTimes(a: number, b: number): number {
   return a === b ? 0 : a - b;
 }
 
@@ -23,7 +23,7 @@ export function soonestFirst(a: Availability, b: Availability): number {
   return compareTimes(a.at, b.at) || a.waitsFor - b.waitsFor;
 }
 
-export function endOf(running: HostAllocation): number {
+function endOf(running: HostAllocation): number {
   return running.endsAt ?? Number.POSITIVE_INFINITY;
 }
 

@@ -48,6 +48,7 @@ export class KeptRoom {
 
   /** The plans for the next state: this decision's, and earlier ones that it had no cause to look at. */
   toSave(stillWaits: (resourceClass: string) => boolean): SavedPlannedStart[] {
+    if (this.saved.length + this.replanned.length === 0) return [];
     const untouched = this.saved.filter(
       (old) => !this.replanned.some(({ resourceClass }) => resourceClass === old.resourceClass),
     );

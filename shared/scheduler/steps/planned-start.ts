@@ -8,7 +8,7 @@ import { pack } from "../placement/policy.ts";
 import type { Host, PoolHosts } from "../placement/pool-hosts.ts";
 import { allowsHost, type JobRequest, type MemberRequest } from "../placement/request.ts";
 import { selectHosts } from "../placement/select-hosts.ts";
-import { type Availability, availabilityOf, endOf, soonestFirst } from "./availability.ts";
+import { type Availability, availabilityOf, soonestFirst } from "./availability.ts";
 
 /** A job with no time limit is expected to end until it has run at least this long. */
 const MIN_LONG_RUN_MS = HOUR_MS;
@@ -51,7 +51,7 @@ function assignSoonest(hosts: readonly Host[], request: JobRequest, by: number):
     const consider = (host: Host) => {
       const assigned = membersByHost.get(host.name);
       if (assigned && request.distinctHosts) return;
-      if (!host.allocations.some((running) => endOf(running) <= latest) && !fits(host.free, member)) return;
+      if (host.firstEndsAt > latest && !fits(host.free, member)) return;
       const availability = availabilityOf(host, assigned ? [...assigned, member] : [member]);
       if (!availability || availability.at > latest) return;
       soonest.push({ host, availability });

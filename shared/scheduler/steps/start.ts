@@ -25,7 +25,7 @@ export class Starts {
     for (const { host: name, selected, rank } of selections) {
       const host = this.hosts.get(name);
       if (!host) throw new Error(`a member was placed on ${name}, which is not in the pool`);
-      const allocations = cached(this.notYetIndexed, host, () => [...host.allocations]);
+      const allocations = cached(this.notYetIndexed, host, () => host.allocations.slice());
       const allocation = host.allocator.allocate(allocations, selected);
       allocations.push({ id: key, tenant: queue.tenant, allocation, startedAt: this.now, endsAt });
       members[rank] = { host: name, allocation };

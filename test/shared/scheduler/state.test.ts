@@ -140,7 +140,11 @@ describe("a state in format 1", () => {
     expect(SchedulerState.parse(state)).toEqual(state);
     expect(state.usage.chargedUntil).toBe(2 * HOUR_MS);
     expect(usageCpuMinutes(state, "lab")).toBeCloseTo(478, 0);
-    expect(state.jobMix).toEqual({ countedUntil: 0.000001, shapes: [[4, 0, 250, ["T4"], 1, 0]] });
+    expect(state.jobMix).toEqual({
+      countedUntil: 0.000001,
+      countsUntilRelearning: 0,
+      shapes: [[4, 0, 250, ["T4"], 1, 0]],
+    });
   });
 
   test.each([
