@@ -1,0 +1,119 @@
+import { type Allocation, totalBytes } from "../allocation.ts";
+import { least, sum } from "../lists.ts";
+import type { Resources } from "../resources.ts";
+import { allocate } from "./placement/allocate.ts";
+import { fits, type NodeSet, suits } from "./placement/fit.ts";
+import { ANY_NODE, type FreeResources } from "./placement/free-resources.ts";
+import { freeOf, type Hardware, hardwareOf } from "./placement/hardware.ts";
+import { fewestNodes, fittingNodes } from "./placement/numa.ts";
+import { countsCores, type MemberRequest, memberRequestOf, NO_RULES } from "./placement/request.ts";
+import { type SelectedOnNode, selectOnNodes } from "./placement/select-resources.ts";
+import { describeMember, describeShortage } from "./placement/shortage.ts";
+import type { PoolIndex } from "./pool-index.ts";
+import type { Refusal } from "./types.ts";
+
+function deviceNodes({ topology, nodes }: Hardware, old: Allocation): NodeSet {
+  const gpus = topology.gpus.filter(
+    ({ uuid, mig }) =>
+      old.gpus.some((gpu) => gpu.uuid === uuid) || mig.some((slice) => old.mig.includes(slice.uuid)),
+  );
+  const phis = topology.phis.filter(({ index }) => old.phis.includes(index));
+  const places = [...gpus, ...phis].map(({ node }) =>
+    nodes.findIndex(({ id, cores }) => id === node && cores.length > 0),
+  );
+  return [...new Set(places)].filter((nodeIndex) => nodeIndex !== ANY_NODE);
+}
+
+/**
+ * What the job has on each NUMA node now, with CPUs counted as cores or threads as the new request counts
+ * them.
+ */
+function amountsOf({ nodes, layout }: Hardware, old: Allocation, member: MemberRequest): SelectedOnNode[] {
+  const allocated = new Set(old.cpus);
+  return nodes.map(({ id, cores }, nodeIndex) => {
+    const bytes = (field: "memory" | "hugepages") => totalBytes(old[field].filter(({ node }) => node === id));
+    const units = countsCores(member, layout) ? cores : cores.flat().map((cpu) => [cpu]);
+    const cpus = units.filter((ids) => ids.some((cpu) => allocated.has(cpu))).length;
+    return { nodeIndex, cpus, memoryBytes: bytes("memory"), hugepageBytes: bytes("hugepages") };
+  });
+}
+
+function currentNodes(hardware: Hardware, old: Allocation, member: MemberRequest): NodeSet {
+  const used = amountsOf(hardware, old, member).filter(
+    (node) => node.cpus + node.memoryBytes + node.hugepageBytes > 0,
+  );
+  if (used.length > 0) return used.map(({ nodeIndex }) => nodeIndex);
+  // A suspended job with no memory set aside shows where it was only by its `mems`.
+  return hardware.layout.nodes.flatMap(({ id, hasCpus }, nodeIndex) =>
+    hasCpus && old.mems.includes(id) ? [nodeIndex] : [],
+  );
+}
+
+function nodesFor(
+  hardware: Hardware,
+  free: FreeResources,
+  member: MemberRequest,
+  old: Allocation,
+): NodeSet | undefined {
+  if (!fits(free, member)) return undefined;
+  const devices = deviceNodes(hardware, old);
+  const current = [...new Set([...devices, ...currentNodes(hardware, old, member)])];
+  if (member.strict) {
+    const beside = fittingNodes(free, member).filter((nodes) =>
+      devices.every((nodeIndex) => nodes.includes(nodeIndex)),
+    );
+    return least(beside, (nodes) => -sum(nodes, (nodeIndex) => Number(current.includes(nodeIndex))));
+  }
+  const all = [...free.nodes.keys()];
+  return (
+    (current.length > 0 ? fewestNodes(free, member, devices, current) : undefined) ??
+    fewestNodes(free, member, current, all)
+  );
+}
+
+/**
+ * A new allocation for a running job on its host, open or not, with the same devices. It is for a resize, or for
+ * a suspended job that has lent out its CPUs. It keeps what it can of the old one, and changes nothing.
+ */
+export function reshape(
+  index: PoolIndex,
+  host: string,
+  allocationId: string,
+  resources: Resources,
+  numa: "preferred" | "strict",
+): Allocation | Refusal {
+  const offer = index.offerOf(host);
+  const onHost = index.allocationsOn(host);
+  const old = onHost.find(({ id }) => id === allocationId)?.allocation;
+  if (!offer || !old) return { reason: `the job holds nothing on ${host}`, never: true };
+  const hardware = hardwareOf(offer);
+  const others = onHost.filter(({ id }) => id !== allocationId).map(({ allocation }) => allocation);
+  const strict = numa === "strict";
+  const hasWholeHost = old.wholeHost && !others.some(({ wholeHost }) => wholeHost);
+  const whole = old.wholeHost ? (hasWholeHost ? "alone" : "gang") : "no";
+  const member = memberRequestOf(
+    { ...resources, gpus: 0, mig: null, phis: 0 },
+    { ...NO_RULES, strict, whole },
+  );
+  // The job is on the host already, so its cap on jobs and its owner do not apply.
+  const freeBeside = (allocations: readonly Allocation[]): FreeResources => ({
+    ...freeOf(hardware, allocations),
+    jobs: 0,
+    owner: "nobody",
+  });
+  if (!suits(hardware.layout, member)) return { reason: `${host} does not allow zero-CPU jobs`, never: true };
+  const free = freeBeside(others);
+  const nodes = nodesFor(hardware, free, member, old);
+  if (!nodes) {
+    const shortage = fits(free, member)
+      ? `${host} has that free only away from the job's devices`
+      : describeShortage(member, free, host, " free for it");
+    return {
+      reason: `needs ${describeMember(member, free)}; ${shortage}`,
+      never: !nodesFor(hardware, freeBeside([]), member, old),
+    };
+  }
+  const selected = selectOnNodes(free, member, nodes, amountsOf(hardware, old, member));
+  const { cpus, mems, memory, hugepages, swapBytes } = allocate(hardware, others, selected, old.cpus);
+  return { ...old, cpus, mems, memory, hugepages, swapBytes };
+}

@@ -1,0 +1,62 @@
+import { cached } from "../../lists.ts";
+import type { QueuedJob } from "../pending-queue.ts";
+import { eligibleHosts } from "../placement/eligible-hosts.ts";
+import { type FreeResources, overlap } from "../placement/free-resources.ts";
+import type { MemberSelection } from "../placement/gang-search.ts";
+import type { Policy } from "../placement/policy.ts";
+import type { PoolHosts } from "../placement/pool-hosts.ts";
+import { selectHosts } from "../placement/select-hosts.ts";
+import type { KeptFor, KeptRoom } from "./keep-room.ts";
+import { spareResources } from "./spare.ts";
+
+/** A job that fits what is free, and where its policy would put it. */
+interface FittingJob {
+  job: QueuedJob;
+  preferred: MemberSelection[];
+  policy: Policy;
+}
+
+interface Blocked {
+  blockedBy: KeptFor;
+  /** Whether another job of the same class is short enough that it might be let in. */
+  mayDoBetter(other: QueuedJob): boolean;
+}
+
+/** What is left for other jobs on each host where room is kept. */
+function spareByHost(hosts: PoolHosts, kept: readonly KeptFor[]): Map<string, FreeResources> {
+  const spares = new Map<string, FreeResources>();
+  for (const { plannedStart, spareByHost: known } of kept) {
+    for (const [name, members] of plannedStart.membersByHost) {
+      const host = hosts.get(name);
+      if (!host) continue;
+      const spare = cached(known, host, () => spareResources(host, members, plannedStart.at));
+      const other = spares.get(name);
+      spares.set(name, other ? overlap(other, spare) : spare);
+    }
+  }
+  return spares;
+}
+
+/** Places a job so that it delays none of the waiting jobs ahead of it, or says which one it would delay. */
+export function backfill(
+  hosts: PoolHosts,
+  keptRoom: KeptRoom,
+  { job, preferred, policy }: FittingJob,
+  now: number,
+): MemberSelection[] | Blocked {
+  const kept = keptRoom.neededBefore(now + job.timeLimitMs);
+  const blockedBy = kept.find(({ plannedStart }) =>
+    preferred.some(({ host }) => plannedStart.membersByHost.has(host)),
+  );
+  if (!blockedBy) return preferred;
+  const elsewhere = selectHosts(
+    eligibleHosts(hosts.freeNow, job.queue.jobClass.request, spareByHost(hosts, kept)),
+    policy,
+  );
+  if (Array.isArray(elsewhere)) return elsewhere;
+  const longestGapMs = Math.max(...kept.map(({ plannedStart }) => plannedStart.at)) - now;
+  return {
+    blockedBy,
+    mayDoBetter: ({ timeLimitMs }) => timeLimitMs < job.timeLimitMs && timeLimitMs <= longestGapMs,
+  };
+}
