@@ -15,8 +15,24 @@ export const MemberPlacement = z.object({
 });
 export type MemberPlacement = z.infer<typeof MemberPlacement>;
 
-/** A job as `berth status --json` and job events show it. */
-export const JobStatus = z.object({
+/** One run of a job. A job that is requeued has several. */
+export const AttemptStatus = z.object({
+  /** Counted from 1. */
+  number: Count,
+  /** An attempt that was stopped so that its job could run again ends CANCELLED, or NODE_FAIL if its host failed. */
+  state: JobState,
+  reason: z.string().nullable(),
+  exitCode: z.int().nullable(),
+  /** Null if it never ran. */
+  startedAt: Time.nullable(),
+  endedAt: Time.nullable(),
+  placement: z.array(MemberPlacement),
+  usage: Usage,
+});
+export type AttemptStatus = z.infer<typeof AttemptStatus>;
+
+/** A job as its events show it. Placement and usage are those of its latest attempt. */
+export const JobSummary = z.object({
   id: JobId,
   tenant: TenantName,
   name: z.string(),
@@ -48,4 +64,8 @@ export const JobStatus = z.object({
     .object({ total: Count, waiting: Count, active: Count, ended: z.partialRecord(FinalState, Count) })
     .nullable(),
 });
+export type JobSummary = z.infer<typeof JobSummary>;
+
+/** A job as `berth status --json` shows it. */
+export const JobStatus = JobSummary.extend({ attempts: z.array(AttemptStatus).default([]) });
 export type JobStatus = z.infer<typeof JobStatus>;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { Count } from "../shared/topology.ts";
 import { CapacityWanted, HostIdle } from "./capacity.ts";
-import { JobStatus } from "./job-status.ts";
+import { JobSummary } from "./job-status.ts";
 import { HostName, PoolName, Reason, RequestId, TenantName, Time, Version } from "./names.ts";
 import { OperationResult } from "./operations.ts";
 
@@ -22,7 +22,7 @@ export type Rejection = z.infer<typeof Rejection>;
 /** What Berth puts on the bus, by `detail-type`. Each comes at least once, in no order. */
 export const NOTICES = {
   /** `sequence` rises by one with each change of a job's state; the highest is the latest. */
-  "Job State Changed": JobStatus.extend({
+  "Job State Changed": JobSummary.extend({
     version: Version,
     sequence: Count,
     /** On the first RUNNING of a job: how long it waited. */

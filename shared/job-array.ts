@@ -42,10 +42,19 @@ export function indexAt(array: JobArray, position: number): number {
   throw new RangeError(`the array has no task at position ${position}`);
 }
 
+/** The position of the task with this index, counted from zero; null if the array has no such task. */
+export function positionOf(array: JobArray, index: number): number | null {
+  let before = 0;
+  for (const range of array.ranges) {
+    const offset = (index - range.first) / range.step;
+    if (index <= range.last) return offset >= 0 && Number.isInteger(offset) ? before + offset : null;
+    before += rangeSize(range);
+  }
+  return null;
+}
+
 export function hasIndex(array: JobArray, index: number): boolean {
-  return array.ranges.some(
-    ({ first, last, step }) => index >= first && index <= last && (index - first) % step === 0,
-  );
+  return positionOf(array, index) !== null;
 }
 
 export function taskId(arrayId: string, index: number): string {

@@ -4,7 +4,7 @@ import { KiB, MINUTE_MS } from "./units.ts";
 export const LIMITS = {
   /** A job as JSON, with its script and environment: it must fit one EventBridge entry. */
   jobBytes: 240 * KiB,
-  /** Members of a gang: they share one job item. */
+  /** Members of a gang: the job item and each command list them all. */
   gangMembers: 1024,
   arrayTasks: 1_000_000,
   arrayRanges: 4096,
@@ -12,6 +12,8 @@ export const LIMITS = {
   /** Submits come in no order, so a job may name one that arrives this long after it. */
   dependencyArrivalMs: 5 * MINUTE_MS,
   steps: 1000,
+  /** Commands that other members have asked one member to start, and that its host has not yet acknowledged. */
+  waitingSpawnBytes: 256 * KiB,
   pools: 16,
   nameLength: 256,
   reasonLength: 2000,

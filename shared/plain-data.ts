@@ -1,6 +1,6 @@
 // For data that came from JSON. The built-in clone and comparison also handle cycles, classes and realms, at several times the cost.
 
-function isObject(value: unknown): value is Record<string, unknown> {
+export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null;
 }
 

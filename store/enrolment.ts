@@ -26,7 +26,7 @@ export async function enrolHost(store: Store, { host, pool, sender }: Enrolment,
       if (known.pool === pool) return known.sender === sender ? undefined : { ...known, sender };
       throw new InputError(`host ${host} is in pool ${known.pool}; remove it before adding it to ${pool}`);
     }
-    const held = known ? ((await store.ledgers.get(host))?.value.holds.length ?? 0) : 0;
+    const held = known ? ((await store.ledgers.get(host))?.value.entries.length ?? 0) : 0;
     if (held > 0) {
       throw new InputError(
         `host ${host} is still being removed, with ${plural(held, "job")} on it; try again in a minute`,

@@ -5,7 +5,7 @@ import { HostProfile } from "../events/reports.ts";
 import { Allocation } from "../shared/allocation.ts";
 import { Count } from "../shared/topology.ts";
 
-/** The operator's record of a host, and its standing. Small, since the tick reads all of them. */
+/** The operator's record of a host, and its state. It is kept small because the tick reads all of them. */
 export const HostRecord = z.object({
   host: HostName,
   pool: PoolName,
@@ -20,7 +20,7 @@ export const HostRecord = z.object({
   drainRequestedAt: Time,
   silence: z.object({ since: Time, lost: z.boolean() }).nullable(),
   removedAt: Time.nullable(),
-  /** For a host that its pool started. `drainedAt` is for being idle; `retired` is never undone. */
+  /** Set for a cloud instance that its pool started. It is drained when idle, and once retired it never gets a job. */
   instance: z.object({ group: z.string(), drainedAt: Time.nullable(), retired: z.boolean() }).optional(),
 });
 export type HostRecord = z.infer<typeof HostRecord>;
@@ -32,27 +32,32 @@ export type ProfileRecord = z.infer<typeof ProfileRecord>;
 export const Heartbeat = z.object({ host: HostName, at: Time, jobs: Count });
 export type Heartbeat = z.infer<typeof Heartbeat>;
 
-export const LedgerHold = z.object({
+/** What one member of a job has been given on a host. */
+export const LedgerEntry = z.object({
   /** The member's key. */
   id: z.string(),
   allocation: Allocation,
+  /** When it was first given. Null until the pass has read the job of an entry from format 1, which had no time. */
+  startedAt: Time.nullable(),
+  /** When its time limit frees it; null if it has none. */
   endsAt: Time.nullable(),
   incarnation: z.string(),
-  /** The job item's `rev` that commits this. From that `rev` on, the job item says what is held. */
+  /** The `rev` of the job item that commits this entry. From that `rev` on, the job item says what it should be. */
   commitRev: Count,
   /** The commit is known to have happened. */
   confirmed: z.boolean(),
 });
-export type LedgerHold = z.infer<typeof LedgerHold>;
+export type LedgerEntry = z.infer<typeof LedgerEntry>;
 
+/** All that is allocated on a host. Only its pool's pass writes it. */
 export const Ledger = z.object({
-  holds: z.array(LedgerHold),
+  entries: z.array(LedgerEntry),
   /** When it last became empty. */
   idleSince: Time.nullable(),
 });
 export type Ledger = z.infer<typeof Ledger>;
 
-export function hostStanding(host: HostRecord): { state: HostState; reason: string | null } {
+export function hostState(host: HostRecord): { state: HostState; reason: string | null } {
   if (host.removedAt !== null)
     return {
       state: "REMOVED",

@@ -1,9 +1,7 @@
-import type * as z from "zod";
+import * as z from "zod";
 import { mapLimited } from "../shared/batches.ts";
+import { isObject } from "../shared/plain-data.ts";
 import type { Key, Range, Row, Table } from "./table.ts";
-
-/** The version of every record's format. Fields with defaults may be added without raising it. */
-export const FORMAT = 1;
 
 export interface Stored<T> {
   value: T;
@@ -14,12 +12,27 @@ export interface Stored<T> {
 export interface ItemKind<Id, T> {
   schema: z.ZodType<T>;
   key(id: Id): Key;
+  /**
+   * The first turns format 1 into format 2, and so on; the kind's format is one more than their number.
+   * A field with a default can be added without a new format.
+   */
+  migrations?: readonly ((stored: unknown) => unknown)[];
   extras?(value: T): Pick<Row, "listing" | "expiresAt">;
 }
 
 /** Another writer got there first. */
 export class Conflict extends Error {
   override name = "Conflict";
+}
+
+/** Puts back, at any depth, the fields that parsing dropped. A later Berth wrote them, and a rewrite must keep them. */
+function restoreUnknownFields(parsed: unknown, stored: unknown): void {
+  if (parsed === stored || !isObject(parsed) || !isObject(stored)) return;
+  if (Array.isArray(stored) && !isObject(stored[0])) return;
+  for (const field in stored) {
+    if (Object.hasOwn(parsed, field)) restoreUnknownFields(parsed[field], stored[field]);
+    else if (!(field in parsed)) parsed[field] = stored[field];
+  }
 }
 
 /** Typed access to one kind of record. */
@@ -30,22 +43,38 @@ export class Items<Id, T> {
     private readonly kind: ItemKind<Id, T>,
   ) {}
 
+  get format(): number {
+    return 1 + (this.kind.migrations?.length ?? 0);
+  }
+
   key(id: Id): Key {
     return this.kind.key(id);
   }
 
   row(id: Id, value: T, rev = 1): Row {
     const data = JSON.stringify(value);
-    return { ...this.key(id), format: FORMAT, rev, writer: this.newId(), data, ...this.kind.extras?.(value) };
+    return {
+      ...this.key(id),
+      format: this.format,
+      rev,
+      writer: this.newId(),
+      data,
+      ...this.kind.extras?.(value),
+    };
   }
 
+  /** An item in an earlier format is migrated as it is read, and stored in the new one when it is next written. */
   decode(row: Row): Stored<T> {
-    if (row.format > FORMAT) {
+    if (row.format > this.format) {
       throw new Error(
-        `${row.pk} is stored in format ${row.format} and this Berth reads up to ${FORMAT}; upgrade it`,
+        `${keyText(row)} is stored in format ${row.format} and this Berth reads up to ${this.format}; upgrade it`,
       );
     }
-    return { value: this.kind.schema.parse(JSON.parse(row.data)), rev: row.rev };
+    const migrations = this.kind.migrations?.slice(row.format - 1) ?? [];
+    const stored = migrations.reduce((data, migrate) => migrate(data), JSON.parse(row.data) as unknown);
+    const value = this.kind.schema.parse(stored);
+    restoreUnknownFields(value, stored);
+    return { value, rev: row.rev };
   }
 
   async get(id: Id): Promise<Stored<T> | undefined> {
@@ -88,10 +117,20 @@ export class Items<Id, T> {
       const before = await this.get(id);
       const value = await change(before?.value);
       if (value === undefined) return { stored: before, changed: false };
-      const stored = await this.swap(id, value, before?.rev ?? 0);
+      const stored = await this.swap(
+        id,
+        { ...this.unknownFields(before?.value), ...value },
+        before?.rev ?? 0,
+      );
       if (stored) return { stored, changed: true };
     }
     throw new Conflict(`${keyText(this.key(id))} changed under each of ${MAX_TRIES} tries`);
+  }
+
+  private unknownFields(value: T | undefined): object {
+    const { schema } = this.kind;
+    if (!(schema instanceof z.ZodObject)) return {};
+    return Object.fromEntries(Object.entries(value ?? {}).filter(([field]) => !(field in schema.shape)));
   }
 }
 

@@ -1,52 +1,18 @@
 import * as z from "zod";
-import { Grant, Spawn } from "../events/commands.ts";
+import { Grant } from "../events/commands.ts";
 import { AcceptedSpec } from "../events/job-spec.ts";
-import { JobRef, Signal, Time } from "../events/names.ts";
-import { MemberReport, MemberResult } from "../events/reports.ts";
-import { Usage } from "../events/usage.ts";
-import { Allocation } from "../shared/allocation.ts";
+import { JobRef, Time } from "../events/names.ts";
 import { JobArray } from "../shared/job-array.ts";
 import { FinalState, JobState } from "../shared/job-state.ts";
+import { RangeSet } from "../shared/range-set.ts";
 import { Resources } from "../shared/resources.ts";
 import { Count } from "../shared/topology.ts";
+import { AttemptRecord } from "./attempt-record.ts";
+import { Assignment, type Member } from "./member-record.ts";
 
-/** Written once, apart from the job item so that the item stays small. An array's tasks share it. */
+/** The job as submitted. It is written once, apart from the job item, and an array's tasks share it. */
 export const SpecRecord = z.object({ spec: AcceptedSpec, grant: Grant });
 export type SpecRecord = z.infer<typeof SpecRecord>;
-
-export const Member = z.object({
-  attempt: Count,
-  index: Count,
-  host: z.string(),
-  pool: z.string(),
-  incarnation: z.string(),
-  /** The latest of its host's journals that has been asked about it. */
-  askedOf: z.string(),
-  address: z.string().nullable(),
-  idle: z.boolean(),
-  allocation: Allocation,
-  /** A resize that the agent has not answered yet. */
-  proposed: Allocation.nullable(),
-  /** Frozen, with its CPUs free for others. */
-  lent: z.boolean(),
-  desired: z.enum(["run", "suspend", "stop"]),
-  graceMs: Count.nullable(),
-  seq: Count,
-  ack: Count,
-  signals: z.array(z.object({ seq: Count, signal: Signal })),
-  spawns: z.array(Spawn),
-  phase: MemberReport.shape.phase,
-  startedAt: Time.nullable(),
-  observedAt: Time,
-  unenforced: z.array(z.string()),
-  usage: Usage.nullable(),
-  result: MemberResult.nullable(),
-  /** Its host is lost, and the job does not wait for its result. */
-  abandoned: z.boolean(),
-  /** Its allocation is off the ledger. */
-  released: z.boolean(),
-});
-export type Member = z.infer<typeof Member>;
 
 /** What becomes of a job once every member of its attempt has ended. */
 export const Verdict = z.object({
@@ -68,20 +34,22 @@ export const RequestOutcome = z.object({
 });
 export type RequestOutcome = z.infer<typeof RequestOutcome>;
 
+/** An array hands out its tasks in order. A task is known here by its position, counted from zero. */
 export const ArrayProgress = z.object({
   array: JobArray,
-  /** How many tasks have been taken, in order. */
+  /** How many tasks have been handed out. */
   taken: Count,
-  /** Indexes taken and not yet ended. */
-  active: z.array(Count),
-  /** Those of `active` whose own items may not exist yet. */
-  unborn: z.array(Count),
+  /** The tasks that have been handed out and have not ended. */
+  active: RangeSet,
+  /** The active tasks whose own items may not have been written yet. */
+  unwritten: RangeSet,
   ended: z.partialRecord(FinalState, Count),
 });
 export type ArrayProgress = z.infer<typeof ArrayProgress>;
 
+/** The item of a job, an array or one of its tasks. Every decision about it is one conditional write of this. */
 export const JobRecord = JobRef.extend({
-  /** The submit request that made it. Null for the tombstone of a cancel that came first. */
+  /** The submit request that made it. Null if a cancel came first and the submit has not arrived. */
   submitId: z.string().nullable(),
   name: z.string(),
   user: z.string(),
@@ -89,10 +57,11 @@ export const JobRecord = JobRef.extend({
   reason: z.string().nullable(),
   exitCode: z.int().nullable(),
   submittedAt: Time,
+  /** When it first ran. */
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
 
-  // These stand in for the spec's, since a request can change them.
+  // These replace the spec's, since a request can change them.
   priority: z.int(),
   timeLimitMs: Count.nullable(),
   resources: Resources,
@@ -102,35 +71,47 @@ export const JobRecord = JobRef.extend({
   /** The one pool that may place it, and since when. */
   pool: z.string(),
   poolSince: Time,
-  /** Its dependencies are met. */
-  ready: z.boolean(),
-  /** Other jobs depend on it, and have rows that say which. */
-  hasWaiters: z.boolean(),
+  dependenciesMet: z.boolean(),
+  /** Format 1 marked here that other jobs wait for this one. Such a job may have no `awaited` item. */
+  migratedAsAwaited: z.literal(true).optional(),
   tasks: ArrayProgress.nullable(),
 
+  /** How many attempts have been placed. */
   attempt: Count,
-  members: z.array(Member),
-  /** Members of earlier attempts that still hold resources. */
-  leftovers: z.array(Member),
+  /** The times of the attempt that is under way, or null if none is. */
+  current: z.object({ placedAt: Time, startedAt: Time.nullable() }).nullable(),
+  /** The members of that attempt. */
+  members: z.array(Assignment),
   verdict: Verdict.nullable(),
+  /** Attempts that have ended, until their pool has freed their allocations and written their own items. */
+  endedAttempts: z.array(AttemptRecord),
+  /** Members of ended attempts that may still be running, on hosts that were lost. They keep their allocations. */
+  completingMembers: z.array(Assignment),
   /** Hosts on which it failed to start. */
   failedHosts: z.array(z.string()),
   resuming: z.boolean(),
   resize: z.object({ requestId: z.string(), resources: Resources }).nullable(),
-  /** The latest control requests, to know a repeat and to answer the sender. */
+  /** The latest control requests, kept to recognise a repeat and to answer the sender. */
   requests: z.array(RequestOutcome),
 
-  /** `ticket` rises with each change that its pool must see; `seen` is the last that it did. */
-  ticket: Count,
-  seen: Count,
-  /** Its pending row, which is valid only while the tickets match. */
-  queued: z.object({ pool: z.string(), resourceClass: z.string(), ticket: Count }).nullable(),
-  /** Changes of state so far, and those not yet on the bus. */
+  /** Rises with each change that its pool must review. */
+  queueVersion: Count,
+  /** The latest `queueVersion` that its pool has reviewed. */
+  reviewedVersion: Count,
+  /** Where its pending row is. */
+  queued: z.object({ pool: z.string(), resourceClass: z.string(), queueVersion: Count }).nullable(),
+  /** How many times its state has changed. */
   sequence: Count,
-  outbox: z.array(
+  unpublishedChanges: z.array(
     z.object({ sequence: Count, state: JobState, reason: z.string().nullable(), waitedMs: Count.nullable() }),
   ),
-  /** The sort key of the due row that brings the tick here; null when nothing is left to follow up. */
+  /** The sort key of its due row; null when no work is unfinished. */
   due: z.string().nullable(),
 });
 export type JobRecord = z.infer<typeof JobRecord>;
+
+/** A job as the handlers see it: its item, with each member joined to that member's own item. */
+export interface Job extends JobRecord {
+  members: Member[];
+  completingMembers: Member[];
+}

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { Grant, OperateCommand } from "../events/commands.ts";
-import { HostName, JobRef, PoolName, TenantName, Time } from "../events/names.ts";
+import { HostName, JobRef, MemberRef, PoolName, TenantName, Time } from "../events/names.ts";
 import { OperationResult } from "../events/operations.ts";
 import { PlacementRequest } from "../shared/resources.ts";
+import { SchedulerState } from "../shared/scheduler/state.ts";
 import { Count } from "../shared/topology.ts";
 import { BurstSettings } from "./burst-records.ts";
 
@@ -27,22 +28,35 @@ export const PoolRecord = z.object({
 });
 export type PoolRecord = z.infer<typeof PoolRecord>;
 
-/** A job that waits in a pool. Only a `job` is whole here; for the others the pass reads the job item. */
+/** A job that waits in a pool. For an array or a suspended job, the pass must read the job item as well. */
 export const PendingRow = JobRef.extend({
   kind: z.enum(["job", "array", "resume"]),
   resourceClass: z.string(),
-  ticket: Count,
+  /** The row counts only while the job item has this same `queueVersion`. */
+  queueVersion: Count,
   priority: z.int(),
   submittedAt: Time,
   request: PlacementRequest,
   /** When it came to this pool. */
   poolSince: Time,
-  /** Whether it lists other pools. */
-  roams: z.boolean(),
+  hasOtherPools: z.boolean(),
   /** Whether it keeps off hosts on which it failed to start. */
-  retried: z.boolean().default(false),
+  avoidsHosts: z.boolean(),
 });
 export type PendingRow = z.infer<typeof PendingRow>;
+
+/** The hosts and waiting jobs that a pool's latest passes changed, each with the `rev` of its latest change. */
+export const ChangeLog = z.object({
+  /** Every change after this `rev` of the pool's state is listed. */
+  since: Count,
+  hosts: z.array(z.tuple([HostName, Count])),
+  jobs: z.array(z.tuple([z.string(), Count])),
+});
+export type ChangeLog = z.infer<typeof ChangeLog>;
+
+/** All that a pool's scheduler must remember and cannot work out from ledgers and pending rows. */
+export const PoolStateRecord = z.object({ scheduler: SchedulerState, changes: ChangeLog });
+export type PoolStateRecord = z.infer<typeof PoolStateRecord>;
 
 /** Why a tenant's jobs of one class wait in a pool: one write serves any number of jobs. */
 export const WaitingRecord = z.object({ reason: z.string(), at: Time });
@@ -57,12 +71,14 @@ export const OperationRecord = z.object({
 });
 export type OperationRecord = z.infer<typeof OperationRecord>;
 
-/** Brings the tick to something that may need following up. Written before the change itself. */
+/** A reminder for the tick to check that a change was followed up. It is written before the change itself. */
 export const DueRow = z.intersection(
   z.object({ sk: z.string() }),
   z.discriminatedUnion("type", [
     /** `rev` is the job item's once the change is written. */
     JobRef.extend({ type: z.literal("job"), rev: Count }),
+    /** `rev` is the member item's. */
+    z.object({ type: z.literal("member"), ref: MemberRef, pool: PoolName, rev: Count }),
     z.object({ type: z.literal("host"), host: HostName }),
     OperateCommand.shape.ref.extend({ type: z.literal("operation") }),
   ]),

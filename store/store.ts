@@ -1,26 +1,36 @@
 import * as z from "zod";
 import type { OperationRef } from "../events/commands.ts";
-import { JobRef, jobKey, Time } from "../events/names.ts";
+import { JobRef, jobKey, type MemberRef, Time } from "../events/names.ts";
 import { Rejection } from "../events/notices.ts";
 import { parseTaskId } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { DAY_MS } from "../shared/units.ts";
+import { AttemptRecord } from "./attempt-record.ts";
 import { FleetRecord } from "./burst-records.ts";
+import {
+  jobFromFormat1,
+  ledgerFromFormat1,
+  pendingRowFromFormat1,
+  poolStateFromFormat1,
+} from "./format-1.ts";
 import { Heartbeat, HostRecord, Ledger, ProfileRecord } from "./host-records.ts";
 import { type ItemKind, Items } from "./items.ts";
 import { JobRecord, SpecRecord } from "./job-record.ts";
 import { shardOf, sortableTime, tenantPrefix } from "./layout.ts";
+import { MemberRecord } from "./member-record.ts";
 import {
   DueRow,
   OperationRecord,
   PendingRow,
   PoolRecord,
+  PoolStateRecord,
   TenantRecord,
   WaitingRecord,
 } from "./pool-records.ts";
 import type { Key, Table } from "./table.ts";
 
-export type PendingId = JobRef & { pool: string; resourceClass: string; ticket: number };
+export type PendingId = JobRef & { pool: string; resourceClass: string; queueVersion: number };
+export type AttemptId = JobRef & { attempt: number };
 export type WaitingId = { tenant: string; pool: string; resourceClass: string };
 
 export function jobPartition({ tenant, jobId }: JobRef): string {
@@ -60,34 +70,47 @@ function listing(job: JobRecord): { listing: Key } {
 
 /** Every kind of record in the table, with its key. */
 export function openStore(table: Table, newId: () => string) {
-  const items = <Id, T>(schema: z.ZodType<T>, key: (id: Id) => Key, extras?: ItemKind<Id, T>["extras"]) =>
-    new Items<Id, T>(table, newId, { schema, key, extras });
+  const items = <Id, T>(
+    schema: z.ZodType<T>,
+    key: (id: Id) => Key,
+    more?: Pick<ItemKind<Id, T>, "extras" | "migrations">,
+  ) => new Items<Id, T>(table, newId, { schema, key, ...more });
   const inShards = (prefix: string) => (name: string) => ({ pk: shardOf(prefix, name), sk: name });
   return {
     table,
-    jobs: items(JobRecord, (job: JobRef) => ({ pk: jobPartition(job), sk: "job" }), listing),
+    jobs: items(JobRecord, (job: JobRef) => ({ pk: jobPartition(job), sk: "job" }), {
+      extras: listing,
+      migrations: [jobFromFormat1],
+    }),
+    attempts: items(AttemptRecord, (id: AttemptId) => ({
+      pk: jobPartition(id),
+      sk: `attempt#${id.attempt}`,
+    })),
+    // A partition takes 1,000 writes a second, and all of a gang's members report at once, so each has its own.
+    members: items(MemberRecord, (ref: MemberRef) => ({
+      pk: `${jobPartition(ref)}#member#${ref.attempt}.${ref.member}`,
+      sk: "member",
+    })),
     specs: items(SpecRecord, ({ tenant, jobId }: JobRef) => ({
       pk: jobPartition({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId }),
       sk: "spec",
     })),
+    /** Marks an id that other jobs wait for. The job itself need not exist yet. */
+    awaited: items(z.object({}), (job: JobRef) => ({ pk: jobPartition(job), sk: "awaited" })),
     waiters: items(JobRef, (id: { on: JobRef; jobId: string }) => ({
       pk: waitersPartition(id.on),
       sk: id.jobId,
     })),
-    rejections: items(
-      Rejection,
-      (id: OperationRef) => requestKey(id, "rejection"),
-      ({ at }) => expiry(at, 7),
-    ),
-    operations: items(
-      OperationRecord,
-      (id: OperationRef) => requestKey(id, "operation"),
-      ({ command, result }) => (result ? expiry(command.requestedAt, 30) : {}),
-    ),
+    rejections: items(Rejection, (id: OperationRef) => requestKey(id, "rejection"), {
+      extras: ({ at }) => expiry(at, 7),
+    }),
+    operations: items(OperationRecord, (id: OperationRef) => requestKey(id, "operation"), {
+      extras: ({ command, result }) => (result ? expiry(command.requestedAt, 30) : {}),
+    }),
     waiting: items(
       WaitingRecord,
       (id: WaitingId) => ({ pk: `${tenantPrefix(id.tenant)}waiting`, sk: `${id.pool}#${id.resourceClass}` }),
-      ({ at }) => expiry(at, 90),
+      { extras: ({ at }) => expiry(at, 90) },
     ),
 
     tenants: items(TenantRecord, (tenant: string) => ({ pk: "tenants", sk: tenant })),
@@ -95,16 +118,23 @@ export function openStore(table: Table, newId: () => string) {
     hosts: items(HostRecord, inShards("hosts")),
     heartbeats: items(Heartbeat, inShards("heartbeats")),
     profiles: items(ProfileRecord, (host: string) => ({ pk: `profile#${host}`, sk: "profile" })),
-    ledgers: items(Ledger, (host: string) => ({ pk: `ledger#${host}`, sk: "ledger" })),
+    ledgers: items(Ledger, (host: string) => ({ pk: `ledger#${host}`, sk: "ledger" }), {
+      migrations: [ledgerFromFormat1],
+    }),
 
-    /** Its `rev` counts a pool's passes: a pass whose memory has the same count has missed nothing. */
-    counters: items(z.object({}), (pool: string) => ({ pk: `pass#${pool}`, sk: "counter" })),
-    memories: items(z.string(), (pool: string) => ({ pk: `pass#${pool}`, sk: "memory" })),
+    /** Every pass writes it, so a function instance that wrote the latest `rev` has missed nothing. */
+    poolStates: items(PoolStateRecord, (pool: string) => ({ pk: `pass#${pool}`, sk: "memory" }), {
+      migrations: [poolStateFromFormat1],
+    }),
     fleets: items(FleetRecord, (pool: string) => ({ pk: fleetPartition(pool), sk: "fleet" })),
-    pending: items(PendingRow, (id: PendingId) => ({
-      pk: shardOf(`pending#${id.pool}`, jobKey(id)),
-      sk: `${id.resourceClass}#${jobKey(id)}#${id.ticket}`,
-    })),
+    pending: items(
+      PendingRow,
+      (id: PendingId) => ({
+        pk: shardOf(`pending#${id.pool}`, jobKey(id)),
+        sk: `${id.resourceClass}#${jobKey(id)}#${id.queueVersion}`,
+      }),
+      { migrations: [pendingRowFromFormat1] },
+    ),
     due: items(DueRow, inShards("due")),
     /** When the tick last ran, and since when it has run without a gap. */
     ticks: items(z.object({ at: Time, steadySince: Time }), (_: null) => ({ pk: "tick", sk: "tick" })),

@@ -1,0 +1,79 @@
+import * as z from "zod";
+import { Time } from "../events/names.ts";
+import { MemberResult } from "../events/reports.ts";
+import { Usage } from "../events/usage.ts";
+import { Allocation } from "../shared/allocation.ts";
+import { JobState } from "../shared/job-state.ts";
+import { Count } from "../shared/topology.ts";
+import type { Member } from "./member-record.ts";
+
+/** One run of a job. Its item is written when the attempt has ended, and never changes. */
+export const AttemptRecord = z.object({
+  number: Count,
+  pool: z.string(),
+  state: JobState,
+  reason: z.string().nullable(),
+  exitCode: z.int().nullable(),
+  /** The job went back to the queue after it, or was held. */
+  requeued: z.boolean(),
+  placedAt: Time,
+  startedAt: Time.nullable(),
+  endedAt: Time.nullable(),
+  usage: Usage,
+  unenforced: z.array(z.string()),
+  members: z.array(
+    z.object({
+      host: z.string(),
+      idle: z.boolean(),
+      allocation: Allocation,
+      startedAt: Time.nullable(),
+      /** Null for a member whose host was lost. */
+      result: MemberResult.nullable(),
+    }),
+  ),
+});
+export type AttemptRecord = z.infer<typeof AttemptRecord>;
+
+/** A gang's usage is the sum of its members', but for GPU utilisation, which is their mean. */
+export function totalUsage(members: readonly Member[]): Usage {
+  const usages = members.flatMap(({ reported }) => reported.usage ?? []);
+  const known = (figure: Exclude<keyof Usage, "limitHits">) => usages.flatMap((usage) => usage[figure] ?? []);
+  const total = (figure: Exclude<keyof Usage, "limitHits">) => {
+    const values = known(figure);
+    return values.length === 0 ? null : values.reduce((sum, value) => sum + value);
+  };
+  const limitHits = new Map<string, number>();
+  for (const [limit, hits] of usages.flatMap((usage) => Object.entries(usage.limitHits))) {
+    limitHits.set(limit, (limitHits.get(limit) ?? 0) + hits);
+  }
+  const utilisation = total("gpuUtilisationPercent");
+  return {
+    cpuSeconds: total("cpuSeconds"),
+    cpuPercent: total("cpuPercent"),
+    memoryBytes: total("memoryBytes"),
+    peakMemoryBytes: total("peakMemoryBytes"),
+    peakSwapBytes: total("peakSwapBytes"),
+    peakHugepageBytes: total("peakHugepageBytes"),
+    peakGpuMemoryBytes: total("peakGpuMemoryBytes"),
+    gpuUtilisationPercent: utilisation && utilisation / known("gpuUtilisationPercent").length,
+    oomKills: total("oomKills"),
+    limitHits: Object.fromEntries(limitHits),
+  };
+}
+
+/** The part of an attempt's record that comes from its members. */
+export function fromMembers(
+  members: readonly Member[],
+): Pick<AttemptRecord, "usage" | "unenforced" | "members"> {
+  return {
+    usage: totalUsage(members),
+    unenforced: [...new Set(members.flatMap(({ reported }) => reported.unenforced))],
+    members: members.map(({ host, idle, allocation, reported: { startedAt, result } }) => ({
+      host,
+      idle,
+      allocation,
+      startedAt,
+      result,
+    })),
+  };
+}
