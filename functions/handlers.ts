@@ -2,7 +2,7 @@ import middy from "@middy/core";
 import type { SQSBatchResponse, SQSEvent } from "aws-lambda";
 import { openControl } from "./control.ts";
 import { type IncomingEvent, intake } from "./intake/intake.ts";
-import { createPasses } from "./pass/passes.ts";
+import { createPassHandler } from "./pass/handler.ts";
 import type { Services } from "./ports.ts";
 import type { QueueMessage } from "./queue-message.ts";
 import { takeReports } from "./reports/reports.ts";
@@ -36,7 +36,7 @@ export function createHandlers(services: Services) {
     });
   return {
     intake: handler("intake", (event: IncomingEvent) => intake(control, event)),
-    pass: handler("pass", batchHandler(createPasses(control))),
+    pass: handler("pass", batchHandler(createPassHandler(control))),
     reports: handler(
       "reports",
       batchHandler((messages) => takeReports(control, messages)),

@@ -6,14 +6,14 @@ import type { BurstSettings, InstanceGroup } from "../../store/burst-records.ts"
 import { adoptSettings } from "../../store/instance-groups.ts";
 import { Conflict } from "../../store/items.ts";
 import type { Control } from "../control.ts";
-import type { PoolState } from "../pass/pool-state.ts";
-import { decide, type WaitingJob } from "./decide.ts";
-import { absorb, advance, needsWatching, noticeOf, releasedOf, wantedOf } from "./fleet.ts";
+import type { Pool } from "../pass/pool.ts";
 import { foreignAmong, matchHosts, moveHosts, releaseRetired, viewHosts } from "./instance-hosts.ts";
+import { planInstances, type WaitingJob } from "./plan-instances.ts";
+import { absorb, advance, needsWatching, noticeOf, releasedOf, wantedOf } from "./provider-accounts.ts";
 
-function waitingJobs(state: PoolState): WaitingJob[] {
-  return [...state.pending].flatMap(([key, row]) => {
-    const count = state.startable.get(key);
+function waitingJobs(pool: Pool): WaitingJob[] {
+  return [...pool.pending].flatMap(([key, row]) => {
+    const count = pool.startable.get(key);
     return count ? [{ ...row, key, count }] : [];
   });
 }
@@ -31,39 +31,39 @@ function noticesOf(pool: string, provider: string, group: InstanceGroup): Notice
  */
 export async function burst(
   control: Control,
-  state: PoolState,
+  pool: Pool,
   settings: BurstSettings,
   { reports, ticked }: { reports: readonly CapacityReport[]; ticked: boolean },
 ): Promise<void> {
-  const { pool } = state;
+  const { name } = pool;
   const now = control.now();
-  const stored = (await control.store.fleets.get(pool)) ?? { value: { groups: [] }, rev: 0 };
+  const stored = (await control.store.fleets.get(name)) ?? { value: { groups: [] }, rev: 0 };
   const fleet = copyOf(stored.value);
   adoptSettings(fleet, settings);
   const foreign = await foreignAmong(
     control,
-    state,
+    pool,
     reports.flatMap(({ instances }) => instances),
   );
   for (const report of reports) absorb(fleet, settings, report, foreign, now);
 
-  const hosts = viewHosts(state);
-  const { moves, outlook } = decide(fleet, { settings, hosts, jobs: waitingJobs(state), now, ticked });
-  await moveHosts(control, state, moves);
-  await releaseRetired(control, state, fleet);
+  const hosts = viewHosts(pool);
+  const { moves, forecast } = planInstances(fleet, { settings, hosts, jobs: waitingJobs(pool), now, ticked });
+  await moveHosts(control, pool, moves);
+  await releaseRetired(control, pool, fleet);
 
   const told = new Set(stored.value.groups.flatMap(releasedOf));
   const hasNews = (group: InstanceGroup) =>
     wantedOf(group) !== group.wanted || releasedOf(group).some((host) => !told.has(host));
   const telling = fleet.groups.filter((group) => hasNews(group) || (ticked && needsWatching(group)));
   for (const group of telling) advance(group);
-  if (!isSame(fleet, stored.value) && !(await control.store.fleets.swap(pool, fleet, stored.rev)))
-    throw new Conflict(`another pass has written the fleet of pool ${pool}`);
+  if (!isSame(fleet, stored.value) && !(await control.store.fleets.swap(name, fleet, stored.rev)))
+    throw new Conflict(`another pass has written the fleet of pool ${name}`);
 
-  await matchHosts(control, state, fleet, settings.sender);
-  state.outlook = outlook;
+  await matchHosts(control, pool, fleet, settings.sender);
+  pool.forecast = forecast;
   if (telling.length === 0) return;
   await control.bus
-    .publish(telling.flatMap((group) => noticesOf(pool, settings.provider, group)))
-    .catch((err: unknown) => control.log.warn({ err, pool }, "capacity events not published"));
+    .publish(telling.flatMap((group) => noticesOf(name, settings.provider, group)))
+    .catch((err: unknown) => control.log.warn({ err, pool: name }, "capacity events not published"));
 }

@@ -3,25 +3,25 @@ import { mapLimited } from "../../shared/batches.ts";
 import { HOUR_MS } from "../../shared/units.ts";
 import { type FleetRecord, HOST_IN_SENDER } from "../../store/burst-records.ts";
 import { newHost } from "../../store/enrolment.ts";
-import { type HostRecord, hostStanding } from "../../store/host-records.ts";
+import { type HostRecord, hostState } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
 import { changeHost } from "../hosts/change-host.ts";
-import { writeLedgers } from "../pass/holds.ts";
-import { refreshHosts } from "../pass/load.ts";
-import type { PoolState } from "../pass/pool-state.ts";
-import type { HostView, Move } from "./decide.ts";
+import { writeLedgers } from "../pass/ledgers.ts";
+import type { Pool } from "../pass/pool.ts";
+import { refreshHosts } from "../pass/read-pool.ts";
+import type { HostView, Move } from "./plan-instances.ts";
 
 /** How long `berth hosts --removed` shows an ended instance. */
 const KEEP_REMOVED_MS = HOUR_MS;
 
-export function viewHosts(state: PoolState): Map<string, HostView> {
+export function viewHosts(pool: Pool): Map<string, HostView> {
   const views = new Map<string, HostView>();
-  for (const [name, { record, profile, ledger }] of state.hosts) {
+  for (const [name, { record, profile, ledger }] of pool.hosts) {
     if (!record.instance) continue;
-    const usable = hostStanding({ ...record, instance: undefined }).state === "READY";
+    const usable = hostState({ ...record, instance: undefined }).state === "READY";
     views.set(name, {
       offer: (usable && profile?.offer) || null,
-      busy: ledger.value.holds.length > 0,
+      busy: ledger.value.entries.length > 0,
       idleSince: ledger.value.idleSince,
       drainedAt: record.instance.drainedAt,
       retired: record.instance.retired || record.removedAt !== null,
@@ -32,12 +32,10 @@ export function viewHosts(state: PoolState): Map<string, HostView> {
 }
 
 /** Those of the names that are taken by hosts that this pool did not start. */
-export async function foreignAmong({ store }: Control, state: PoolState, names: readonly string[]) {
-  const unknown = [...new Set(names)].filter((name) => !state.hosts.get(name)?.record.instance);
+export async function foreignAmong({ store }: Control, pool: Pool, names: readonly string[]) {
+  const unknown = [...new Set(names)].filter((name) => !pool.hosts.get(name)?.record.instance);
   const records = (await store.hosts.getMany(unknown)).flatMap((stored) => stored?.value ?? []);
-  return new Set(
-    records.filter((each) => !each.instance || each.pool !== state.pool).map(({ host }) => host),
-  );
+  return new Set(records.filter((each) => !each.instance || each.pool !== pool.name).map(({ host }) => host));
 }
 
 function moved(host: HostRecord, move: Move, now: number): HostRecord {
@@ -46,65 +44,69 @@ function moved(host: HostRecord, move: Move, now: number): HostRecord {
   return { ...host, instance: { ...host.instance, drainedAt, retired: move === "retire" } };
 }
 
-export async function moveHosts(control: Control, state: PoolState, moves: ReadonlyMap<string, Move>) {
+export async function moveHosts(control: Control, pool: Pool, moves: ReadonlyMap<string, Move>) {
   await mapLimited(moves, ([name, move]) =>
     changeHost(control, name, (host) => moved(host, move, control.now())),
   );
-  await refreshHosts(control, state, [...moves.keys()]);
+  await refreshHosts(control, pool, [...moves.keys()]);
 }
 
 /**
  * Marks for ending each instance that is retired and holds nothing. Its ledger is written first, though nothing in
  * it changes: that fails if another pass has put a job there, and makes any pass that is about to do so fail.
  */
-export async function releaseRetired(control: Control, state: PoolState, fleet: FleetRecord): Promise<void> {
-  const views = viewHosts(state);
+export async function releaseRetired(control: Control, pool: Pool, fleet: FleetRecord): Promise<void> {
+  const views = viewHosts(pool);
   const empty = fleet.groups
     .flatMap(({ instances }) => instances)
     .filter(({ host, released }) => !released && views.get(host)?.retired && !views.get(host)?.busy);
   await writeLedgers(
     control,
-    state,
+    pool,
     empty.map(({ host }) => host),
   );
-  for (const instance of empty) instance.released = true;
+  for (const instance of empty) {
+    instance.released = true;
+    pool.changedHosts.add(instance.host);
+  }
 }
 
-async function forget({ store }: Control, state: PoolState, name: string): Promise<void> {
+async function forget({ store }: Control, pool: Pool, name: string): Promise<void> {
   await store.table.write(
     [],
     [store.profiles.key(name), store.heartbeats.key(name), store.ledgers.key(name)],
   );
   await store.hosts.delete(name);
-  state.dropHost(name);
+  pool.dropHost(name);
+  pool.changedHosts.add(name);
 }
 
 /** Enrols the fleet's new instances, and removes the hosts of those that are gone. */
-export async function matchHosts(control: Control, state: PoolState, fleet: FleetRecord, sender: string) {
+export async function matchHosts(control: Control, pool: Pool, fleet: FleetRecord, sender: string) {
   const now = control.now();
   const instances = fleet.groups.flatMap(({ group, instances }) =>
     instances.map((one) => ({ ...one, group })),
   );
-  const fresh = instances.filter(({ host, released }) => !released && !state.hosts.has(host));
+  const fresh = instances.filter(({ host, released }) => !released && !pool.hosts.has(host));
   await mapLimited(fresh, ({ host, group }) => {
-    const enrolled = newHost({ host, pool: state.pool, sender: sender.replace(HOST_IN_SENDER, host) }, now);
+    const enrolled = newHost({ host, pool: pool.name, sender: sender.replace(HOST_IN_SENDER, host) }, now);
     const record = { ...enrolled, instance: { group, drainedAt: null, retired: false } };
     return control.store.hosts.update(host, (known) => (known ? undefined : record));
   });
 
   const alive = new Set(instances.map(({ host }) => host));
-  const gone = [...state.hosts.values()]
+  const gone = [...pool.hosts.values()]
     .map(({ record }) => record)
     .filter(({ host, instance }) => instance && !alive.has(host));
   await mapLimited(gone, async ({ host, removedAt }) => {
     if (removedAt === null) await changeHost(control, host, (before) => ({ ...before, removedAt: now }));
-    else if (now - removedAt > KEEP_REMOVED_MS && state.holds(host).length === 0)
-      await forget(control, state, host);
+    else if (now - removedAt > KEEP_REMOVED_MS && pool.entriesOn(host).length === 0)
+      await forget(control, pool, host);
   });
   const changed = [...fresh, ...gone.filter(({ removedAt }) => removedAt === null)];
   await refreshHosts(
     control,
-    state,
+    pool,
     changed.map(({ host }) => host),
   );
 }

@@ -1,6 +1,6 @@
 import type { CapacityReport, CapacityWanted } from "../../events/capacity.ts";
 import type { Store } from "../../store/store.ts";
-import { noticeOf } from "./fleet.ts";
+import { noticeOf } from "./provider-accounts.ts";
 
 export type Provided = Pick<CapacityReport, "instances" | "unavailable">;
 

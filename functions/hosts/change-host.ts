@@ -1,6 +1,6 @@
 import { VERSION } from "../../events/names.ts";
 import { isSame } from "../../shared/plain-data.ts";
-import { type HostRecord, hostStanding } from "../../store/host-records.ts";
+import { type HostRecord, hostState } from "../../store/host-records.ts";
 import { newDueKey } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
@@ -19,7 +19,7 @@ export async function announceHost(
       version: VERSION,
       host: host.host,
       pool,
-      ...hostStanding(host),
+      ...hostState(host),
       at: control.now(),
     } as const;
     await control.bus.publish([{ type: "Host State Changed", detail }]).catch((err: unknown) => {
@@ -43,7 +43,7 @@ export async function changeHost(
     if (!before || before.removedAt !== null) return undefined;
     const after = await change(before);
     if (isSame(before, after)) return undefined;
-    isNews = !isSame(hostStanding(before), hostStanding(after));
+    isNews = !isSame(hostState(before), hostState(after));
     await store.due.put(sk, { type: "host", host: name, sk });
     return after;
   });

@@ -3,10 +3,11 @@ import type { JobSpec } from "../../events/job-spec.ts";
 import type { Request } from "../../events/requests.ts";
 import { isSame } from "../../shared/plain-data.ts";
 import { quoted } from "../../shared/text.ts";
-import type { JobRecord } from "../../store/job-record.ts";
+import type { Job } from "../../store/job-record.ts";
 import type { TenantRecord } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
+import { askForReview } from "../jobs/lifecycle.ts";
 import { describedBy, newJob } from "../jobs/new-job.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -71,8 +72,11 @@ export async function submitJob(
   }
   const submitId = requestId ?? jobId;
   const known = { value: newJob(ref, submitId, spec, control.now()), rev: 0 };
-  const nameTombstone = (job: JobRecord) => {
-    if (job.submitId === null) Object.assign(job, describedBy(spec), { submitId });
+  // If a cancel came first, the job stays cancelled and only gains its name and resources.
+  const nameTombstone = (job: Job) => {
+    if (job.submitId !== null) return;
+    Object.assign(job, describedBy(spec), { submitId });
+    askForReview(job);
   };
   await changeJobs(control, [{ ref, known, change: nameTombstone }]);
 }

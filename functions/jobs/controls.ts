@@ -6,24 +6,25 @@ import { InputError } from "../../shared/input-error.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { resolveMemory } from "../../shared/memory-rules.ts";
 import { Resources } from "../../shared/resources.ts";
-import type { JobRecord, RequestOutcome } from "../../store/job-record.ts";
-import { answer, callPool, desire, hold, liveMembers, setState } from "./lifecycle.ts";
+import type { Job, RequestOutcome } from "../../store/job-record.ts";
+import { unacknowledgedSignals } from "./commands.ts";
+import { answer, askForReview, desire, hold, liveMembers, setState } from "./lifecycle.ts";
 
 const REQUESTS_KEPT = 16;
 
 /** Changes the draft, or throws an InputError before it has changed anything. */
-export type Action = (job: JobRecord, now: number) => "done" | "pending";
+export type Action = (job: Job, now: number) => "done" | "pending";
 
-/** Runs a control request at most once, and not after a later one of its kind. Its outcome is kept on the job. */
+/** Carries out a request at most once, and not after a later one of its kind. Its outcome is kept on the job. */
 export function applyControl(
-  job: JobRecord,
+  job: Job,
   request: Pick<RequestOutcome, "id" | "kind" | "requestedAt">,
   action: Action,
   now: number,
 ): void {
   const { requests } = job;
   if (requests.some(({ id }) => id === request.id)) return;
-  // One older than all that are remembered could be a repeat of one that is not.
+  // A request older than all that are remembered could be a repeat of one that has been forgotten.
   if (
     requests.length >= REQUESTS_KEPT &&
     requests.every(({ requestedAt }) => requestedAt >= request.requestedAt)
@@ -48,7 +49,7 @@ export function applyControl(
   job.requests = requests.sort((a, b) => a.requestedAt - b.requestedAt).slice(-REQUESTS_KEPT);
 }
 
-function mustRun(job: JobRecord, verb: string): void {
+function mustRun(job: Job, verb: string): void {
   if (job.tasks)
     throw new InputError(`an array cannot be ${verb} as a whole; name a task, as in ${job.jobId}_1`);
   if (job.members.length === 0)
@@ -62,11 +63,11 @@ export const suspend: Action = (job) => {
   if (job.resuming) {
     job.resuming = false;
     job.reason = null;
-    callPool(job);
+    askForReview(job);
   }
   const live = liveMembers(job);
   for (const member of live) desire(member, "suspend");
-  return live.every((member) => member.lent) ? "done" : "pending";
+  return live.every((member) => member.lendsCpus) ? "done" : "pending";
 };
 
 export const resume: Action = (job) => {
@@ -74,7 +75,7 @@ export const resume: Action = (job) => {
   if (liveMembers(job).every((member) => member.desired === "run")) return "done";
   answer(job, ({ kind }) => kind === "pause" && !job.resuming, "a resume has overtaken it");
   job.resuming = true;
-  callPool(job);
+  askForReview(job);
   return "pending";
 };
 
@@ -89,7 +90,7 @@ export const release: Action = (job, now) => {
   job.failedHosts = [];
   job.poolSince = now;
   setState(job, job.tasks && job.tasks.taken > 0 ? "RUNNING" : "PENDING", null, now);
-  callPool(job);
+  askForReview(job);
   return "done";
 };
 
@@ -98,13 +99,15 @@ export function signal(name: Signal): Action {
     mustRun(job, "signalled");
     for (const member of liveMembers(job)) {
       member.seq += 1;
-      member.signals = [...member.signals, { seq: member.seq, signal: name }].slice(-REQUESTS_KEPT);
+      member.signals = [...unacknowledgedSignals(member), { seq: member.seq, signal: name }].slice(
+        -REQUESTS_KEPT,
+      );
     }
     return "done";
   };
 }
 
-function changedResources(job: JobRecord, spec: JobSpec, change: JobChange): Resources | null {
+function changedResources(job: Job, spec: JobSpec, change: JobChange): Resources | null {
   const { cpus, gpus, memoryBytes, vmemBytes, swapBytes } = change;
   if ([cpus, gpus, memoryBytes, vmemBytes, swapBytes].every((value) => value === undefined)) return null;
   if (spec.select)
@@ -139,7 +142,7 @@ export function change(requestId: string, spec: JobSpec, wanted: JobChange): Act
       job.timeLimitMs = wanted.timeLimitMs;
       for (const member of liveMembers(job)) member.seq += 1;
     }
-    callPool(job);
+    askForReview(job);
     if (resources && job.members.length > 0) {
       job.resize = { requestId, resources };
       return "pending";

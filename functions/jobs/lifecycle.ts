@@ -1,52 +1,52 @@
 // A job's changes of state. Each function changes the draft that it is given and does no I/O.
-import type { FinalState, JobState } from "../../shared/job-state.ts";
-import { isFinal } from "../../shared/job-state.ts";
-import type { JobRecord, Member, Verdict } from "../../store/job-record.ts";
-import { finalVerdict, verdictAfter } from "./verdict.ts";
+import { type FinalState, isFinal, type JobState } from "../../shared/job-state.ts";
+import { fromMembers } from "../../store/attempt-record.ts";
+import type { Job, RequestOutcome, Verdict } from "../../store/job-record.ts";
+import type { Member } from "../../store/member-record.ts";
+import { attemptOutcome, finalVerdict } from "./verdict.ts";
 
 /**
- * When the last member got somewhere, by its host's word, since the news can be hours late. A host's clock
- * can be wrong, so the time is kept between `earliest` and `now`.
+ * The latest of the times that hosts reported, which are used because a report can be hours late. A host's
+ * clock can be wrong, so the result is kept between `earliest` and `now`.
  */
-function latest(
-  job: JobRecord,
-  timeOf: (member: Member) => number | null | undefined,
+export function latestTime(
+  times: readonly (number | null | undefined)[],
   earliest: number,
   now: number,
 ): number {
-  const times = job.members.map((member) => timeOf(member) ?? now);
-  return times.length === 0 ? now : Math.min(now, Math.max(earliest, ...times));
+  return Math.min(now, Math.max(earliest, ...times.map((time) => time ?? now)));
 }
 
-export function setState(job: JobRecord, state: JobState, reason: string | null, now: number): void {
+/** `at` is when the change happened. */
+export function setState(job: Job, state: JobState, reason: string | null, at: number): void {
   const firstRun = state === "RUNNING" && job.startedAt === null;
-  if (firstRun) job.startedAt = latest(job, (member) => member.startedAt, job.submittedAt, now);
-  if (isFinal(state))
-    job.endedAt = latest(job, ({ result }) => result?.endedAt, job.startedAt ?? job.submittedAt, now);
+  if (firstRun) job.startedAt = at;
+  if (isFinal(state)) job.endedAt = at;
   job.state = state;
   job.reason = reason;
   job.sequence += 1;
-  const waitedMs = firstRun ? Math.max(0, (job.startedAt ?? now) - job.submittedAt) : null;
-  job.outbox.push({ sequence: job.sequence, state, reason, waitedMs });
+  const waitedMs = firstRun ? Math.max(0, at - job.submittedAt) : null;
+  job.unpublishedChanges.push({ sequence: job.sequence, state, reason, waitedMs });
 }
 
-/** Asks the job's pool to look at it again. Any pending row it has is void from here. */
-export function callPool(job: JobRecord): void {
-  job.ticket += 1;
+/** Asks the job's pool to look at it again. Any pending row that it has stops counting. */
+export function askForReview(job: Job): void {
+  job.queueVersion += 1;
 }
 
-export function finish(job: JobRecord, state: FinalState, reason: string | null, now: number): void {
-  setState(job, state, reason, now);
-  callPool(job);
+export function finish(job: Job, state: FinalState, reason: string | null, at: number): void {
+  setState(job, state, reason, at);
+  askForReview(job);
 }
 
-export function hold(job: JobRecord, reason: string, now: number): void {
+export function hold(job: Job, reason: string, now: number): void {
   setState(job, "HELD", reason, now);
-  callPool(job);
+  askForReview(job);
 }
 
-export function liveMembers(job: JobRecord): Member[] {
-  return job.members.filter((member) => member.result === null);
+/** The members of the current attempt that have not ended. */
+export function liveMembers(job: Job): Member[] {
+  return job.members.filter(({ reported }) => reported.result === null);
 }
 
 export function desire(member: Member, desired: Member["desired"]): void {
@@ -55,10 +55,10 @@ export function desire(member: Member, desired: Member["desired"]): void {
   member.seq += 1;
 }
 
-/** Settles the pending requests that `matches` picks. */
+/** Marks the pending requests that `matches` picks as done, or as refused if there is a refusal. */
 export function answer(
-  job: JobRecord,
-  matches: (request: JobRecord["requests"][number]) => boolean,
+  job: Job,
+  matches: (request: RequestOutcome) => boolean,
   refusal: string | null,
 ): void {
   for (const request of job.requests) {
@@ -68,8 +68,8 @@ export function answer(
   }
 }
 
-/** Ends the attempt: stops what is left of it, and applies the verdict once nothing is. */
-export function stopAttempt(job: JobRecord, verdict: Verdict, graceMs: number | null, now: number): void {
+/** Stops the members that still run. The verdict is applied once none does. */
+export function stopAttempt(job: Job, verdict: Verdict, graceMs: number | null, now: number): void {
   job.verdict = verdict;
   job.reason = verdict.reason;
   job.resuming = false;
@@ -79,39 +79,42 @@ export function stopAttempt(job: JobRecord, verdict: Verdict, graceMs: number | 
     if (member.desired !== "stop") member.graceMs = graceMs;
     desire(member, "stop");
   }
-  concludeIfOver(job, now);
+  endAttemptIfOver(job, now);
 }
 
-/** Takes in the result that one of the attempt's members has just got. */
-export function memberEnded(job: JobRecord, member: Member, now: number): void {
-  if (isFinal(job.state)) return;
-  if (member.result?.failure === "host" && !job.failedHosts.includes(member.host))
-    job.failedHosts.push(member.host);
-  const verdict = job.verdict ?? verdictAfter(job, member);
-  if (verdict) stopAttempt(job, verdict, null, now);
-}
-
-export function concludeIfOver(job: JobRecord, now: number): void {
-  if (isFinal(job.state) || !job.verdict || liveMembers(job).some((member) => !member.abandoned)) return;
-  const { next, reason, exitCode } = finalVerdict(job, job.verdict);
-  job.verdict = null;
-  if (isFinal(next)) {
-    job.exitCode = exitCode;
-    finish(job, next, reason, now);
+/** Once no member is left to wait for, records the attempt and ends or requeues the job. */
+export function endAttemptIfOver(job: Job, now: number): void {
+  const { current, members } = job;
+  const live = liveMembers(job);
+  if (!current || !job.verdict || live.some((member) => !member.abandoned)) return;
+  const verdict = finalVerdict(job, job.verdict);
+  const ends = members.map(({ reported }) => reported.result?.endedAt);
+  const endedAt = latestTime(ends, current.startedAt ?? current.placedAt, now);
+  job.endedAttempts.push({
+    number: job.attempt,
+    pool: job.pool,
+    ...attemptOutcome(job, verdict),
+    ...current,
+    endedAt,
+    ...fromMembers(members),
+  });
+  job.completingMembers.push(...live);
+  Object.assign(job, { current: null, members: [], verdict: null });
+  if (isFinal(verdict.next)) {
+    job.exitCode = verdict.exitCode;
+    finish(job, verdict.next, verdict.reason, endedAt);
     return;
   }
-  job.leftovers.push(...job.members.filter((member) => !member.released));
-  job.members = [];
   job.poolSince = now;
-  setState(job, next, reason, now);
-  callPool(job);
+  setState(job, verdict.next, verdict.reason, now);
+  askForReview(job);
 }
 
 /** A stop that is under way can be given less time. The agent keeps the earlier of the two deadlines. */
-function hasten(job: JobRecord, graceMs: number): void {
+function shortenGrace(job: Job, graceMs: number): void {
   if (job.tasks && job.verdict && graceMs < (job.verdict.graceMs ?? Infinity)) {
     job.verdict = { ...job.verdict, graceMs };
-    callPool(job);
+    askForReview(job);
   }
   for (const member of liveMembers(job)) {
     if (member.desired !== "stop" || graceMs >= (member.graceMs ?? Infinity)) continue;
@@ -120,17 +123,18 @@ function hasten(job: JobRecord, graceMs: number): void {
   }
 }
 
-export function cancel(job: JobRecord, reason: string, graceMs: number | null, now: number): void {
-  if (graceMs !== null && !isFinal(job.state)) hasten(job, graceMs);
-  if (isFinal(job.state) || (job.verdict && isFinal(job.verdict.next))) return;
+export function cancel(job: Job, reason: string, graceMs: number | null, now: number): void {
+  if (isFinal(job.state)) return;
+  if (graceMs !== null) shortenGrace(job, graceMs);
+  if (job.verdict && isFinal(job.verdict.next)) return;
   const verdict: Verdict = { next: "CANCELLED", reason, member: null };
-  if (job.members.length > 0) {
+  if (job.current) {
     stopAttempt(job, verdict, graceMs, now);
-    // The pass knows whether a member's host is lost.
-    callPool(job);
+    // Only the pass knows whether a member's host is lost, in which case the job must not wait for it.
+    askForReview(job);
   } else if (job.tasks && job.tasks.active.length > 0) {
     job.verdict = graceMs === null ? verdict : { ...verdict, graceMs };
-    callPool(job);
+    askForReview(job);
   } else {
     finish(job, "CANCELLED", reason, now);
   }

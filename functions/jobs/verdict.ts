@@ -1,12 +1,17 @@
+// What its members' results mean for a job.
 import { isFinal } from "../../shared/job-state.ts";
-import type { JobRecord, Member, Verdict } from "../../store/job-record.ts";
+import type { AttemptRecord } from "../../store/attempt-record.ts";
+import type { Job, Verdict } from "../../store/job-record.ts";
+import type { Member } from "../../store/member-record.ts";
 
 /** After failing to start on this many hosts, a job is held. */
 export const MAX_FAILED_HOSTS = 3;
 
-function failedStart(job: JobRecord, member: Member, cause: string): Omit<Verdict, "member"> {
+type FinalVerdict = Verdict & { exitCode: number | null };
+
+function failedStart(job: Job, member: Member, cause: string): Omit<Verdict, "member"> {
   const reason = `could not start on ${member.host}: ${cause}`;
-  switch (member.result?.failure) {
+  switch (member.reported.result?.failure) {
     case "user":
       return { next: "FAILED", reason: job.members.length > 1 ? reason : cause };
     case "host":
@@ -17,9 +22,9 @@ function failedStart(job: JobRecord, member: Member, cause: string): Omit<Verdic
   }
 }
 
-/** What one member's result means for the job. Null if the others go on. */
-export function verdictAfter(job: JobRecord, member: Member): Verdict | null {
-  const { result } = member;
+/** What a member's failure means for the job. Null if it is still running, or has succeeded. */
+function verdictOnFailure(job: Job, member: Member): Verdict | null {
+  const { result } = member.reported;
   if (!result) return null;
   const where = job.members.length > 1 ? `member ${member.index} on ${member.host}: ` : "";
   const verdict = (next: Verdict["next"], otherwise: string): Verdict => ({
@@ -28,12 +33,8 @@ export function verdictAfter(job: JobRecord, member: Member): Verdict | null {
     member: member.index,
   });
   switch (result.cause) {
-    case "exited": {
-      if (result.exitCode !== 0) return verdict("FAILED", `exited with status ${result.exitCode}`);
-      if (job.members.some((other) => !other.idle && !other.result)) return null;
-      const note = job.members.find((other) => other.result?.reason)?.result?.reason ?? null;
-      return { next: "COMPLETED", reason: note, member: 0 };
-    }
+    case "exited":
+      return result.exitCode === 0 ? null : verdict("FAILED", `exited with status ${result.exitCode}`);
     case "out-of-memory":
       return verdict("OUT_OF_MEMORY", "ran out of memory");
     case "timeout":
@@ -47,30 +48,57 @@ export function verdictAfter(job: JobRecord, member: Member): Verdict | null {
   }
 }
 
-function mayHaveRun({ idle, result, startedAt }: Member): boolean {
+/** The verdict that these members' results call for: the earliest failure's, or success. Null while neither is known. */
+export function verdictOn(job: Job, members: readonly Member[] = job.members): Verdict | null {
+  const failure = members
+    .filter(({ reported }) => reported.result)
+    .sort((a, b) => (a.reported.result?.endedAt ?? 0) - (b.reported.result?.endedAt ?? 0))
+    .map((member) => verdictOnFailure(job, member))
+    .find((verdict) => verdict !== null);
+  if (failure) return failure;
+  if (members.some(({ idle, reported }) => !idle && !reported.result)) return null;
+  const note = members.find(({ reported }) => reported.result?.reason)?.reported.result?.reason ?? null;
+  return { next: "COMPLETED", reason: note, member: 0 };
+}
+
+function mayHaveRun({ idle, reported: { result, startedAt } }: Member): boolean {
   if (idle || result?.cause === "not-started") return false;
   return !(result?.cause === "stopped" && startedAt === null);
 }
 
-/** A stop from outside that came too late leaves the job the end that it came to by itself. */
-function ownVerdict(job: JobRecord): Verdict | null {
+/** If the job came to its own end before a stop from outside reached it, that end stands. */
+function ownVerdict(job: Job): Verdict | null {
   const workers = job.members.filter((member) => !member.idle);
-  if (workers.some(({ result }) => !result || ["stopped", "not-started", "lost"].includes(result.cause)))
-    return null;
-  const verdicts = workers.map((member) => verdictAfter(job, member));
-  return verdicts.find((verdict) => verdict?.next !== "COMPLETED") ?? verdicts[0] ?? null;
+  const endedByItself = ({ reported: { result } }: Member) =>
+    result !== null && !["stopped", "not-started", "lost"].includes(result.cause);
+  return workers.every(endedByItself) ? verdictOn(job, workers) : null;
 }
 
-/** The verdict to apply, now that every member has ended or been given up on. */
-export function finalVerdict(job: JobRecord, first: Verdict): Verdict & { exitCode: number | null } {
+function memberWithUnknownEnd(job: Job): Member | undefined {
+  return job.members.find(({ idle, reported: { result } }) => !idle && (!result || result.cause === "lost"));
+}
+
+/** The verdict to apply, now that every member has ended or been abandoned. */
+export function finalVerdict(job: Job, first: Verdict): FinalVerdict {
   const verdict = first.member === null ? (ownVerdict(job) ?? first) : first;
   const failure = (reason: string) => ({ ...verdict, next: "NODE_FAIL" as const, reason, exitCode: null });
   if (!isFinal(verdict.next) && !job.requeue && job.members.some(mayHaveRun)) {
     return failure(`${verdict.reason}; other members had started, and only --requeue lets a job run twice`);
   }
-  const unknown = job.members.find(({ idle, result }) => !idle && (!result || result.cause === "lost"));
+  const unknown = memberWithUnknownEnd(job);
   if (verdict.next === "CANCELLED" && unknown) {
     return failure(`${verdict.reason}, but how it ended on ${unknown.host} is not known`);
   }
-  return { ...verdict, exitCode: job.members[verdict.member ?? 0]?.result?.exitCode ?? null };
+  return { ...verdict, exitCode: job.members[verdict.member ?? 0]?.reported.result?.exitCode ?? null };
+}
+
+/** An attempt has a final state of its own, even when its job goes back to the queue. */
+export function attemptOutcome(
+  job: Job,
+  { next, reason, member, exitCode }: FinalVerdict,
+): Pick<AttemptRecord, "state" | "reason" | "exitCode" | "requeued"> {
+  if (isFinal(next)) return { state: next, reason, exitCode, requeued: false };
+  return member === null && !memberWithUnknownEnd(job)
+    ? { state: "CANCELLED", reason, exitCode, requeued: true }
+    : { state: "NODE_FAIL", reason, exitCode: null, requeued: true };
 }

@@ -1,17 +1,16 @@
 import { type JobRef, jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { copyOf, isSame } from "../../shared/plain-data.ts";
-import { Conflict, MAX_TRIES, type Stored } from "../../store/items.ts";
-import type { JobRecord } from "../../store/job-record.ts";
+import { Conflict, MAX_TRIES } from "../../store/items.ts";
+import type { Job } from "../../store/job-record.ts";
+import { jobRecordOf, readJobs, type StoredJob } from "../../store/jobs.ts";
 import { newDueKey } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
-import { isSettled } from "./owed.ts";
-
-export type StoredJob = Stored<JobRecord>;
+import { hasUnfinishedWork } from "./unfinished-work.ts";
 
 /**
- * Writes each job over the `rev` given with it; undefined where a rival came first. A job that is left
- * with something to follow up has its due row in the table before the job itself.
+ * Writes each job if its item still has the `rev` given with it; the result is undefined where it does not.
+ * A job that is left with unfinished work gets its due row first, so that a crash cannot leave it without one.
  */
 export async function swapJobs(
   control: Control,
@@ -19,7 +18,7 @@ export async function swapJobs(
 ): Promise<(StoredJob | undefined)[]> {
   const { store } = control;
   const writes = jobs.map(({ value, rev }) => {
-    const due = isSettled(value) ? null : (value.due ?? newDueKey(control));
+    const due = hasUnfinishedWork(value, control.now()) ? (value.due ?? newDueKey(control)) : null;
     return {
       job: { ...value, due },
       rev,
@@ -31,11 +30,14 @@ export async function swapJobs(
     sk === null ? [] : [store.due.row(sk, { type: "job", tenant, jobId, rev: rev + 1, sk })],
   );
   await store.table.write(dueRows, []);
-  const written = await mapLimited(writes, ({ job, rev }) => store.jobs.swap(job, job, rev));
-  const spent = writes.flatMap(({ added, retired }, index) => (written[index] ? retired : added) ?? []);
+  const written = await mapLimited(writes, async ({ job, rev }) => {
+    const stored = await store.jobs.swap(job, jobRecordOf(job), rev);
+    return stored && { value: job, rev: stored.rev };
+  });
+  const needless = writes.flatMap(({ added, retired }, index) => (written[index] ? retired : added) ?? []);
   await store.table.write(
     [],
-    spent.map((sk) => store.due.key(sk)),
+    needless.map((sk) => store.due.key(sk)),
   );
   return written;
 }
@@ -44,49 +46,53 @@ export interface JobUpdate {
   ref: JobRef;
   /** The job as last read or written, to save a read. A `rev` of 0 is a job to create. */
   known?: StoredJob;
-  /** Changes a draft, and may be called again with a fresher one. */
-  change(job: JobRecord): void | Promise<void>;
+  /** Changes a draft. It is called again with a newer draft if another writer got in first. */
+  change?(job: Job): void;
   /** Stands in for a job that does not exist. */
-  orCreate?(): JobRecord | undefined;
-  /** Write even an unchanged job until its `rev` is this high. */
-  leastRev?: number;
+  orCreate?(): Job | undefined;
+  /** Write the job even if it is unchanged, until its `rev` is this high. */
+  minRev?: number;
 }
 
 export interface Updated {
-  before: JobRecord | undefined;
+  before: Job | undefined;
   after: StoredJob | undefined;
 }
 
-async function draftOf(update: JobUpdate, current: StoredJob | undefined): Promise<StoredJob | undefined> {
+/** The job as it should be written, or undefined if there is nothing to write. */
+function draftOf(update: JobUpdate, current: StoredJob | undefined, now: number): StoredJob | undefined {
   const value = current ? copyOf(current.value) : update.orCreate?.();
   if (!value) return undefined;
-  await update.change(value);
+  update.change?.(value);
   const rev = current?.rev ?? 0;
-  const unchanged = rev >= (update.leastRev ?? 1) && isSame(value, current?.value);
-  // A settled job that still has a due row is written to retire it.
-  return unchanged && !(value.due !== null && isSettled(value)) ? undefined : { value, rev };
+  const changed = rev < (update.minRev ?? 1) || !isSame(value, current?.value);
+  const hasNeedlessDueRow = () => value.due !== null && !hasUnfinishedWork(value, now);
+  return changed || hasNeedlessDueRow() ? { value, rev } : undefined;
 }
 
-/** Applies each change to its job, again where a rival got between. Results are in the order of `updates`. */
+/** Applies each change to its job, again where another writer got in first. Results are in the order of `updates`. */
 export async function updateJobs(control: Control, updates: readonly JobUpdate[]): Promise<Updated[]> {
   const slots = updates.map((update) => ({
     update,
     current: update.known,
-    before: undefined as JobRecord | undefined,
+    before: undefined as Job | undefined,
   }));
   let open = slots;
   for (let tries = 0; open.length > 0; tries++) {
     if (tries === MAX_TRIES)
       throw new Conflict(`job ${open.map(({ update }) => jobKey(update.ref))} kept changing`);
     const unread = open.filter((slot) => !slot.current);
-    const read = await control.store.jobs.getMany(unread.map(({ update }) => update.ref));
+    const read = await readJobs(
+      control.store,
+      unread.map(({ update }) => update.ref),
+    );
     for (const [index, slot] of unread.entries()) slot.current = read[index];
 
-    const drafts = await mapLimited(open, async (slot) => {
+    const changed = open.flatMap((slot) => {
       slot.before = slot.current?.rev ? slot.current.value : undefined;
-      return { slot, draft: await draftOf(slot.update, slot.current) };
+      const draft = draftOf(slot.update, slot.current, control.now());
+      return draft ? [{ slot, draft }] : [];
     });
-    const changed = drafts.flatMap(({ slot, draft }) => (draft ? [{ slot, draft }] : []));
     const written = await swapJobs(
       control,
       changed.map(({ draft }) => draft),

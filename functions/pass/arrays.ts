@@ -1,80 +1,72 @@
 import { jobKey, parseJobKey } from "../../events/names.ts";
 import { groupBy, mapLimited } from "../../shared/batches.ts";
-import { parseTaskId, taskId } from "../../shared/job-array.ts";
-import { type FinalState, isFinal } from "../../shared/job-state.ts";
-import type { JobRecord } from "../../store/job-record.ts";
+import { indexAt, parseTaskId, taskId } from "../../shared/job-array.ts";
+import { isFinal } from "../../shared/job-state.ts";
+import { numbersIn, sizeOf } from "../../shared/range-set.ts";
+import { blankTask } from "../../store/blank-jobs.ts";
+import type { Job } from "../../store/job-record.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
-import { callPool, cancel } from "../jobs/lifecycle.ts";
-import { newTask } from "../jobs/new-job.ts";
-import { countEndedTasks, takeTasks } from "../jobs/tasks.ts";
+import { askForReview, cancel } from "../jobs/lifecycle.ts";
+import { countTasks, takeTasks } from "../jobs/tasks.ts";
 import type { Round } from "./round.ts";
 
-function taskRef({ tenant, jobId }: JobRecord, index: number) {
-  return { tenant, jobId: taskId(jobId, index) };
-}
-
-function endedAmong(tasks: readonly JobRecord[]): Map<number, FinalState> {
-  return new Map(
-    tasks.flatMap(({ jobId, state }) =>
-      isFinal(state) ? [[parseTaskId(jobId)?.index ?? -1, state] as const] : [],
-    ),
-  );
-}
-
 /** Gives an item to each task that a crash left without one, and passes a cancel on to the active tasks. */
-async function tendArray(round: Round, array: JobRecord): Promise<void> {
+async function tendArray(round: Round, array: Job): Promise<void> {
   const { control } = round;
   const { tasks, verdict } = array;
-  const indexes = (verdict ? tasks?.active : tasks?.unborn) ?? [];
+  if (!tasks) return;
+  const indexes = numbersIn(verdict ? tasks.active : tasks.unwritten).map((at) => indexAt(tasks.array, at));
   if (indexes.length === 0) return;
   const now = control.now();
   const results = await changeJobs(
     control,
     indexes.map((index) => ({
-      ref: taskRef(array, index),
-      orCreate: () => newTask(array, index, now),
+      ref: { tenant: array.tenant, jobId: taskId(array.jobId, index) },
+      orCreate: () => blankTask(array, index, now),
       change: (task) =>
         verdict ? cancel(task, "its array was cancelled", verdict.graceMs ?? null, now) : undefined,
     })),
   );
-  const born = new Set(indexes);
-  const note = (draft: JobRecord) => {
-    if (draft.tasks) draft.tasks.unborn = draft.tasks.unborn.filter((index) => !born.has(index));
-    countEndedTasks(draft, endedAmong(results.flatMap(({ after }) => after?.value ?? [])), now);
-  };
-  await round.update([{ ref: array, change: note }]);
+  const items = results.flatMap(({ after }) => after?.value ?? []);
+  await round.update([{ ref: array, change: (draft) => countTasks(draft, items, now) }]);
 }
 
 export async function tendArrays(round: Round): Promise<void> {
-  await mapLimited(round.owned(), ({ value }) => tendArray(round, value), 4);
+  await mapLimited(round.ownJobs(), ({ value }) => tendArray(round, value), 4);
 }
 
 /** Counts ended tasks on their arrays, which lets more of each array start. */
-export async function countTasks(round: Round): Promise<void> {
+export async function countEndedTasks(round: Round): Promise<void> {
   const ended = [...round.jobs.values()].flatMap(({ value }) => {
     const task = isFinal(value.state) ? parseTaskId(value.jobId) : null;
     return task ? [{ value, array: jobKey({ tenant: value.tenant, jobId: task.arrayId }) }] : [];
   });
+  const activeIn = ({ tasks }: Job) => sizeOf(tasks?.active ?? []);
   await round.update(
     [...groupBy(ended, ({ array }) => array)].map(([key, tasks]) => ({
       ref: parseJobKey(key),
       change(array) {
-        const active = array.tasks?.active.length;
-        countEndedTasks(array, endedAmong(tasks.map(({ value }) => value)), round.control.now());
-        if (array.pool !== round.state.pool && array.tasks?.active.length !== active) callPool(array);
+        const before = activeIn(array);
+        countTasks(
+          array,
+          tasks.map(({ value }) => value),
+          round.control.now(),
+        );
+        // An array that has moved on to another pool must be told there that it can start more.
+        if (array.pool !== round.pool.name && activeIn(array) !== before) askForReview(array);
       },
     })),
   );
 }
 
-/** Takes the next tasks of an array, for items that are still to be written. None if the array has changed. */
-export async function nextTasks(round: Round, array: JobRecord, count: number): Promise<JobRecord[]> {
-  const now = round.control.now();
-  let tasks: JobRecord[] = [];
-  const take = (draft: JobRecord) => {
+/** Takes an array's next tasks, whose items are still to be written. Returns none if the array has changed. */
+export async function nextTasks(round: Round, array: Job, count: number): Promise<Job[]> {
+  const { now } = round;
+  let tasks: Job[] = [];
+  const take = (draft: Job) => {
     tasks =
-      draft.ticket === array.ticket
-        ? takeTasks(draft, count, now).map((index) => newTask(draft, index, now))
+      draft.queueVersion === array.queueVersion
+        ? takeTasks(draft, count, now).map((index) => blankTask(draft, index, now))
         : [];
   };
   await round.update([{ ref: array, change: take }]);

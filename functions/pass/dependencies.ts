@@ -1,53 +1,53 @@
+// A job that waits for another signs up with it and then reads it. A job that has ended looks for those that
+// signed up. Each side writes before it reads, so an end is never missed, even of a job that does not exist yet.
 import type { Dependency } from "../../events/job-spec.ts";
-import { jobKey } from "../../events/names.ts";
+import { type JobRef, jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { parseTaskId } from "../../shared/job-array.ts";
 import { isFinal, type JobState } from "../../shared/job-state.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import type { JobRecord } from "../../store/job-record.ts";
-import { readJob } from "../../store/job-status.ts";
-import { waitersPartition } from "../../store/store.ts";
+import type { Job } from "../../store/job-record.ts";
+import { readJobOrTask } from "../../store/jobs.ts";
+import { type Store, waitersPartition } from "../../store/store.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
-import { callPool, cancel } from "../jobs/lifecycle.ts";
-import { updateJobs } from "../jobs/write-jobs.ts";
+import { askForReview, cancel } from "../jobs/lifecycle.ts";
 import type { Round } from "./round.ts";
 
 function isMet({ outcome }: Dependency, state: JobState): boolean {
   return outcome === "any" || (outcome === "ok") === (state === "COMPLETED");
 }
 
-/** The state of each job that `job` waits for, and whether that job will say when it ends. */
-async function watch({ control }: Round, job: JobRecord, after: readonly Dependency[]) {
-  const { store } = control;
-  const refs = after.map(({ jobId }) => ({ tenant: job.tenant, jobId }));
-  const self = { tenant: job.tenant, jobId: job.jobId };
-  // The row comes before the flag, and the flag is set only on a job that has not ended: so no end is missed.
-  if (job.seen === 0)
-    await store.table.write(
-      refs.map((on) => store.waiters.row({ on, jobId: job.jobId }, self)),
-      [],
-    );
-  const flag = (other: JobRecord) => {
-    if (!isFinal(other.state)) other.hasWaiters = true;
-  };
-  const flagged = await updateJobs(
-    control,
-    refs.map((ref) => ({ ref, change: flag })),
+/** A task ends with its array if the array is cancelled before its turn, so its waiters sign up with both. */
+async function signUp(store: Store, { tenant, jobId }: JobRef, after: readonly Dependency[]): Promise<void> {
+  const ids = new Set(
+    after.flatMap((other) => [other.jobId, parseTaskId(other.jobId)?.arrayId ?? other.jobId]),
   );
+  const rows = [...ids].flatMap((id) => {
+    const on = { tenant, jobId: id };
+    return [store.waiters.row({ on, jobId }, { tenant, jobId }), store.awaited.row(on, {})];
+  });
+  await store.table.write(rows, []);
+}
+
+async function readStates(store: Store, tenant: string, after: readonly Dependency[]) {
+  const items = await store.jobs.getMany(after.map(({ jobId }) => ({ tenant, jobId })));
   return mapLimited(after.entries(), async ([index, dependency]) => {
-    const stored = flagged[index]?.after?.value;
-    const other = stored ?? (await readJob(store, { tenant: job.tenant, jobId: dependency.jobId }));
-    return { dependency, state: other?.state, willTell: stored !== undefined };
+    const other = items[index]?.value ?? (await readJobOrTask(store, { tenant, jobId: dependency.jobId }));
+    return { dependency, state: other?.state };
   });
 }
 
-async function checkDependencies(round: Round, job: JobRecord): Promise<void> {
+async function checkDependencies(round: Round, job: Job): Promise<void> {
+  const { store } = round.control;
   const now = round.control.now();
-  const others = await watch(round, job, (await round.control.specOf(job)).spec.after);
+  const { after } = (await round.control.specOf(job)).spec;
+  if (job.reviewedVersion === 0) await signUp(store, job, after);
+  const others = await readStates(store, job.tenant, after);
   const open = others.filter(({ state }) => !state || !isFinal(state));
   const broken = others.find(({ dependency, state }) =>
     state ? isFinal(state) && !isMet(dependency, state) : now - job.submittedAt > LIMITS.dependencyArrivalMs,
   );
-  const change = (change: (draft: JobRecord) => void) => round.update([{ ref: job, change }]);
+  const change = (change: (draft: Job) => void) => round.update([{ ref: job, change }]);
   if (broken) {
     const fate = broken.state ? `ended ${broken.state}` : "does not exist";
     return change((draft) =>
@@ -57,11 +57,11 @@ async function checkDependencies(round: Round, job: JobRecord): Promise<void> {
   const [first] = open;
   if (!first) {
     return change((draft) => {
-      if (draft.ready) return;
-      draft.ready = true;
+      if (draft.dependenciesMet) return;
+      draft.dependenciesMet = true;
       draft.poolSince = now;
-      // Or a stalled pass, which saw it waiting, could mark it as seen with no place in the queue.
-      callPool(draft);
+      // Without a new version, a stalled pass that saw it waiting could mark it as reviewed with no pending row.
+      askForReview(draft);
     });
   }
   const more = open.length > 1 ? ` and ${open.length - 1} more` : "";
@@ -69,30 +69,32 @@ async function checkDependencies(round: Round, job: JobRecord): Promise<void> {
     jobKey(job),
     `waits for job ${first.dependency.jobId}${first.state ? "" : " (not submitted yet)"}${more} to end`,
   );
-  if (open.some(({ willTell }) => !willTell)) round.undecided.add(jobKey(job));
+  // Only the tick can notice that a job never arrives.
+  if (open.some(({ state }) => !state)) round.undecided.add(jobKey(job));
 }
 
-async function wakeWaiters({ control }: Round, job: JobRecord): Promise<void> {
-  const waiters = await control.store.waiters.within([waitersPartition(job)]);
-  const wake = (waiter: JobRecord) => {
-    if (!waiter.ready && !isFinal(waiter.state)) callPool(waiter);
-  };
-  await changeJobs(
-    control,
-    waiters.map(({ value }) => ({ ref: value, change: wake })),
-  );
-}
-
-/** Lets go the jobs whose dependencies are met, and cancels those whose dependencies never can be. */
+/** Queues the jobs whose dependencies are met, and cancels those whose dependencies never can be. */
 export async function followDependencies(round: Round): Promise<void> {
-  const blocked = round.owned().filter(({ value }) => !value.ready && !isFinal(value.state));
+  const blocked = round.ownJobs().filter(({ value }) => !value.dependenciesMet && !isFinal(value.state));
   await mapLimited(blocked, ({ value }) => checkDependencies(round, value), 4);
 }
 
-/** Calls the pools of the jobs that wait for one just ended. */
-export async function tellWaiters(round: Round): Promise<void> {
+/** Asks for a review of each job that waits for one that has just ended. */
+export async function wakeWaiters(round: Round): Promise<void> {
+  const { control } = round;
   const ended = round
-    .owned()
-    .filter(({ value }) => value.hasWaiters && isFinal(value.state) && value.ticket > value.seen);
-  await mapLimited(ended, ({ value }) => wakeWaiters(round, value), 4);
+    .ownJobs()
+    .map(({ value }) => value)
+    .filter((job) => isFinal(job.state) && job.queueVersion > job.reviewedVersion);
+  const marks = await control.store.awaited.getMany(ended);
+  const awaited = ended.filter((job, index) => marks[index] || job.migratedAsAwaited);
+  const rows = await control.store.waiters.within(awaited.map(waitersPartition));
+  const waiters = new Map(rows.map(({ value }) => [jobKey(value), value]));
+  const wake = (waiter: Job) => {
+    if (!waiter.dependenciesMet && !isFinal(waiter.state)) askForReview(waiter);
+  };
+  await changeJobs(
+    control,
+    [...waiters.values()].map((ref) => ({ ref, change: wake })),
+  );
 }

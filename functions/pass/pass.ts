@@ -1,157 +1,134 @@
 import type { Fact } from "../../events/facts.ts";
-import { jobKey, parseJobKey } from "../../events/names.ts";
+import { jobKey, type MemberRef, parseJobKey } from "../../events/names.ts";
+import { decide } from "../../shared/scheduler/decide.ts";
+import { chargeUsage } from "../../shared/scheduler/usage.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { burst } from "../burst/burst.ts";
-import { withOutlook } from "../burst/outlook.ts";
 import type { Control } from "../control.ts";
-import { applyHostTrouble } from "../jobs/host-trouble.ts";
 import { sendFacts } from "../messages.ts";
 import { emitMetrics } from "../metrics.ts";
-import { countTasks, tendArrays } from "./arrays.ts";
-import { followDependencies, tellWaiters } from "./dependencies.ts";
-import { trimHolds, writeLedgers } from "./holds.ts";
-import { doubtfulJobs, refreshHosts } from "./load.ts";
-import { commit, reserveStarts } from "./place.ts";
-import type { PoolState } from "./pool-state.ts";
-import { syncQueue } from "./queue.ts";
+import { commit } from "./commit.ts";
+import { freeEndedMembers } from "./ledgers.ts";
+import type { Pool } from "./pool.ts";
+import { updateQueue } from "./queue.ts";
+import { doubtfulJobs, refreshHosts } from "./read-pool.ts";
 import { reshapeJobs } from "./reshape.ts";
+import { reviewJobs } from "./review.ts";
 import { Round } from "./round.ts";
-import { settle } from "./settle.ts";
-import { classKey, dealWithUnplaced, isOverdue } from "./unplaced.ts";
+import { shouldMoveOn } from "./unplaced.ts";
 
+// These bound the time of one pass. What is left goes to the next.
 const MAX_ROUNDS = 4;
+const MAX_STARTS = 250;
 const MAX_REVISITED = 1000;
 
-async function readInto(round: Round, keys: Iterable<string>): Promise<void> {
-  const unread = [...new Set(keys)].filter((key) => !round.jobs.has(key));
-  const jobs = await round.control.store.jobs.getMany(unread.map(parseJobKey));
-  for (const [index, key] of unread.entries()) {
-    const job = jobs[index];
-    if (job) round.keep(job);
-    else round.state.setPending(key, null);
-  }
-}
+/** Reads the jobs and members that are named, decides what starts, and commits. */
+async function runRound(
+  control: Control,
+  pool: Pool,
+  keys: Iterable<string>,
+  ended: readonly MemberRef[] = [],
+) {
+  const round = new Round(control, pool);
+  const { index, settings } = pool;
+  // Usage is charged first, while the allocations that have ended are still in the index.
+  const state = chargeUsage(pool.saved.value.scheduler, index, round.now);
 
-/** Brings jobs, ledgers and the queue in memory into agreement. */
-async function review(round: Round, keys: Iterable<string>): Promise<void> {
-  const { control, state } = round;
-  await readInto(round, keys);
-  await tendArrays(round);
-  await followDependencies(round);
-  const placed = [...round.jobs.values()].filter(
-    ({ value }) => value.members.length + value.leftovers.length > 0,
-  );
-  await round.change(placed, (job) =>
-    applyHostTrouble(job, (name) => state.hosts.get(name)?.record, control.now()),
-  );
-  await trimHolds(round);
-  // A suspended job gets the first chance at CPUs freed on its hosts.
-  const resumable = [...state.resuming].filter(
-    (key) => !round.jobs.has(key) && state.hostsOf(key).some((host) => state.dirty.has(host)),
-  );
-  if (resumable.length > 0) return review(round, resumable);
-  await countTasks(round);
-  await tellWaiters(round);
-}
-
-/** Reviews the jobs named, starts what fits, and writes it all down. */
-async function runRound(control: Control, state: PoolState, keys: Iterable<string>) {
-  const round = new Round(control, state);
-  await review(round, keys);
+  await freeEndedMembers(round, ended);
+  await reviewJobs(round, keys);
   const reshaped = await reshapeJobs(round);
-  await syncQueue(round);
-  const { drafts, more } = await reserveStarts(round);
-  await commit(round, [...reshaped, ...drafts]);
-  await syncQueue(round);
-  const waiting = new Map(
-    state.model
-      .waiting(control.now())
-      .map((why) => [classKey(why), withOutlook(why, state.settings.record.burst, state.outlook)]),
-  );
-  await dealWithUnplaced(round, waiting);
-  await syncQueue(round);
-  await settle(round, waiting.values());
-  return { again: [...round.again], more: more || reshaped.length > 0, started: drafts.length };
+  await updateQueue(round);
+
+  const snapshot = {
+    index,
+    state,
+    policy: settings.record.policy,
+    shares: settings.shares,
+    maxStarts: MAX_STARTS,
+  };
+  const decision = decide(snapshot, round.now);
+
+  const started = await commit(round, decision, reshaped);
+  return { again: [...round.again], more: decision.more || reshaped.length > 0, started };
 }
 
-function timedWork(state: PoolState, now: number): string[] {
-  // A job that keeps off some hosts is held if the others have gone meanwhile.
-  const due = [...state.pending].filter(([, row]) => row.retried || isOverdue(state, row, now));
-  return [...doubtfulJobs(state, now), ...state.resuming, ...due.slice(0, MAX_REVISITED).map(([key]) => key)];
+/** The jobs that the passing of time alone can affect. */
+function jobsToRevisit(pool: Pool, now: number): string[] {
+  // A job that keeps off some hosts must be held if all the others have gone.
+  const due = [...pool.pending].filter(([, row]) => row.avoidsHosts || shouldMoveOn(pool, row, now));
+  return [...doubtfulJobs(pool, now), ...pool.resuming, ...due.slice(0, MAX_REVISITED).map(([key]) => key)];
 }
 
-/** Asks for instances or gives them up. Returns null if it had no cause to look, else the jobs that it cannot help. */
-async function tendInstances(control: Control, state: PoolState, facts: readonly Fact[], ticked: boolean) {
-  const settings = state.settings.record.burst;
+/** Asks for instances or gives them up. Returns the jobs that no instance will help, or null if it did not look. */
+async function tendInstances(control: Control, pool: Pool, facts: readonly Fact[], ticked: boolean) {
+  const settings = pool.settings.record.burst;
   const reports = facts.filter((fact) => fact.type === "capacity");
-  if (!settings || !(ticked || reports.length > 0 || !state.outlook)) return null;
-  await burst(control, state, settings, { reports, ticked });
-  const unserved = [...(state.outlook?.unserved ?? [])];
-  return unserved.filter((key) => state.pending.get(key)?.roams).slice(0, MAX_REVISITED);
+  if (!settings || !(ticked || reports.length > 0 || !pool.forecast)) return null;
+  await burst(control, pool, settings, { reports, ticked });
+  const unserved = [...(pool.forecast?.unserved ?? [])];
+  return unserved.filter((key) => pool.pending.get(key)?.hasOtherPools).slice(0, MAX_REVISITED);
 }
 
-async function keepHouse(control: Control, state: PoolState): Promise<void> {
-  await writeLedgers(control, state, state.stale);
-  await control.store.memories.put(state.pool, state.model.memory());
+function emitQueueMetrics(control: Control, pool: Pool): void {
   const now = control.now();
-  const oldest = [...state.pending.values()].reduce((least, row) => Math.min(least, row.submittedAt), now);
+  const oldest = [...pool.pending.values()].reduce((least, row) => Math.min(least, row.submittedAt), now);
   emitMetrics(
     control,
-    { PendingJobs: state.pending.size, OldestPendingSeconds: (now - oldest) / SECOND_MS },
-    state.pool,
+    { PendingJobs: pool.pending.size, OldestPendingSeconds: (now - oldest) / SECOND_MS },
+    pool.name,
   );
 }
 
-/** One pass over a pool. `suspects` are jobs to review beside those that the facts name. */
+/** One pass over a pool. It reviews the jobs in `toReview` as well as those that the facts name. */
 export async function runPass(
   control: Control,
-  state: PoolState,
+  pool: Pool,
   facts: readonly Fact[],
-  suspects: readonly string[],
+  toReview: readonly string[],
 ): Promise<void> {
   const { store } = control;
   const hostFacts = facts.filter((fact) => fact.type === "host");
+  const memberFacts = facts.filter((fact) => fact.type === "member");
   const ticked = facts.some((fact) => fact.type === "tick");
-  let again = [
-    ...suspects,
-    ...facts.filter((fact) => fact.type === "job").map(jobKey),
-    ...(await refreshHosts(
-      control,
-      state,
-      hostFacts.map(({ host }) => host),
-    )),
-    ...(ticked ? timedWork(state, control.now()) : []),
-  ];
-  let more = true;
+  const onChangedHosts = await refreshHosts(
+    control,
+    pool,
+    hostFacts.map(({ host }) => host),
+  );
+  const keys = [...toReview, ...facts.filter((fact) => fact.type === "job").map(jobKey), ...onChangedHosts];
+  if (ticked) for (const host of pool.newlyConfirmed) pool.unwrittenLedgers.add(host);
+
   let started = 0;
-  for (let rounds = 0; rounds < MAX_ROUNDS && (more || again.length > 0); rounds++) {
-    const result = await runRound(control, state, again);
-    ({ again, more } = result);
+  const round = async (keys: readonly string[], ended?: MemberRef[]) => {
+    const result = await runRound(control, pool, keys, ended);
     started += result.started;
-  }
-  // While jobs that fit are still being started, the queue says nothing of what is lacking.
-  const unserved = more ? null : await tendInstances(control, state, facts, ticked);
-  if (unserved) {
-    const result = await runRound(control, state, [...again, ...unserved]);
-    ({ again, more } = result);
-    started += result.started;
-  }
+    return result;
+  };
+  let left = await round(
+    ticked ? [...keys, ...jobsToRevisit(pool, control.now())] : keys,
+    memberFacts.map(({ ref }) => ref),
+  );
+  const isUnfinished = () => left.more || left.again.length > 0;
+  for (let rounds = 1; rounds < MAX_ROUNDS && isUnfinished(); rounds++) left = await round(left.again);
+  // While jobs that fit are still being started, the queue does not show what capacity is lacking.
+  const unserved = left.more ? null : await tendInstances(control, pool, facts, ticked);
+  if (unserved) left = await round([...left.again, ...unserved]);
+
   await store.table.write(
     [],
-    hostFacts.flatMap(({ due }) => (due === null ? [] : store.due.key(due))),
+    [...hostFacts, ...memberFacts].flatMap(({ due }) => (due === null ? [] : store.due.key(due))),
   );
-  if (ticked) await keepHouse(control, state);
-
-  // The chain of passes goes on only while it starts jobs; without that, the tick takes over.
-  const left: Fact[] = [
-    ...again.map((key) => ({ type: "job" as const, ...parseJobKey(key) })),
+  if (ticked) emitQueueMetrics(control, pool);
+  if (started === 0) return;
+  control.log.info({ pool: pool.name, facts: facts.length, started, pending: pool.pending.size }, "pass");
+  // One pass calls for another only if it started jobs, so the chain always ends. Otherwise the tick takes over.
+  if (!isUnfinished()) return;
+  const next: Fact[] = [
+    ...left.again.map((key) => ({ type: "job" as const, ...parseJobKey(key) })),
     { type: "more" },
   ];
-  if ((more || again.length > 0) && started > 0)
-    await sendFacts(
-      control,
-      left.map((fact) => ({ pool: state.pool, fact })),
-    );
-  if (started > 0)
-    control.log.info({ pool: state.pool, facts: facts.length, started, pending: state.pending.size }, "pass");
+  await sendFacts(
+    control,
+    next.map((fact) => ({ pool: pool.name, fact })),
+  );
 }

@@ -3,58 +3,58 @@ import { jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
-import type { JobRecord } from "../../store/job-record.ts";
+import type { Job } from "../../store/job-record.ts";
 import type { PendingRow } from "../../store/pool-records.ts";
 import { currentSpec } from "../jobs/new-job.ts";
 import { startableTasks } from "../jobs/tasks.ts";
 import type { Round } from "./round.ts";
 
-function waitsAs(job: JobRecord, pool: string): PendingRow["kind"] | null {
-  if (job.pool !== pool || !job.ready || job.verdict || job.state === "HELD" || isFinal(job.state))
+/** How the job waits in the pool's queue, or null if it does not. */
+function waitsAs(job: Job, pool: string): PendingRow["kind"] | null {
+  if (job.pool !== pool || !job.dependenciesMet || job.verdict || job.state === "HELD" || isFinal(job.state))
     return null;
   if (job.tasks) return "array";
   if (job.resuming) return "resume";
   return job.state === "PENDING" ? "job" : null;
 }
 
-async function rowFor({ control, state }: Round, job: JobRecord): Promise<PendingRow | null> {
-  const kind = waitsAs(job, state.pool);
+async function rowFor({ control, pool }: Round, job: Job): Promise<PendingRow | null> {
+  const kind = waitsAs(job, pool.name);
   if (!kind) return null;
-  const known = state.pending.get(jobKey(job));
-  if (known?.ticket === job.ticket) return known;
+  const known = pool.pending.get(jobKey(job));
+  if (known?.queueVersion === job.queueVersion) return known;
   const { spec } = await control.specOf(job);
   const request = placementRequest(currentSpec(job, spec));
-  const { tenant, jobId, ticket, priority, submittedAt, poolSince } = job;
-  const roams = spec.pools.length > 1 && kind !== "resume";
+  const { tenant, jobId, queueVersion, priority, submittedAt, poolSince } = job;
   return {
     tenant,
     jobId,
     kind,
     resourceClass: resourceClass(request),
-    ticket,
+    queueVersion,
     priority,
     submittedAt,
     request,
     poolSince,
-    roams,
-    retried: job.failedHosts.length > 0,
+    hasOtherPools: spec.pools.length > 1 && kind !== "resume",
+    avoidsHosts: job.failedHosts.length > 0,
   };
 }
 
-/** Brings the queue in memory into step with the jobs in hand. */
-export async function syncQueue(round: Round): Promise<void> {
-  const { state, control } = round;
+/** Brings the queue in memory into step with the round's jobs. */
+export async function updateQueue(round: Round): Promise<void> {
+  const { pool, control } = round;
   const rows = await mapLimited(round.jobs, async ([key, { value }]) => ({
     key,
     job: value,
     row: await rowFor(round, value),
   }));
   for (const { key, job, row } of rows) {
-    const known = state.pending.get(key);
+    const known = pool.pending.get(key);
     if ((known ?? null) === row && !job.tasks) continue;
-    // A job never returns to an earlier ticket, so a row with one is safe to delete at any time.
-    if (known && known.ticket < job.ticket)
-      round.voidRows.push(control.store.pending.key({ ...known, pool: state.pool }));
-    state.setPending(key, row, job.tasks ? startableTasks(job) : 1);
+    // A job never returns to an earlier version, so a row with one is safe to delete at any time.
+    if (known && known.queueVersion < job.queueVersion)
+      round.outdatedRows.push(control.store.pending.key({ ...known, pool: pool.name }));
+    pool.setPending(key, row, job.tasks ? startableTasks(job) : 1);
   }
 }

@@ -5,25 +5,26 @@ import { jobKey, memberKey } from "../../events/names.ts";
 import { type Allocation, memoryLimitBytes } from "../../shared/allocation.ts";
 import { copyOf } from "../../shared/plain-data.ts";
 import type { Resources } from "../../shared/resources.ts";
-import type { Refusal } from "../../shared/scheduler/placement/types.ts";
-import type { JobRecord, Member } from "../../store/job-record.ts";
-import { answer, callPool, desire, liveMembers } from "../jobs/lifecycle.ts";
+import { reshape } from "../../shared/scheduler/reshape.ts";
+import type { Refusal } from "../../shared/scheduler/types.ts";
+import type { Job } from "../../store/job-record.ts";
+import { refOf, type StoredJob } from "../../store/jobs.ts";
+import type { Member } from "../../store/member-record.ts";
+import { answer, askForReview, desire, liveMembers } from "../jobs/lifecycle.ts";
 import { currentSpec } from "../jobs/new-job.ts";
-import { refOf } from "../jobs/owed.ts";
-import type { StoredJob } from "../jobs/write-jobs.ts";
-import { reserve } from "./holds.ts";
+import { allocate } from "./ledgers.ts";
 import type { Round } from "./round.ts";
 
-function reshape(
-  { state }: Round,
-  job: JobRecord,
+function findRoom(
+  { pool }: Round,
+  job: Job,
   member: Member,
   resources: Resources,
   spec: JobSpec,
 ): Allocation | Refusal {
-  if (!state.hosts.get(member.host)?.record.agent)
+  if (!pool.hosts.get(member.host)?.record.agent)
     return { reason: `host ${member.host} is not in the pool`, never: true };
-  return state.model.reshape(member.host, memberKey(refOf(job, member)), resources, spec.constraints.numa);
+  return reshape(pool.index, member.host, memberKey(refOf(job, member)), resources, spec.constraints.numa);
 }
 
 async function resize(round: Round, stored: StoredJob, spec: JobSpec): Promise<StoredJob | undefined> {
@@ -31,7 +32,7 @@ async function resize(round: Round, stored: StoredJob, spec: JobSpec): Promise<S
   const [member] = draft.value.members;
   const wanted = draft.value.resize;
   if (!member || !wanted || member.proposed) return undefined;
-  const found = reshape(round, draft.value, member, wanted.resources, spec);
+  const found = findRoom(round, draft.value, member, wanted.resources, spec);
   if ("reason" in found) {
     await round.change([stored], (job) => {
       if (job.resize?.requestId !== wanted.requestId || job.members[0]?.proposed) return;
@@ -42,15 +43,15 @@ async function resize(round: Round, stored: StoredJob, spec: JobSpec): Promise<S
   }
   member.proposed = found;
   member.seq += 1;
-  reserve(round.state, draft, member, round.control.now());
+  allocate(round, draft, member);
   return draft;
 }
 
 /**
- * A resume takes new CPUs and leaves memory where it is held. The ledger would give the old place to another job
- * at once, while the pages are there until the agent has moved them.
+ * A resumed job takes new CPUs, but its memory stays where it is. If the memory moved, the ledger would give its old
+ * NUMA node to another job at once, while the pages were still there.
  */
-function withHeldMemory(
+function withMemoryInPlace(
   found: Allocation,
   { host, allocation }: Member,
   spec: JobSpec,
@@ -65,43 +66,43 @@ function withHeldMemory(
 }
 
 function resume(round: Round, stored: StoredJob, spec: JobSpec): StoredJob | undefined {
-  const { state } = round;
-  const now = round.control.now();
+  const { pool, now } = round;
   const draft = copyOf(stored);
   const job = draft.value;
-  const before = state.holdsOf(jobKey(job));
+  const before = pool.entriesOf(jobKey(job));
   const shapes = chunksOf(currentSpec(job, spec)).flatMap(({ count, resources }) =>
     Array<Resources>(count).fill(resources),
   );
   for (const member of liveMembers(job)) {
     desire(member, "run");
-    if (!member.lent) continue;
-    // Memory stays as it is held, whatever the host's default has since become.
+    if (!member.lendsCpus) continue;
+    // It keeps the amount of memory that it has, even if the host's default has changed.
     const resources = {
       ...(shapes[member.index] ?? job.resources),
       memoryBytes: memoryLimitBytes(member.allocation),
     };
-    const room = reshape(round, job, member, resources, spec);
-    const found = "reason" in room ? room : withHeldMemory(room, member, spec);
+    const room = findRoom(round, job, member, resources, spec);
+    const found = "reason" in room ? room : withMemoryInPlace(room, member, spec);
     if ("reason" in found) {
-      for (const { host, hold } of before)
-        if (!state.holds(host).includes(hold)) state.setHold(host, hold.id, hold, now);
+      // A gang resumes whole or not at all, so the members that found room give it back.
+      for (const { host, entry } of before)
+        if (pool.entry(host, entry.id) !== entry) pool.setEntry(host, entry.id, entry, now);
       round.reasons.set(jobKey(job), `waits to resume: ${found.reason}`);
       return undefined;
     }
-    Object.assign(member, { allocation: found, lent: false });
-    reserve(state, draft, member, now);
+    Object.assign(member, { allocation: found, lendsCpus: false });
+    allocate(round, draft, member);
   }
   job.resuming = false;
   job.reason = null;
-  callPool(job);
+  askForReview(job);
   return draft;
 }
 
-/** Reserves for the jobs in hand that want it. Returns their drafts, to commit once the ledgers are written. */
+/** Finds room for the round's jobs that want it. Returns their drafts, to commit once the ledgers are written. */
 export async function reshapeJobs(round: Round): Promise<StoredJob[]> {
   const drafts: StoredJob[] = [];
-  for (const stored of round.owned().filter(({ value }) => value.resuming || value.resize)) {
+  for (const stored of round.ownJobs().filter(({ value }) => value.resuming || value.resize)) {
     const { spec } = await round.control.specOf(stored.value);
     const draft = stored.value.resuming ? resume(round, stored, spec) : await resize(round, stored, spec);
     if (draft) drafts.push(draft);

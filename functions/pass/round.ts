@@ -1,53 +1,60 @@
 import { jobKey } from "../../events/names.ts";
-import type { JobRecord } from "../../store/job-record.ts";
+import type { Job } from "../../store/job-record.ts";
+import type { StoredJob } from "../../store/jobs.ts";
 import type { Key } from "../../store/table.ts";
 import type { Control } from "../control.ts";
-import { commandMembers, newlyCommanded } from "../jobs/follow-up.ts";
-import { type JobUpdate, type StoredJob, updateJobs } from "../jobs/write-jobs.ts";
-import type { PoolState } from "./pool-state.ts";
+import { commandMembers, newlyCommanded } from "../jobs/commands.ts";
+import { type JobUpdate, updateJobs } from "../jobs/write-jobs.ts";
+import type { Pool } from "./pool.ts";
 
-/** The jobs that one round of a pass has in hand, each as last read or written. */
+/** One round of a pass: it reads, decides once, and commits. It holds the jobs that it has read, by key. */
 export class Round {
+  /** The time of its decision. Allocations start and end, and usage is charged, as of this one moment. */
+  readonly now: number;
+  /** Each as last read or written. */
   readonly jobs = new Map<string, StoredJob>();
-  /** Jobs that need another round. */
+  /** Jobs that changed while the round was at work, and need another. */
   readonly again = new Set<string>();
-  /** Jobs to leave unseen, so that the tick brings them back. */
+  /** Jobs that are not to be marked as reviewed, so that the tick brings them back. */
   readonly undecided = new Set<string>();
-  /** Why a job waits, where its class's reason is not the one. */
+  /** Why each job waits. */
   readonly reasons = new Map<string, string>();
-  /** Pending rows that the round has found void. */
-  readonly voidRows: Key[] = [];
+  /** Pending rows to delete. */
+  readonly outdatedRows: Key[] = [];
 
   constructor(
     readonly control: Control,
-    readonly state: PoolState,
-  ) {}
+    readonly pool: Pool,
+  ) {
+    this.now = control.now();
+  }
 
   keep(job: StoredJob): void {
     this.jobs.set(jobKey(job.value), job);
   }
 
-  /** The jobs in hand that this pool owns. */
-  owned(): StoredJob[] {
-    return [...this.jobs.values()].filter(({ value }) => value.pool === this.state.pool);
+  /** The round's jobs that this pool may place. The others only have allocations here. */
+  ownJobs(): StoredJob[] {
+    return [...this.jobs.values()].filter(({ value }) => value.pool === this.pool.name);
   }
 
-  /** Writes changes to jobs, keeps the results in hand, and sends the commands that they call for. */
+  /** Writes changes to jobs, keeps the results, and sends the commands that they call for. */
   async update(updates: readonly JobUpdate[]): Promise<void> {
     const known = updates.map((update) => ({ known: this.jobs.get(jobKey(update.ref)), ...update }));
     const results = await updateJobs(this.control, known);
     const commanded = results.flatMap(({ before, after }) => {
       if (!after) return [];
-      // A rival's change may have come in after the steps that would have dealt with it.
       const key = jobKey(after.value);
-      if (before && before.ticket > (this.jobs.get(key)?.value.ticket ?? before.seen)) this.again.add(key);
+      // Another writer's change may have come too late for the steps that would have dealt with it.
+      const dealtWith = this.jobs.get(key)?.value.queueVersion ?? before?.reviewedVersion ?? 0;
+      if (before && before.queueVersion > dealtWith) this.again.add(key);
       this.keep(after);
       return [{ job: after.value, members: newlyCommanded(before, after.value) }];
     });
     await commandMembers(this.control, commanded);
   }
 
-  change(jobs: readonly StoredJob[], change: (job: JobRecord) => void): Promise<void> {
+  change(jobs: readonly StoredJob[], change: (job: Job) => void): Promise<void> {
     return this.update(jobs.map(({ value }) => ({ ref: value, change })));
   }
 }

@@ -1,10 +1,10 @@
 import { jobKey } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
-import type { Waiting } from "../../shared/scheduler/placement/types.ts";
-import type { JobRecord } from "../../store/job-record.ts";
+import type { Waiting } from "../../shared/scheduler/types.ts";
+import type { Job } from "../../store/job-record.ts";
 import type { PendingRow } from "../../store/pool-records.ts";
-import { callPool, hold } from "../jobs/lifecycle.ts";
-import type { PoolState } from "./pool-state.ts";
+import { askForReview, hold } from "../jobs/lifecycle.ts";
+import type { Pool } from "./pool.ts";
 import type { Round } from "./round.ts";
 
 export function classKey({ tenant, resourceClass }: Pick<Waiting, "tenant" | "resourceClass">): string {
@@ -12,52 +12,56 @@ export function classKey({ tenant, resourceClass }: Pick<Waiting, "tenant" | "re
 }
 
 /** A pool that bursts keeps a job until it knows that no instance is coming for it. */
-function awaitsInstance(state: PoolState, row: PendingRow): boolean {
-  return state.settings.record.burst !== null && !state.outlook?.unserved.has(jobKey(row));
+function awaitsInstance(pool: Pool, row: PendingRow): boolean {
+  return pool.settings.record.burst !== null && !pool.forecast?.unserved.has(jobKey(row));
 }
 
-export function isOverdue(state: PoolState, row: PendingRow, now: number): boolean {
+/** Whether the job has waited here for long enough to try the next pool on its list. */
+export function shouldMoveOn(pool: Pool, row: PendingRow, now: number): boolean {
   return (
-    row.roams && !awaitsInstance(state, row) && now - row.poolSince >= state.settings.record.handOnAfterMs
+    row.hasOtherPools &&
+    !awaitsInstance(pool, row) &&
+    now - row.poolSince >= pool.settings.record.handOnAfterMs
   );
 }
 
-/** The pool to try next. Only waiting leads from the last back to the first, so a job that fits nowhere does not spin. */
+/** A job goes from its last pool back to its first only after a wait, so that one which fits nowhere does not spin. */
 function nextPool(
   pools: readonly string[],
   pool: string,
   never: boolean,
-  overdue: boolean,
+  hasWaited: boolean,
 ): string | undefined {
   const next = pools[pools.indexOf(pool) + 1];
-  if (overdue) return next ?? pools[0];
+  if (hasWaited) return next ?? pools[0];
   return never ? next : undefined;
 }
 
-/** Decides what becomes of the jobs in hand that found no room: they wait here, go to their next pool, or are held. */
-export async function dealWithUnplaced(round: Round, waiting: ReadonlyMap<string, Waiting>): Promise<void> {
-  const { control, state } = round;
-  const now = control.now();
-  await mapLimited(round.owned(), async (stored) => {
-    const key = jobKey(stored.value);
-    const row = state.pending.get(key);
-    const why = row && row.kind !== "resume" ? waiting.get(classKey(row)) : undefined;
-    if (!row || !why) return;
-    const never = why.never && !awaitsInstance(state, row);
-    const pools = row.roams ? (await control.specOf(row)).spec.pools : [];
-    const next = nextPool(pools, state.pool, never, isOverdue(state, row, now));
-    const change = (change: (job: JobRecord) => void) =>
-      round.change([stored], (job) => (job.ticket === row.ticket ? change(job) : undefined));
-    if (next !== undefined && next !== state.pool) {
+/** Each of the round's jobs that found no room waits here, goes to its next pool, or is held. */
+export async function dealWithUnplaced(round: Round, waiting: readonly Waiting[]): Promise<void> {
+  const { control, pool, now } = round;
+  const reasons = new Map(waiting.map((why) => [classKey(why), why]));
+  await mapLimited(round.ownJobs(), async (stored) => {
+    const { value } = stored;
+    const row = pool.pending.get(jobKey(value));
+    const why = row && row.kind !== "resume" ? reasons.get(classKey(row)) : undefined;
+    if (!row || !why || row.queueVersion !== value.queueVersion) return;
+    const never = why.never && !awaitsInstance(pool, row);
+    const pools = row.hasOtherPools ? (await control.specOf(row)).spec.pools : [];
+    const next = nextPool(pools, pool.name, never, shouldMoveOn(pool, row, now));
+    const change = (change: (job: Job) => void) =>
+      round.change([stored], (job) => (job.queueVersion === row.queueVersion ? change(job) : undefined));
+    if (next !== undefined && next !== pool.name) {
       await change((job) => {
-        Object.assign(job, { pool: next, poolSince: now, reason: `in pool ${state.pool}: ${why.reason}` });
-        callPool(job);
+        Object.assign(job, { pool: next, poolSince: now, reason: `in pool ${pool.name}: ${why.reason}` });
+        askForReview(job);
       });
-    } else if (never && stored.value.failedHosts.length > 0) {
-      const tried = stored.value.failedHosts.join(", ");
+    } else if (never && value.failedHosts.length > 0) {
+      const tried = value.failedHosts.join(", ");
       await change((job) =>
         hold(job, `${job.reason}; no host but ${tried}, where it failed, can take it`, now),
       );
-    } else if (stored.value.state === "PENDING") round.reasons.set(key, why.reason);
+    } else if (value.state === "PENDING" && value.reviewedVersion < value.queueVersion)
+      round.reasons.set(jobKey(value), why.reason);
   });
 }

@@ -37,7 +37,8 @@ export async function heartbeat(
   if (host.silence) await changeHost(control, host.host, (before) => ({ ...before, silence: null }));
   const known = host.agent?.incarnation === beat.incarnation ? host.agent.revision : undefined;
   if (known === beat.revision) return;
-  // Most likely a late heartbeat. But a revision that a full disk lost may have come from a clock since set back.
+  // A lower revision is usually just a late heartbeat. But if a full disk lost the agent's latest revision and its
+  // clock was then set back, it must be told the number to count on from.
   const ahead = known !== undefined && known > beat.revision ? { revision: known } : {};
   await sendCommands(control, [
     { host: host.host, command: { version: VERSION, type: "describe", ...ahead } },

@@ -1,20 +1,25 @@
-import { batches, mapLimited } from "../../shared/batches.ts";
+import { jobKey } from "../../events/names.ts";
+import { batches, groupBy, mapLimited } from "../../shared/batches.ts";
 import { HOUR_MS } from "../../shared/units.ts";
 import type { HostRecord } from "../../store/host-records.ts";
+import type { Job } from "../../store/job-record.ts";
+import { readJobs } from "../../store/jobs.ts";
 import { shardsOf, sortableTime } from "../../store/layout.ts";
 import type { DueRow } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { announceHost } from "../hosts/change-host.ts";
 import { finishOperation, followUpOperation } from "../hosts/operations.ts";
-import { commandMembers, emptyOutboxes, factsOf } from "../jobs/follow-up.ts";
-import { unanswered } from "../jobs/owed.ts";
+import { commandMembers } from "../jobs/commands.ts";
+import { afterFollowingMembers, factsOf, publishAndMark } from "../jobs/follow-up.ts";
+import { unansweredMembers } from "../jobs/unfinished-work.ts";
+import { type JobUpdate, updateJobs } from "../jobs/write-jobs.ts";
 import { sendFacts } from "../messages.ts";
 
 type Hosts = ReadonlyMap<string, HostRecord>;
 type Due<T extends DueRow["type"]> = Extract<DueRow, { type: T }>;
 
 /** No function runs this long, so a change that has not followed its due row by now never will. */
-function isForsaken(control: Control, { sk }: DueRow): boolean {
+function isTooOld(control: Control, { sk }: DueRow): boolean {
   return sk < sortableTime(control.now() - HOUR_MS);
 }
 
@@ -23,30 +28,68 @@ function isListening(host: HostRecord | undefined): boolean {
   return host?.removedAt === null && !host.silence;
 }
 
+/** Whether a due row that its item does not name can go: the write that it was made for has come, or never will. */
+function isSpent(control: Control, row: Due<"job" | "member">, rev = 0): boolean {
+  return rev >= row.rev || isTooOld(control, row);
+}
+
+function commandAgain(control: Control, jobs: readonly Job[], hosts: Hosts): Promise<void> {
+  const reachable = (job: Job) => unansweredMembers(job).filter(({ host }) => isListening(hosts.get(host)));
+  return commandMembers(
+    control,
+    jobs.map((job) => ({ job, members: reachable(job) })),
+  );
+}
+
+/** Brings the jobs up to date with their members, then sends again all that they have unfinished. */
+async function finishWork(control: Control, updates: readonly JobUpdate[], hosts: Hosts): Promise<Job[]> {
+  const results = await updateJobs(
+    control,
+    updates.map((update) => afterFollowingMembers(control, update)),
+  );
+  const stored = results.flatMap(({ after }) => after ?? []);
+  const jobs = stored.map(({ value }) => value);
+  await Promise.all([
+    commandAgain(control, jobs, hosts),
+    sendFacts(control, jobs.flatMap(factsOf)),
+    publishAndMark(control, stored),
+  ]);
+  return jobs;
+}
+
 async function repairJobs(control: Control, rows: readonly Due<"job">[], hosts: Hosts): Promise<void> {
   const { store } = control;
-  const read = await store.jobs.getMany(rows);
-  const jobs = read.flatMap((job, index) => (job && job.value.due === rows[index]?.sk ? [job] : []));
-  const spent = rows.filter((row, index) => {
-    const job = read[index];
-    return job?.value.due !== row.sk && ((job?.rev ?? 0) >= row.rev || isForsaken(control, row));
-  });
-  const reachable = jobs.map(({ value }) => ({
-    job: value,
-    members: unanswered(value).filter(({ host }) => isListening(hosts.get(host))),
-  }));
+  const read = await readJobs(store, rows);
+  const open = read.flatMap((known, index) =>
+    known && known.value.due === rows[index]?.sk ? [{ ref: known.value, known }] : [],
+  );
+  const spent = rows.filter(
+    (row, index) => read[index]?.value.due !== row.sk && isSpent(control, row, read[index]?.rev),
+  );
   await Promise.all([
     store.table.write(
       [],
       spent.map(({ sk }) => store.due.key(sk)),
     ),
-    commandMembers(control, reachable),
-    sendFacts(
-      control,
-      jobs.flatMap(({ value }) => factsOf(value)),
-    ),
-    emptyOutboxes(control, jobs),
+    finishWork(control, open, hosts),
   ]);
+}
+
+/** The rows are of one job's members, each of which has ended or has processes to start. */
+async function repairMembers(control: Control, rows: readonly Due<"member">[], hosts: Hosts): Promise<void> {
+  const { store } = control;
+  const items = await store.members.getMany(rows.map(({ ref }) => ref));
+  const ref = rows[0]?.ref;
+  const open = items.some((item, index) => item?.value.due === rows[index]?.sk);
+  const [job] = ref && open ? await finishWork(control, [{ ref }], hosts) : [];
+  await mapLimited(rows.entries(), async ([index, row]) => {
+    const item = items[index];
+    if (item?.value.due !== row.sk) return isSpent(control, row, item?.rev) && store.due.delete(row.sk);
+    const isOver = item.value.result !== null || job?.attempt !== row.ref.attempt || !job.current;
+    return (
+      isOver && sendFacts(control, [{ pool: row.pool, fact: { type: "member", ref: row.ref, due: row.sk } }])
+    );
+  });
 }
 
 async function repairHost(control: Control, row: Due<"host">): Promise<void> {
@@ -57,7 +100,7 @@ async function repairHost(control: Control, row: Due<"host">): Promise<void> {
 async function repairOperation(control: Control, row: Due<"operation">, hosts: Hosts): Promise<void> {
   const record = await control.store.operations.get(row);
   if (record?.value.due !== row.sk) {
-    if (record || isForsaken(control, row)) await control.store.due.delete(row.sk);
+    if (record || isTooOld(control, row)) await control.store.due.delete(row.sk);
     return;
   }
   const { host, result, command } = record.value;
@@ -80,6 +123,12 @@ export async function repair(control: Control, hosts: Hosts): Promise<void> {
       rows.filter((row) => row.type === "job"),
       { count: 100 },
     ).map((batch) => () => repairJobs(control, batch, hosts)),
+    ...[
+      ...groupBy(
+        rows.filter((row) => row.type === "member"),
+        ({ ref }) => jobKey(ref),
+      ).values(),
+    ].map((group) => () => repairMembers(control, group, hosts)),
     ...rows.filter((row) => row.type === "host").map((row) => () => repairHost(control, row)),
     ...rows
       .filter((row) => row.type === "operation")

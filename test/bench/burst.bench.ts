@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
-import { decide } from "../../functions/burst/decide.ts";
-import { absorb, advance, noticeOf } from "../../functions/burst/fleet.ts";
 import { nominalOffer } from "../../functions/burst/offers.ts";
+import { decide } from "../../functions/burst/plan-instances.ts";
+import { absorb, advance, noticeOf } from "../../functions/burst/provider-accounts.ts";
 import { groupBy } from "../../shared/batches.ts";
 import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
 import { formatDuration, HOUR_MS, MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";

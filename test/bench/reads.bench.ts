@@ -24,10 +24,15 @@ async function populate({ store, time }, hosts) {
   for (let kind = 0; kind < CLASSES; kind++) {
     const spec = JobSpec.parse({ user: "lab", command: ["true"], resources: { cpus: 64 + kind } });
     const request = placementRequest(spec);
-    const queued = { pool: "default", resourceClass: resourceClass(request), ticket: 1 };
+    const queued = { pool: "default", resourceClass: resourceClass(request), queueVersion: 1 };
     for (let n = 0; n < PENDING / CLASSES; n++) {
       const ref = { tenant: "lab", jobId: `big-${kind}-${n}` };
-      await store.jobs.put(ref, { ...newJob(ref, ref.jobId, spec, time), seen: 1, outbox: [], queued });
+      await store.jobs.put(ref, {
+        ...newJob(ref, ref.jobId, spec, time),
+        reviewedVersion: 1,
+        unpublishedChanges: [],
+        queued,
+      });
       const row = {
         ...ref,
         ...queued,
@@ -36,7 +41,8 @@ async function populate({ store, time }, hosts) {
         submittedAt: time,
         request,
         poolSince: time,
-        roams: false,
+        hasOtherPools: false,
+        avoidsHosts: false,
       };
       await store.pending.put(row, row);
     }

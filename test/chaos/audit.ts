@@ -86,7 +86,7 @@ export async function auditLeftovers(site) {
   const { client, cluster, hosts } = site;
   const { store } = client.link;
   const ledgers = () => store.ledgers.getMany(hosts.map(({ name }) => name));
-  await emptied("the ledgers to empty", async () => (await ledgers()).flatMap(({ value }) => value.holds));
+  await emptied("the ledgers to empty", async () => (await ledgers()).flatMap(({ value }) => value.entries));
   await emptied("the pending rows to go", () => store.pending.within(shardsOf("pending#default")));
   await emptied("the due rows to go", () => store.due.within(shardsOf("due")));
   await emptied("the jobs' processes to end", () => processesOf(site));

@@ -63,8 +63,8 @@ test("a gang that runs again does not keep its ended members beside the new ones
   const sizes = [];
   plane.before = (call, row) => {
     if (call !== "swap" || row.sk !== "job") return;
-    const { members, leftovers } = JSON.parse(row.data);
-    sizes.push(members.length + leftovers.length);
+    const { members, completingMembers, endedAttempts } = JSON.parse(row.data);
+    sizes.push([...members, ...completingMembers, ...endedAttempts.flatMap(({ members }) => members)].length);
   };
   for (const command of [plane.latest("j", 0), plane.latest("j", 1)]) await plane.end(command, lost);
   expect([plane.latest("j").ref.attempt, Math.max(...sizes)]).toEqual([2, 2]);

@@ -102,7 +102,7 @@ test("a batch fails only the messages that a retry could help", async () => {
 test("an item from a later format is refused, not misread", async () => {
   const plane = await ControlPlane.with({ hosts });
   await plane.submit("j");
-  plane.table.peek(plane.store.jobs.key({ tenant: "lab", jobId: "j" })).format = 2;
+  plane.table.peek(plane.store.jobs.key({ tenant: "lab", jobId: "j" })).format = plane.store.jobs.format + 1;
   await expect(plane.status("j")).rejects.toThrow("upgrade");
 });
 

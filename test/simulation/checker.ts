@@ -1,8 +1,8 @@
 import { memberKey } from "../../events/names.ts";
-import { allMembers, refOf } from "../../functions/jobs/owed.ts";
 import { spanning, totalBytes } from "../../shared/allocation.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { isSame } from "../../shared/plain-data.ts";
+import { allMembers, refOf } from "../../store/jobs.ts";
 
 /** What is given out twice among these allocations on one host, or null. */
 function overlap(allocations, { topology }) {
@@ -29,8 +29,14 @@ export class Checker {
   signalsAsked = new Map();
   #removedHosts = new Set();
   #ledgers = new Map();
+  /** The latest of each member item, by the member's key. */
+  #reported = new Map();
+  /** Each attempt as its job item first showed it ended, and those that have an item of their own. */
+  #attempts = new Map();
+  #attemptItems = new Set();
   #runs = new Map();
   #stopped = new Set();
+  #spawned = new Set();
   #events = new Map();
 
   constructor(trace) {
@@ -48,38 +54,82 @@ export class Checker {
   written({ pk, sk, data, rev }, writer) {
     if (sk === "ledger") {
       const host = pk.split("#")[1];
-      this.#ledgers.set(host, JSON.parse(data).holds);
+      this.#ledgers.set(host, JSON.parse(data).entries);
       this.trace(writer, pk, () =>
         this.#ledgers.get(host).map(({ id, allocation }) => `${id}:${allocation.cpus}`),
       );
       this.#checkHost(host);
     } else if (pk.startsWith("hosts#")) {
       if (JSON.parse(data).removedAt !== null) this.#removedHosts.add(sk);
-    } else if (sk === "job" && pk.startsWith("tenant#lab#")) {
-      const job = JSON.parse(data);
-      this.trace(writer, `job ${job.jobId}@${rev} ${job.state}`, () => ({
-        ticket: `${job.seen}/${job.ticket}`,
-        reason: job.reason,
-        members: allMembers(job).map(
-          (m) =>
-            `${m.attempt}.${m.index} ${m.host} ${m.desired} ${m.ack}/${m.seq} ${m.result?.cause ?? m.phase}`,
-        ),
-      }));
-      this.#checkJob(job, this.jobs.get(job.jobId));
-      this.jobs.set(job.jobId, job);
-      for (const host of new Set(allMembers(job).map(({ host }) => host))) this.#checkHost(host);
+    } else if (pk.startsWith("tenant#lab#job#")) {
+      const [, , , jobId, , member] = pk.split("#");
+      if (sk === "job") this.#jobWritten(JSON.parse(data), rev, writer);
+      else if (sk === "member") this.#memberWritten(`lab.${jobId}.${member}`, JSON.parse(data), writer);
+      else if (sk.startsWith("attempt#")) this.#attemptWritten(jobId, JSON.parse(data));
     }
+  }
+
+  #jobWritten(job, rev, writer) {
+    this.trace(writer, `job ${job.jobId}@${rev} ${job.state}`, () => ({
+      reviewed: `${job.reviewedVersion}/${job.queueVersion}`,
+      reason: job.reason,
+      members: allMembers(job).map((m) => `${m.attempt}.${m.index} ${m.host} ${m.desired} ${m.seq}`),
+    }));
+    for (const attempt of job.endedAttempts) this.#attemptEnded(job, attempt);
+    const stillListed = job.endedAttempts.map(({ number }) => number);
+    for (let number = 1; number <= job.attempt - (job.current ? 1 : 0); number++) {
+      const isKept = stillListed.includes(number) || this.#attemptItems.has(`${job.jobId} ${number}`);
+      this.#must(isKept, `promise 2: attempt ${number} of ${job.jobId} is on no record`);
+    }
+    this.#checkJob(job, this.jobs.get(job.jobId));
+    this.jobs.set(job.jobId, job);
+    for (const host of new Set(allMembers(job).map(({ host }) => host))) this.#checkHost(host);
+  }
+
+  #memberWritten(key, member, writer) {
+    this.trace(writer, `member ${key} ack ${member.ack} ${member.result?.cause ?? member.phase}`);
+    const known = this.#reported.get(key)?.result;
+    this.#must(!known || isSame(known, member.result), `promise 2: the result of ${key} was changed`);
+    this.#reported.set(key, member);
+    if (!known) this.#checkResult(key, member, member.unenforced);
+  }
+
+  #attemptEnded(job, attempt) {
+    const id = `${job.jobId} ${attempt.number}`;
+    const known = this.#attempts.get(id);
+    this.#must(!known || isSame(known, attempt), `promise 2: attempt ${id} was changed after its end`);
+    if (known) return;
+    this.#attempts.set(id, attempt);
+    const keys = attempt.members.map((_, member) => memberKey({ ...job, attempt: attempt.number, member }));
+    for (const [index, member] of attempt.members.entries())
+      this.#checkResult(keys[index], member, attempt.unenforced);
+    this.#checkOutcome(id, attempt, keys);
+  }
+
+  #attemptWritten(jobId, attempt) {
+    const id = `${jobId} ${attempt.number}`;
+    this.#must(
+      isSame(this.#attempts.get(id), attempt),
+      `promise 2: the item of attempt ${id} is not its end`,
+    );
+    this.#attemptItems.add(id);
+  }
+
+  #hasEnded(job, member) {
+    return !!this.#reported.get(memberKey(refOf(job, member)))?.result;
   }
 
   /** Promise 1, in the table. */
   #checkHost(name) {
     const live = [...this.jobs.values()].flatMap((job) =>
       allMembers(job).flatMap((member) =>
-        member.host === name && !member.result ? [{ ...member, key: memberKey(refOf(job, member)) }] : [],
+        member.host === name && !this.#hasEnded(job, member)
+          ? [{ ...member, key: memberKey(refOf(job, member)) }]
+          : [],
       ),
     );
-    const held = live.map(({ allocation, proposed, lent }) =>
-      lent ? { ...allocation, cpus: [] } : spanning(allocation, proposed ?? allocation),
+    const held = live.map(({ allocation, proposed, lendsCpus }) =>
+      lendsCpus ? { ...allocation, cpus: [] } : spanning(allocation, proposed ?? allocation),
     );
     const twice = overlap(held, this.hosts.get(name).description.offer);
     this.#must(!twice, `promise 1: ${twice} on ${name} given to two of ${live.map(({ key }) => key)}`);
@@ -97,9 +147,8 @@ export class Checker {
   }
 
   /** Promise 2: the state and exit status that users see are those of the processes. */
-  #checkOutcome(job) {
-    const { jobId, state, exitCode, members } = job;
-    const runs = members.map((member) => this.#runs.get(memberKey(refOf(job, member))));
+  #checkOutcome(id, { state, exitCode, members }, keys) {
+    const runs = keys.map((key) => this.#runs.get(key));
     const codes = runs.filter((_, index) => !members[index].idle).map((run) => run?.code);
     const isTrue = {
       COMPLETED: exitCode === 0 && codes.every((code) => code === 0),
@@ -113,39 +162,42 @@ export class Checker {
     const isOwn = exitCode === null ? !isKnown : runs.some((run) => run?.code === exitCode);
     this.#must(
       isTrue[state] && isOwn,
-      `promise 2: ${jobId} is ${state} (${exitCode}) but exited with ${codes}`,
+      `promise 2: attempt ${id} is ${state} (${exitCode}) but exited with ${codes}`,
     );
+  }
+
+  #checkResult(key, member, unenforced) {
+    if (!member.result || this.#removedHosts.has(member.host)) return;
+    const host = this.hosts.get(member.host);
+    const { cause, exitCode } = member.result;
+    const excused = this.#metAccident(key, host);
+    this.#must(
+      !host.kernel.cgroups.get(key)?.running,
+      `promise 1: ${key} was given up while its cgroup has processes`,
+    );
+    if (cause === "lost") this.#must(excused, `promise 3: ${key} was lost with no reboot or lost journal`);
+    else if (!excused || exitCode !== null) {
+      const truth = this.#runs.get(key)?.code ?? null;
+      this.#must(exitCode === truth, `promise 2: ${key} ended with ${truth}, not ${exitCode}`);
+    }
+    const hides = member.startedAt !== null && !excused && unenforced.length < host.unenforced.length;
+    this.#must(!hides, `promise 5: ${key} does not say what was unenforced`);
   }
 
   #checkJob(job, before) {
     const { jobId, state, exitCode } = job;
-    for (const member of allMembers(job).filter(
-      ({ result, host }) => result && !this.#removedHosts.has(host),
-    )) {
-      const key = memberKey(refOf(job, member));
-      const host = this.hosts.get(member.host);
-      const { cause, exitCode } = member.result;
-      const excused = this.#metAccident(key, host);
-      this.#must(
-        !host.kernel.cgroups.get(key)?.running,
-        `promise 1: ${key} was given up while its cgroup has processes`,
-      );
-      if (cause === "lost") this.#must(excused, `promise 3: ${key} was lost with no reboot or lost journal`);
-      else if (!excused || exitCode !== null) {
-        const truth = this.#runs.get(key)?.code ?? null;
-        this.#must(exitCode === truth, `promise 2: ${key} ended with ${truth}, not ${exitCode}`);
-      }
-      const hides =
-        member.startedAt !== null && !excused && member.unenforced.length < host.unenforced.length;
-      this.#must(!hides, `promise 5: ${key} does not say what was unenforced`);
-    }
     if (before && isFinal(before.state)) {
       this.#must(
         state === before.state && exitCode === before.exitCode,
         `promise 2: ${jobId} was ${before.state} and is now ${state}`,
       );
     } else if (isFinal(state) && !job.tasks) {
-      this.#checkOutcome(job);
+      const last = this.#attempts.get(`${jobId} ${job.attempt}`);
+      const expected = last && !last.requeued ? last : { state: "CANCELLED", exitCode: null };
+      this.#must(
+        state === expected.state && exitCode === expected.exitCode,
+        `promise 2: ${jobId} is ${state} (${exitCode}), and not as its last attempt ended`,
+      );
       const asked =
         this.cancelled.has(jobId) ||
         this.cancelled.has(jobId.split("_")[0]) ||
@@ -176,7 +228,8 @@ export class Checker {
     this.trace(kernel.host.name, `starts ${key}`);
     this.#must(!this.#runs.has(key), `promise 2: ${key} started twice`);
     this.#must(!this.#stopped.has(key), `promise 4: ${key} started after its stop`);
-    const isHeld = this.#memberOf(ref)?.result === null || this.#removedHosts.has(kernel.host.name);
+    const isLive = this.#memberOf(ref) && !this.#reported.get(key)?.result;
+    const isHeld = isLive || this.#removedHosts.has(kernel.host.name);
     this.#must(isHeld, `promise 1: ${key} started after it was given up`);
     const earlier = [...this.#runs.values()].some(
       (run) => !run.idle && run.ref.jobId === ref.jobId && run.ref.attempt !== ref.attempt,
@@ -195,6 +248,11 @@ export class Checker {
   signalled(key) {
     const run = this.#runs.get(key);
     this.#must(!run || ++run.signals <= this.signalsAsked.get(run.ref.jobId), `${key} got a signal twice`);
+  }
+
+  spawned(key, id) {
+    this.#must(!this.#spawned.has(id), `promise 2: remote process ${id} started twice in ${key}`);
+    this.#spawned.add(id);
   }
 
   /** Promise 3: an agent stops a job only when told to, at its time limit, or when it has lost its own record. */
@@ -221,13 +279,18 @@ export class Checker {
   /** Whether a job runs as its item says, with every request answered. */
   runsAsAsked(job) {
     const isApplied = (member) => {
-      const cgroup = this.hosts.get(member.host).kernel.cgroups.get(memberKey(refOf(job, member)));
-      return cgroup?.frozen === false && isSame(cgroup.allocation, member.allocation);
+      const key = memberKey(refOf(job, member));
+      const cgroup = this.hosts.get(member.host).kernel.cgroups.get(key);
+      return (
+        !this.#reported.get(key)?.spawns.length &&
+        cgroup?.frozen === false &&
+        isSame(cgroup.allocation, member.allocation)
+      );
     };
     return (
       job.state === "RUNNING" &&
       job.requests.every(({ outcome }) => outcome !== "pending") &&
-      job.members.every((member) => member.result || isApplied(member))
+      job.members.every((member) => this.#hasEnded(job, member) || isApplied(member))
     );
   }
 

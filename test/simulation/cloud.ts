@@ -142,9 +142,10 @@ export class Cloud {
         query: read("query"),
         swap: (row) => change(() => swap(row)),
         write: (puts, deletes) =>
-          batch([...puts.map((row) => [[row], []]), ...deletes.map((key) => [[], [key]])], (item) =>
-            table.write(...item),
-          ),
+          batch([...puts.map((row) => [[row], []]), ...deletes.map((key) => [[], [key]])], ([rows, keys]) => {
+            for (const row of rows) checker.written(row, name);
+            return table.write(rows, keys);
+          }),
       },
       queues: {
         send: (url, messages) =>

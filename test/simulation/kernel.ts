@@ -137,7 +137,7 @@ export class Kernel {
         if (cgroup?.running && dice.fault("unkillable")) cgroup.killsToSurvive = dice.between(1, 3);
         if (!cgroup?.program?.stubborn && !cgroup?.frozen && !cgroup?.killsToSurvive) this.#exit(key, 143);
       }),
-      spawn: stepped(() => {}),
+      spawn: stepped((key, { id }) => checker.spawned(key, id)),
       kill: stepped((key) => {
         if (!cgroups.get(key)?.running) return null;
         checker.stopping(key, this.host);

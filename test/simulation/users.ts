@@ -1,7 +1,7 @@
 import { Report } from "../../events/reports.ts";
-import { refOf } from "../../functions/jobs/owed.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { GiB } from "../../shared/units.ts";
+import { refOf } from "../../store/jobs.ts";
 
 /** Tenants and an operator, who ask for anything at any time. */
 export class Users {
@@ -82,6 +82,7 @@ export class Users {
       resize({ cpus }),
       ...["Suspend Job", "Suspend Job", "Resume Job", "Resume Job"].map(plain),
     ];
+    if (dice.chance(0.5)) this.#askForProcess(jobId);
     const acts = [
       () => {
         checker.cancelled.add(jobId);
@@ -102,6 +103,19 @@ export class Users {
       () => this.#misreport(jobId, host),
     ];
     dice.pick(this.restless ? reshapes : acts)();
+  }
+
+  /** The first member of a gang asks for a process in the second, as mpirun does. */
+  #askForProcess(jobId) {
+    const job = this.checker.jobs.get(jobId);
+    const [first, second] = job?.members ?? [];
+    if (!second) return;
+    const spawn = { id: `p${this.#requests++}`, argv: ["daemon"] };
+    const report = { version: 1, type: "spawn", host: first.host, ref: refOf(job, first), target: 1, spawn };
+    this.trace(first.host, `asks for ${spawn.id} in ${jobId}`);
+    this.cloud
+      .queue("reports")
+      .put({ body: JSON.stringify([report]) }, `role:${first.host}`, this.dice.deliveries());
   }
 
   /** A host says that another's member has ended, in its own name or in that host's. */

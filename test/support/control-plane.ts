@@ -203,13 +203,14 @@ export class ControlPlane {
   }
 
   async holds(host) {
-    return (await this.store.ledgers.get(host))?.value.holds ?? [];
+    return (await this.store.ledgers.get(host))?.value.entries ?? [];
   }
 
   /** Whatever should be gone once all jobs have ended. */
   leftovers() {
-    const isLeft = ({ pk, data }) =>
-      /^(due|pending)#/.test(pk) || (pk.startsWith("ledger#") && JSON.parse(data).holds.length > 0);
+    const isLeft = (row) =>
+      /^(due|pending)#/.test(row.pk) ||
+      (row.pk.startsWith("ledger#") && this.store.ledgers.decode(row).value.entries.length > 0);
     return this.table.rows().filter(isLeft);
   }
 

@@ -6,7 +6,7 @@ import { REQUESTS } from "../../../events/requests.ts";
 import { AutoScalingGroups } from "../../../functions/aws/auto-scaling.ts";
 import { awsClients } from "../../../functions/aws/services.ts";
 import { createAutoScalingProvider } from "../../../functions/burst/auto-scaling-provider.ts";
-import { advance, noticeOf } from "../../../functions/burst/fleet.ts";
+import { advance, noticeOf } from "../../../functions/burst/provider-accounts.ts";
 import { newId } from "../../../shared/system/new-id.ts";
 import { InstanceGroup } from "../../../store/burst-records.ts";
 import { DynamoTable, tableDefinition } from "../../../store/dynamo-table.ts";

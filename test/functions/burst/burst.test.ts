@@ -189,7 +189,7 @@ describe("giving instances up", () => {
     await plane.end(plane.latest("j"));
     await plane.minutes(1);
     const late = { ...hold, id: "lab.other.1.0" };
-    await plane.store.ledgers.update("small-1", () => ({ holds: [late], idleSince: null }));
+    await plane.store.ledgers.update("small-1", () => ({ entries: [late], idleSince: null }));
     await plane.minutes(1);
     expect([...plane.instances.keys()]).toEqual(["small-1"]);
   });

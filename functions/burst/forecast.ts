@@ -1,14 +1,14 @@
 import { groupBy } from "../../shared/batches.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import type { CapacityPlan, Stop, Want } from "../../shared/scheduler/placement/capacity.ts";
-import type { Waiting } from "../../shared/scheduler/placement/types.ts";
+import type { Waiting } from "../../shared/scheduler/types.ts";
 import { plural, shorten } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
 import type { BurstSettings, InstanceGroup } from "../../store/burst-records.ts";
 import { restsUntil } from "../../store/instance-groups.ts";
 
 /** What bursting holds in store for a pool's waiting jobs. */
-export interface Outlook {
+export interface CapacityForecast {
   /** The jobs that no instance is coming for, by key. */
   unserved: Set<string>;
   /** By resource class. */
@@ -58,7 +58,7 @@ function noteFor(wants: readonly Want[], facts: Facts): string {
   ].join("; ");
 }
 
-export function describeOutlook(facts: Facts): Outlook {
+export function forecastCapacity(facts: Facts): CapacityForecast {
   const unserved = [...facts.plan.served].filter(([, { machines, stop }]) => stop && machines.size === 0);
   const classes = [...groupBy(facts.wants, ({ resourceClass }) => resourceClass)];
   return {
@@ -68,10 +68,14 @@ export function describeOutlook(facts: Facts): Outlook {
 }
 
 /** Puts what is coming before what the pool's present hosts lack. */
-export function withOutlook(why: Waiting, settings: BurstSettings | null, outlook: Outlook | null): Waiting {
+export function withForecast(
+  why: Waiting,
+  settings: BurstSettings | null,
+  forecast: CapacityForecast | null,
+): Waiting {
   if (!settings) return why;
   const wait = settings.afterMs > 0 ? ` once it has waited ${formatDuration(settings.afterMs)}` : "";
-  const note = outlook?.notes.get(why.resourceClass) || `an instance may be started for it${wait}`;
+  const note = forecast?.notes.get(why.resourceClass) || `an instance may be started for it${wait}`;
   const reason = why.reason.replace(/^no host can ever fit it/, "no present host can fit it");
   return { ...why, reason: shorten(`${note}; ${reason}`, LIMITS.reasonLength) };
 }

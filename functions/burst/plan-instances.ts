@@ -3,9 +3,9 @@ import { type Machine, planCapacity, type Want } from "../../shared/scheduler/pl
 import { formatDuration } from "../../shared/units.ts";
 import type { BurstSettings, FleetRecord, Instance, InstanceGroup } from "../../store/burst-records.ts";
 import { restsUntil } from "../../store/instance-groups.ts";
-import { fail, roomLeft, withdrawOverCaps } from "./fleet.ts";
+import { type CapacityForecast, forecastCapacity } from "./forecast.ts";
 import { expectedOffer } from "./offers.ts";
-import { describeOutlook, type Outlook } from "./outlook.ts";
+import { fail, roomLeft, withdrawOverCaps } from "./provider-accounts.ts";
 
 /** An instance's host, as its pool sees it. */
 export interface HostView {
@@ -39,7 +39,7 @@ export type Move = "drain" | "undrain" | "retire";
 
 export interface Decision {
   moves: Map<string, Move>;
-  outlook: Outlook;
+  forecast: CapacityForecast;
 }
 
 /** Notes which instances have come up, and gives up on those that are overdue. */
@@ -89,7 +89,7 @@ function idleMove(instance: Instance, needed: boolean, situation: Situation): Mo
 }
 
 /** Adds to the fleet the instances that waiting jobs need, and says what to do with the hosts that it has. */
-export function decide(fleet: FleetRecord, situation: Situation): Decision {
+export function planInstances(fleet: FleetRecord, situation: Situation): Decision {
   const { settings, jobs, now } = situation;
   const moves: Decision["moves"] = new Map();
   for (const group of fleet.groups) followBoots(group, situation, moves);
@@ -129,5 +129,5 @@ export function decide(fleet: FleetRecord, situation: Situation): Decision {
     const move = instance.released ? null : idleMove(instance, needed.has(instance.host), situation);
     if (move) moves.set(instance.host, move);
   }
-  return { moves, outlook: describeOutlook({ wants, plan, booting, groups, settings, now }) };
+  return { moves, forecast: forecastCapacity({ wants, plan, booting, groups, settings, now }) };
 }

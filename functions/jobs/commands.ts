@@ -1,0 +1,68 @@
+import type { Command } from "../../events/commands.ts";
+import { VERSION } from "../../events/names.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import type { Job, JobRecord, SpecRecord } from "../../store/job-record.ts";
+import { allMembers, refOf } from "../../store/jobs.ts";
+import { commandSeq, type Member } from "../../store/member-record.ts";
+import type { Control } from "../control.ts";
+import { sendCommands } from "../messages.ts";
+import { currentSpec } from "./new-job.ts";
+import { unansweredMembers } from "./unfinished-work.ts";
+
+/** The signals that the member's agent may not have delivered yet. */
+export function unacknowledgedSignals({ signals, reported }: Member): Member["signals"] {
+  return signals.filter(({ seq }) => seq + reported.spawnCount > reported.ack);
+}
+
+function stopCommand(job: JobRecord, member: Member): Command {
+  const { incarnation, graceMs } = member;
+  const ref = refOf(job, member);
+  return { version: VERSION, type: "stop", ref, seq: commandSeq(member), incarnation, graceMs };
+}
+
+function runCommand(job: JobRecord, member: Member, { spec, grant }: SpecRecord): Command {
+  const { incarnation, idle, proposed } = member;
+  return {
+    version: VERSION,
+    type: "run",
+    ref: refOf(job, member),
+    seq: commandSeq(member),
+    incarnation,
+    spec: currentSpec(job, spec, proposed ? job.resize?.resources : undefined),
+    grant,
+    allocation: proposed ?? member.allocation,
+    suspended: member.desired === "suspend",
+    idle,
+    peers: job.members.map(({ host, address, allocation }) => ({
+      host,
+      address,
+      cpus: allocation.cpus.length,
+    })),
+    signals: unacknowledgedSignals(member),
+    spawns: member.reported.spawns.map(({ id, argv }) => ({ id, argv })),
+  };
+}
+
+/** The members that a change to the job has given a new command. */
+export function newlyCommanded(before: JobRecord | undefined, job: Job): Member[] {
+  const keyOf = ({ attempt, index }: Pick<Member, "attempt" | "index">) => `${attempt}.${index}`;
+  const sent = new Map((before ? allMembers(before) : []).map((member) => [keyOf(member), member.seq]));
+  return unansweredMembers(job).filter((member) => member.seq > (sent.get(keyOf(member)) ?? 0));
+}
+
+/** Sends each of the members its whole desired state. */
+export async function commandMembers(
+  control: Control,
+  jobs: readonly { job: JobRecord; members: Member[] }[],
+): Promise<void> {
+  const commands = await mapLimited(jobs, async ({ job, members }) => {
+    // A job item that was read before the member's latest spawn is out of date, yet its command could have the highest `seq`.
+    const current = members.filter(({ seq, reported }) => seq >= reported.spawnedAtSeq);
+    const spec = current.some(({ desired }) => desired !== "stop") ? await control.specOf(job) : null;
+    return current.map((member) => ({
+      host: member.host,
+      command: spec && member.desired !== "stop" ? runCommand(job, member, spec) : stopCommand(job, member),
+    }));
+  });
+  await sendCommands(control, commands.flat());
+}

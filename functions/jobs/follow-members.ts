@@ -1,0 +1,96 @@
+import type { Job } from "../../store/job-record.ts";
+import { hasAnswered, type Member } from "../../store/member-record.ts";
+import {
+  answer,
+  askForReview,
+  desire,
+  endAttemptIfOver,
+  latestTime,
+  liveMembers,
+  setState,
+  stopAttempt,
+} from "./lifecycle.ts";
+import { verdictOn } from "./verdict.ts";
+
+export function hasStarted({ reported: { startedAt, phase, result } }: Member): boolean {
+  return startedAt !== null && phase !== "starting" && result?.cause !== "not-started";
+}
+
+/** A short job's end may be the first that is heard of it, and subscribers still expect to see RUNNING. */
+function followStart(job: Job, now: number): void {
+  const { current, members } = job;
+  if (!current || job.state !== "STARTING" || !members.every(hasStarted)) return;
+  const starts = members.map(({ reported }) => reported.startedAt);
+  current.startedAt = latestTime(starts, current.placedAt, now);
+  setState(job, "RUNNING", job.verdict && job.reason, current.startedAt);
+}
+
+function followResize(job: Job, member: Member): void {
+  if (!member.proposed || !job.resize) return;
+  const { refusal } = member.reported;
+  const { requestId, resources } = job.resize;
+  if (refusal === null) {
+    member.allocation = member.proposed;
+    job.resources = resources;
+  } else {
+    // The agent's latest command still asks for the refused allocation, so a newer one must replace it.
+    member.seq += 1;
+  }
+  answer(job, ({ id }) => id === requestId, refusal);
+  member.proposed = null;
+  job.resize = null;
+  askForReview(job);
+}
+
+/** If a host could not freeze or thaw its member, the whole job goes back to how it was. */
+function followPause(job: Job, member: Member): void {
+  const { phase, refusal } = member.reported;
+  const frozen = phase === "suspended";
+  if (refusal !== null && frozen !== (member.desired === "suspend")) {
+    answer(job, ({ kind }) => kind === "pause", refusal);
+    job.resuming = !frozen;
+    for (const other of frozen ? liveMembers(job) : [member]) desire(other, frozen ? "suspend" : "run");
+    askForReview(job);
+  } else if (frozen && member.desired === "suspend" && !member.lendsCpus) {
+    member.lendsCpus = true;
+    askForReview(job);
+  }
+}
+
+function followAnswers(job: Job, now: number): void {
+  const live = liveMembers(job);
+  for (const member of live) {
+    const { phase } = member.reported;
+    if (!hasAnswered(member) || phase === "starting" || phase === "stopping") continue;
+    followResize(job, member);
+    followPause(job, member);
+  }
+  if (job.resuming) return;
+  const all = (phase: Member["reported"]["phase"], desired: Member["desired"]) =>
+    live.every(
+      (member) => member.reported.phase === phase && member.desired === desired && hasAnswered(member),
+    );
+  const state = all("suspended", "suspend") ? "SUSPENDED" : all("running", "run") ? "RUNNING" : null;
+  if (state === null) return;
+  if (state !== job.state) setState(job, state, null, now);
+  answer(job, ({ kind }) => kind === "pause", null);
+}
+
+/**
+ * Brings a job up to date with what its members have reported. It looks at how they are now and not at what
+ * changed, so any handler may call it at any time, and a second call changes nothing.
+ */
+export function followMembers(job: Job, now: number): void {
+  if (!job.current) return;
+  followStart(job, now);
+  for (const { host, reported } of job.members) {
+    if (reported.result?.failure === "host" && !job.failedHosts.includes(host)) job.failedHosts.push(host);
+  }
+  if (job.verdict) {
+    endAttemptIfOver(job, now);
+    return;
+  }
+  const verdict = verdictOn(job);
+  if (verdict) stopAttempt(job, verdict, null, now);
+  else followAnswers(job, now);
+}

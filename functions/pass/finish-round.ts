@@ -1,0 +1,101 @@
+import { jobKey } from "../../events/names.ts";
+import type { Waiting } from "../../shared/scheduler/types.ts";
+import type { Job } from "../../store/job-record.ts";
+import type { StoredJob } from "../../store/jobs.ts";
+import type { Key, Row } from "../../store/table.ts";
+import { factsOf } from "../jobs/follow-up.ts";
+import { markPublished, publishChanges } from "../jobs/job-events.ts";
+import { type JobUpdate, updateJobs } from "../jobs/write-jobs.ts";
+import { sendFacts } from "../messages.ts";
+import { wakeWaiters } from "./dependencies.ts";
+import { withoutFreed } from "./ledgers.ts";
+import { updateQueue } from "./queue.ts";
+import type { Round } from "./round.ts";
+import { classKey } from "./unplaced.ts";
+
+/** A round writes no more reasons than this. The rest follow in later ones. */
+const MAX_REASONS = 100;
+
+function reasonRows({ control, pool, now }: Round, waiting: readonly Waiting[]): Row[] {
+  const changed = waiting
+    .filter((why) => pool.writtenReasons.get(classKey(why)) !== why.reason)
+    .slice(0, MAX_REASONS);
+  return changed.map((why) => {
+    pool.writtenReasons.set(classKey(why), why.reason);
+    return control.store.waiting.row({ ...why, pool: pool.name }, { reason: why.reason, at: now });
+  });
+}
+
+/** The items of the job's ended attempts in this pool. Writing one twice is harmless, since it never changes. */
+export function attemptRows({ control, pool }: Round, job: Job): Row[] {
+  return job.endedAttempts
+    .filter((attempt) => attempt.pool === pool.name)
+    .map((attempt) => control.store.attempts.row({ ...job, attempt: attempt.number }, attempt));
+}
+
+/**
+ * Records on a job what the round has done for it. The job may have changed again by the time this is written,
+ * so it clears only the work that `known`, the round's own copy, had.
+ */
+function markDone(round: Round, known: StoredJob, published: boolean): JobUpdate {
+  const { pool } = round;
+  const seen = known.value;
+  const key = jobKey(seen);
+  const row = pool.pending.get(key);
+  const reason = round.reasons.get(key);
+  const left = withoutFreed(pool, seen);
+  // The event for a job's end is made from its attempt, so the attempt stays until that has been published.
+  const doneAttempts = published
+    ? seen.endedAttempts.filter((each) => !left.endedAttempts.includes(each))
+    : [];
+  const doneMembers = seen.completingMembers.filter((each) => !left.completingMembers.includes(each));
+  const reviewed = seen.pool === pool.name && !round.undecided.has(key) && !round.again.has(key);
+  const change = (job: Job) => {
+    if (published) markPublished(job, seen);
+    job.endedAttempts = job.endedAttempts.filter(
+      ({ number }) => !doneAttempts.some((done) => done.number === number),
+    );
+    job.completingMembers = job.completingMembers.filter(
+      ({ attempt, index }) => !doneMembers.some((done) => done.attempt === attempt && done.index === index),
+    );
+    if (reason !== undefined && job.queueVersion === seen.queueVersion && job.state !== "HELD")
+      job.reason = reason;
+    if (!reviewed || job.reviewedVersion > seen.queueVersion) return;
+    job.reviewedVersion = seen.queueVersion;
+    job.queued = row
+      ? { pool: pool.name, resourceClass: row.resourceClass, queueVersion: row.queueVersion }
+      : null;
+  };
+  return { ref: seen, known, change };
+}
+
+/** Writes the pending rows and ended attempts, tells subscribers and waiting jobs, and only then marks each job. */
+export async function finishRound(round: Round, waiting: readonly Waiting[]): Promise<void> {
+  const { control, pool } = round;
+  const { pending } = control.store;
+  await updateQueue(round);
+  const jobs = [...round.jobs.values()].map(({ value }) => value);
+  const puts = reasonRows(round, waiting);
+  const deletes: Key[] = [...round.outdatedRows];
+  for (const job of jobs) {
+    const row = pool.pending.get(jobKey(job));
+    if (row && job.queued?.queueVersion !== row.queueVersion)
+      puts.push(pending.row({ ...row, pool: pool.name }, row));
+    if (job.queued && job.queued.queueVersion < job.queueVersion)
+      deletes.push(pending.key({ ...job, ...job.queued }));
+    puts.push(...attemptRows(round, job));
+  }
+  const [published] = await Promise.all([
+    publishChanges(control, jobs),
+    control.store.table.write(puts, deletes),
+    wakeWaiters(round),
+  ]);
+  await updateJobs(
+    control,
+    [...round.jobs.values()].map((job) => markDone(round, job, published)),
+  );
+  await sendFacts(
+    control,
+    jobs.flatMap(factsOf).filter((fact) => fact.pool !== pool.name),
+  );
+}

@@ -1,0 +1,140 @@
+// Keeps ledgers true to job items. An entry grows before its job is committed, and shrinks only after.
+import { jobKey, type MemberRef, memberKey } from "../../events/names.ts";
+import { type Allocation, spanning } from "../../shared/allocation.ts";
+import { mapLimited } from "../../shared/batches.ts";
+import { isSame } from "../../shared/plain-data.ts";
+import type { LedgerEntry } from "../../store/host-records.ts";
+import { Conflict } from "../../store/items.ts";
+import type { Job } from "../../store/job-record.ts";
+import { allMembers, refOf, type StoredJob } from "../../store/jobs.ts";
+import type { Member } from "../../store/member-record.ts";
+import type { Control } from "../control.ts";
+import { membersToFree } from "../jobs/unfinished-work.ts";
+import type { Pool } from "./pool.ts";
+import type { Round } from "./round.ts";
+
+function allocatedTo({ allocation, proposed, lendsCpus }: Member): Allocation {
+  if (lendsCpus) return { ...allocation, cpus: [] };
+  return proposed ? spanning(allocation, proposed) : allocation;
+}
+
+/** A member of an attempt that has ended keeps the times that its entry has. */
+function timesOf(job: Job, member: Member): Pick<LedgerEntry, "startedAt" | "endsAt"> | undefined {
+  if (!job.current || member.attempt !== job.attempt) return undefined;
+  const { placedAt } = job.current;
+  const endsAt = job.timeLimitMs === null || member.lendsCpus ? null : placedAt + job.timeLimitMs;
+  return { startedAt: placedAt, endsAt };
+}
+
+/** Enters in memory what a member will have once `draft` has been written. */
+export function allocate({ pool, now }: Round, draft: StoredJob, member: Member): void {
+  const id = memberKey(refOf(draft.value, member));
+  const entry = {
+    startedAt: now,
+    endsAt: null,
+    ...pool.entry(member.host, id),
+    id,
+    allocation: allocatedTo(member),
+    ...timesOf(draft.value, member),
+    incarnation: member.incarnation,
+    commitRev: draft.rev + 1,
+    confirmed: false,
+  };
+  pool.setEntry(member.host, id, entry, now);
+}
+
+/** The job without the ended attempts and members whose allocations this pool has freed. */
+export function withoutFreed(pool: Pool, job: Job): Pick<Job, "endedAttempts" | "completingMembers"> {
+  const kept = membersToFree(job).filter(
+    (member) => member.pool !== pool.name || pool.entry(member.host, member.id),
+  );
+  const keptIds = new Set(kept.map(({ id }) => id));
+  const isKept = (attempt: number, member: number) => keptIds.has(memberKey({ ...job, attempt, member }));
+  return {
+    endedAttempts: job.endedAttempts.filter(
+      (attempt) => attempt.pool !== pool.name || attempt.members.some((_, at) => isKept(attempt.number, at)),
+    ),
+    completingMembers: job.completingMembers.filter(
+      ({ attempt, index, reported }) => !reported.result || isKept(attempt, index),
+    ),
+  };
+}
+
+/** Frees the allocations of gang members that have ended before the rest, without reading their jobs. */
+export async function freeEndedMembers(
+  { control, pool, now }: Round,
+  refs: readonly MemberRef[],
+): Promise<void> {
+  const items = await control.store.members.getMany(refs);
+  for (const [at, ref] of refs.entries()) {
+    const member = items[at]?.value;
+    const id = memberKey(ref);
+    if (member?.result && pool.entry(member.host, id)) pool.setEntry(member.host, id, null, now);
+  }
+}
+
+/** A stalled pass may still be about to commit an entry. Raising the job's `rev` makes that commit fail. */
+async function blockLateCommits(round: Round): Promise<void> {
+  const open = [...round.jobs].flatMap(([key, { value, rev }]) => {
+    const minRev = Math.max(0, ...round.pool.entriesOf(key).map(({ entry }) => entry.commitRev));
+    return rev < minRev ? [{ ref: value, minRev }] : [];
+  });
+  await round.update(open);
+}
+
+/** A member with no entry is normal after a crash, but it can also mean that another pass has written the ledger. */
+async function checkLedgers({ control, pool, jobs }: Round): Promise<void> {
+  const expected = [...jobs.values()].flatMap(({ value: job }) => [
+    ...membersToFree(job),
+    ...allMembers(job)
+      .filter(({ reported }) => !reported.result)
+      .map((member) => ({ ...member, id: memberKey(refOf(job, member)) })),
+  ]);
+  const missing = expected.filter(
+    (member) => member.pool === pool.name && !pool.entry(member.host, member.id),
+  );
+  const ledgers = await control.store.ledgers.getMany(missing.map(({ host }) => host));
+  for (const [at, { host, id }] of missing.entries()) {
+    const stored = ledgers[at];
+    const known = pool.hosts.get(host)?.ledger;
+    if (known ? known.rev !== (stored?.rev ?? 0) : stored?.value.entries.some((entry) => entry.id === id))
+      throw new Conflict(`the ledger of ${host} is not as remembered`);
+  }
+}
+
+/** Shrinks or frees, in memory, each entry that holds more than its job item now says. */
+export async function matchLedgersToJobs(round: Round): Promise<void> {
+  await blockLateCommits(round);
+  await checkLedgers(round);
+  const { pool, now } = round;
+  for (const { value: job } of round.jobs.values()) {
+    const members = new Map(allMembers(job).map((member) => [memberKey(refOf(job, member)), member]));
+    for (const { host, entry } of pool.entriesOf(jobKey(job))) {
+      const member = members.get(entry.id);
+      if (member?.host !== host || member.reported.result) {
+        pool.setEntry(host, entry.id, null, now);
+        continue;
+      }
+      pool.confirm(host, entry);
+      const startedAt = entry.startedAt ?? member.reported.startedAt ?? now;
+      const wanted = { ...entry, startedAt, allocation: allocatedTo(member), ...timesOf(job, member) };
+      if (!isSame(wanted, entry)) pool.setEntry(host, entry.id, wanted, now);
+    }
+  }
+}
+
+export async function writeLedgers(
+  { store }: Control,
+  pool: Pool,
+  hosts: Iterable<string> = pool.unwrittenLedgers,
+): Promise<void> {
+  await mapLimited(hosts, async (name) => {
+    const host = pool.hosts.get(name);
+    if (!host) return;
+    const written = await store.ledgers.swap(name, host.ledger.value, host.ledger.rev);
+    if (!written) throw new Conflict(`another pass has written the ledger of ${name}`);
+    host.ledger = written;
+    pool.unwrittenLedgers.delete(name);
+    pool.newlyConfirmed.delete(name);
+  });
+}

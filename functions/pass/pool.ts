@@ -1,0 +1,182 @@
+import { jobKey, parseJobKey } from "../../events/names.ts";
+import type { HostProfile } from "../../events/reports.ts";
+import { PoolIndex } from "../../shared/scheduler/pool-index.ts";
+import { type HostRecord, hostState, type Ledger, type LedgerEntry } from "../../store/host-records.ts";
+import type { Stored } from "../../store/items.ts";
+import type { PendingRow, PoolRecord, PoolStateRecord } from "../../store/pool-records.ts";
+import type { CapacityForecast } from "../burst/forecast.ts";
+
+export interface PoolHost {
+  record: HostRecord;
+  profile: HostProfile | undefined;
+  /** The value includes changes that are not yet written; the `rev` is the last one read or written. */
+  ledger: Stored<Ledger>;
+}
+
+export interface PoolSettings {
+  record: PoolRecord;
+  shares: Record<string, number>;
+}
+
+function jobOf({ id }: Pick<LedgerEntry, "id">): string {
+  return jobKey(parseJobKey(id));
+}
+
+function ofJob(key: string, entries: readonly LedgerEntry[]): LedgerEntry[] {
+  const prefix = `${key}.`;
+  return entries.filter(({ id }) => id.startsWith(prefix));
+}
+
+/** A pool's items in memory, with the scheduler's index kept in step with them. Jobs are known by their keys. */
+export class Pool {
+  readonly index = new PoolIndex();
+  readonly hosts = new Map<string, PoolHost>();
+  readonly pending = new Map<string, PendingRow>();
+  /** How many copies of each pending job could start: one, or some of an array's tasks. */
+  readonly startable = new Map<string, number>();
+  /** Suspended jobs that wait for CPUs. */
+  readonly resuming = new Set<string>();
+  /** Null until bursting has looked at the queue. */
+  forecast: CapacityForecast | null = null;
+  /** Hosts whose ledger must be written before any job that relies on it. */
+  readonly unwrittenLedgers = new Set<string>();
+  /** Hosts with an entry that has been confirmed. That can wait for the ledger's next write, or for the tick. */
+  readonly newlyConfirmed = new Set<string>();
+  /** What the next saved state must tell other instances to read again. */
+  readonly changedHosts = new Set<string>();
+  readonly changedJobs = new Set<string>();
+  /** The last reason written for each tenant's resource class. */
+  readonly writtenReasons = new Map<string, string>();
+  private readonly hostsByJob = new Map<string, Set<string>>();
+
+  constructor(
+    public settings: PoolSettings,
+    /** As this instance last read or wrote it. */
+    public saved: Stored<PoolStateRecord>,
+    readonly loadedAt: number,
+  ) {}
+
+  get name(): string {
+    return this.settings.record.pool;
+  }
+
+  /** Adds or updates a host. One that is known keeps the ledger that it has here, which may be newer. */
+  setHost({ record, profile, ledger }: PoolHost): void {
+    const known = this.hosts.get(record.host);
+    this.hosts.set(record.host, { record, profile, ledger: known?.ledger ?? ledger });
+    if (!known) {
+      this.noteJobs(record.host, [], ledger.value.entries);
+      this.indexAllocations(record.host);
+    }
+    this.indexHost(record.host);
+  }
+
+  dropHost(name: string): void {
+    this.noteJobs(name, this.entriesOn(name), []);
+    this.hosts.delete(name);
+    this.unwrittenLedgers.delete(name);
+    this.newlyConfirmed.delete(name);
+    this.indexHost(name);
+    this.indexAllocations(name);
+  }
+
+  entriesOn(host: string): readonly LedgerEntry[] {
+    return this.hosts.get(host)?.ledger.value.entries ?? [];
+  }
+
+  entry(host: string, id: string): LedgerEntry | undefined {
+    return this.entriesOn(host).find((entry) => entry.id === id);
+  }
+
+  hostsOf(key: string): string[] {
+    return [...(this.hostsByJob.get(key) ?? [])];
+  }
+
+  jobsOn(host: string): string[] {
+    return this.entriesOn(host).map(jobOf);
+  }
+
+  entriesOf(key: string): { host: string; entry: LedgerEntry }[] {
+    return this.hostsOf(key).flatMap((host) =>
+      ofJob(key, this.entriesOn(host)).map((entry) => ({ host, entry })),
+    );
+  }
+
+  /** Adds or replaces an entry on a host's ledger, or with null removes it. */
+  setEntry(name: string, id: string, entry: LedgerEntry | null, now: number): void {
+    const host = this.hosts.get(name);
+    if (!host) throw new Error(`host ${name} is not in pool ${this.name}`);
+    const { value, rev } = host.ledger;
+    const entries = [...value.entries.filter((other) => other.id !== id), ...(entry ? [entry] : [])];
+    host.ledger = { rev, value: { ...value, entries, idleSince: entries.length === 0 ? now : null } };
+    const key = jobOf({ id });
+    this.noteJobs(name, ofJob(key, value.entries), ofJob(key, entries));
+    this.unwrittenLedgers.add(name);
+    this.indexAllocations(name);
+  }
+
+  confirm(host: string, entry: LedgerEntry): void {
+    if (entry.confirmed) return;
+    entry.confirmed = true;
+    this.newlyConfirmed.add(host);
+  }
+
+  /** Puts a job in the queue, as `count` copies, or with no row takes it out. */
+  setPending(key: string, row: PendingRow | null, count = 1): void {
+    if (row?.queueVersion !== this.pending.get(key)?.queueVersion) this.forecast?.unserved.delete(key);
+    this.startable.delete(key);
+    if (row) this.pending.set(key, row);
+    else this.pending.delete(key);
+    if (row && row.kind !== "resume" && count > 0) {
+      const { tenant, priority, submittedAt, request } = row;
+      this.startable.set(key, count);
+      this.index.enqueue({ key, tenant, priority, submittedAt, request, count });
+    } else this.index.dequeue(key);
+
+    if (this.resuming.has(key) === (row?.kind === "resume")) return;
+    if (!this.resuming.delete(key)) this.resuming.add(key);
+    for (const host of this.hostsOf(key)) this.indexHost(host);
+  }
+
+  private indexHost(name: string): void {
+    const host = this.hosts.get(name);
+    if (!host?.profile || !host.record.agent || host.record.removedAt !== null) {
+      this.index.removeHost(name);
+      return;
+    }
+    const { state, reason } = hostState(host.record);
+    // If the host stayed open, each freed CPU would go to a new job, and the suspended one would never resume.
+    const resuming = this.resuming.size > 0 && this.jobsOn(name).some((key) => this.resuming.has(key));
+    const closed = state === "READY" ? null : `${state.toLowerCase()}: ${reason}`;
+    this.index.setHost(
+      name,
+      host.profile.offer,
+      closed ?? (resuming ? "keeping CPUs for a suspended job" : null),
+    );
+  }
+
+  private indexAllocations(name: string): void {
+    const allocations = this.entriesOn(name).map(({ id, allocation, startedAt, endsAt }) => ({
+      id,
+      tenant: parseJobKey(id).tenant,
+      allocation,
+      startedAt: startedAt ?? this.loadedAt,
+      endsAt,
+    }));
+    this.index.setAllocations(name, allocations);
+  }
+
+  /** Keeps track of which hosts each job is on. */
+  private noteJobs(host: string, before: readonly LedgerEntry[], after: readonly LedgerEntry[]): void {
+    const [had, has] = [new Set(before.map(jobOf)), new Set(after.map(jobOf))];
+    for (const key of has)
+      if (!had.has(key)) this.hostsByJob.set(key, (this.hostsByJob.get(key) ?? new Set<string>()).add(host));
+    for (const key of had) {
+      if (has.has(key)) continue;
+      const hosts = this.hostsByJob.get(key);
+      hosts?.delete(host);
+      if (hosts?.size === 0) this.hostsByJob.delete(key);
+      if (this.resuming.has(key)) this.indexHost(host);
+    }
+  }
+}
