@@ -1,7 +1,7 @@
 import type { JobStatus } from "../events/job-status.ts";
 import { mapLimited } from "../shared/batches.ts";
 import { isFinal } from "../shared/job-state.ts";
-import { jobStatus } from "../store/job-status.ts";
+import { readStatuses } from "../store/job-status.ts";
 import { RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
@@ -38,14 +38,15 @@ export async function cancelJobs(
     jobId,
   }));
   await put(link, requests);
-  return mapLimited(requests, (request) => {
+  const jobs = await mapLimited(requests, (request) => {
     const taken = async () => {
       const job = (await link.store.jobs.get({ tenant: link.config.tenant, jobId: request.jobId }))?.value;
       const next = job?.verdict?.next;
-      return job && (isFinal(job.state) || (next && isFinal(next))) ? jobStatus(job) : undefined;
+      return job && (isFinal(job.state) || (next && isFinal(next))) ? job : undefined;
     };
     return confirm(link, request, taken, options);
   });
+  return new Poller(link, options).call(() => readStatuses(link.store, jobs));
 }
 
 export async function controlJob<T extends ControlType>(

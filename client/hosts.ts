@@ -5,7 +5,7 @@ import type { HostProfile } from "../events/reports.ts";
 import type { Allocation } from "../shared/allocation.ts";
 import { InputError } from "../shared/input-error.ts";
 import { nearest, quoted } from "../shared/text.ts";
-import { type HostRecord, hostStanding } from "../store/host-records.ts";
+import { type HostRecord, hostState } from "../store/host-records.ts";
 import { shardsOf } from "../store/layout.ts";
 import { RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
@@ -78,14 +78,14 @@ export async function listHosts({ store }: Link, filter: HostFilter): Promise<Ho
     const heartbeat = heartbeats[index]?.value;
     const holds =
       ledgers &&
-      (ledgers[index]?.value.holds ?? []).map(({ id, allocation }) => {
+      (ledgers[index]?.value.entries ?? []).map(({ id, allocation }) => {
         const [tenant = "", jobId = "", , member] = id.split(".");
         return { tenant, jobId, member: Number(member), allocation };
       });
     return {
       host: record.host,
       pool: record.pool,
-      ...hostStanding(record),
+      ...hostState(record),
       drainDeadline: record.drain?.deadline ?? null,
       lastSeenAt: heartbeat?.at ?? profiles[index]?.value.sentAt ?? null,
       profile: profiles[index]?.value.profile ?? null,

@@ -1,7 +1,9 @@
 import { logPrefix, type Stream } from "../events/connection.ts";
 import { mapLimited } from "../shared/batches.ts";
 import { plural } from "../shared/text.ts";
-import type { JobRecord, Member } from "../store/job-record.ts";
+import type { AttemptRecord } from "../store/attempt-record.ts";
+import type { JobRecord } from "../store/job-record.ts";
+import { readAttempt } from "../store/jobs.ts";
 import type { Link } from "./link.ts";
 import { LogCursor } from "./log-cursor.ts";
 import type { Poller, PollOptions } from "./poller.ts";
@@ -27,7 +29,8 @@ export interface LogChunk {
 }
 
 interface Source {
-  member: Member;
+  member: AttemptRecord["members"][number];
+  index: number;
   stream: Stream;
   cursor: LogCursor;
 }
@@ -95,25 +98,23 @@ export class JobOutput {
       this.sources.clear();
       options.onNotice?.(`job ${job.jobId} is running again, as attempt ${job.attempt}`);
     }
-    if (this.attempt === 0 && job.attempt > (job.members.length > 0 ? 1 : 0)) {
+    const latest = await poller.call(() => readAttempt(this.link.store, job, job.attempt));
+    const members = latest && (!latest.requeued || this.sources.size > 0) ? latest.members : [];
+    if (this.attempt === 0 && job.attempt > (members.length > 0 ? 1 : 0)) {
       const shown =
-        job.members.length > 0
+        members.length > 0
           ? `this is attempt ${job.attempt} of job ${job.jobId}`
           : `job ${job.jobId} has no attempt in place`;
       if (options.attempt === undefined)
         options.onNotice?.(`${shown}; an earlier one's output, which --attempt selects, is not shown`);
     }
     this.attempt = job.attempt;
-    for (const member of job.members) {
-      if (options.member !== undefined && options.member !== member.index) continue;
+    for (const [index, member] of members.entries()) {
+      if (options.member !== undefined && options.member !== index) continue;
       for (const stream of options.stream ? [options.stream] : STREAMS) {
-        const prefix = logPrefix(
-          member.host,
-          { ...job, attempt: member.attempt, member: member.index },
-          stream,
-        );
+        const prefix = logPrefix(member.host, { ...job, member: index }, stream);
         const cursor = this.sources.get(prefix)?.cursor ?? new LogCursor(this.link.bucket, prefix);
-        this.sources.set(prefix, { member, stream, cursor });
+        this.sources.set(prefix, { member, index, stream, cursor });
       }
     }
     for await (const chunk of this.drain(job)) {
@@ -133,13 +134,13 @@ export class JobOutput {
     return new Set([...this.sources.values()].flatMap((source) => shortfall(source) ?? []));
   }
 
-  /** What is new of the attempt in hand. */
+  /** What is new of the attempt that is being read. */
   async *drain({ jobId }: JobRecord): AsyncGenerator<LogChunk> {
     const open = [...this.sources.values()].filter(hasUnread);
     if (open.length === 0) return;
     await this.poller.call(() => mapLimited(open, ({ cursor }) => cursor.look()));
-    for (const { member, stream, cursor } of open) {
-      const origin = { jobId, attempt: member.attempt, member: member.index, stream };
+    for (const { member, index, stream, cursor } of open) {
+      const origin = { jobId, attempt: this.attempt, member: index, stream };
       yield* chunksOf(cursor, origin, member.result !== null, this.poller, this.options);
     }
   }

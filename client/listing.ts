@@ -3,7 +3,7 @@ import { mapLimited } from "../shared/batches.ts";
 import { matchesGlob } from "../shared/glob.ts";
 import { isFinal, type JobState } from "../shared/job-state.ts";
 import type { JobRecord } from "../store/job-record.ts";
-import { currentStatuses } from "../store/job-status.ts";
+import { readStatuses } from "../store/job-status.ts";
 import { shardsOf } from "../store/layout.ts";
 import { listingPrefix } from "../store/store.ts";
 import type { Table } from "../store/table.ts";
@@ -52,7 +52,8 @@ function matches(job: JobRecord, { states, user, pool, host, name, array }: JobF
     (!states || states.includes(job.state)) &&
     (user === undefined || job.user === user) &&
     (pool === undefined || job.pool === pool) &&
-    (host === undefined || job.members.some((member) => member.host === host)) &&
+    // The hosts of a job that has ended are in its attempt's item, so those jobs are filtered later.
+    (host === undefined || isFinal(job.state) || job.members.some((member) => member.host === host)) &&
     (name === undefined || job.name === name || matchesGlob(name, job.name)) &&
     (array === undefined || job.jobId === array || job.jobId.startsWith(`${array}_`))
   );
@@ -65,25 +66,24 @@ function stagesOf({ stage, states }: JobFilter): ("active" | "ended")[] {
   );
 }
 
-async function findJobs(link: Link, filter: JobFilter): Promise<JobRecord[]> {
+/** Active jobs, the latest submitted first; then ended ones, the latest ended first. */
+export async function listJobs(link: Link, filter: JobFilter): Promise<JobStatus[]> {
   const { store, config } = link;
+  const { host, limit = Infinity } = filter;
   const stages = stagesOf(filter);
-  const found = new Map<string, JobRecord>();
+  const found = new Map<string, JobStatus>();
   for (const stage of stages) {
     for await (const ids of listedIds(store.table, listingPrefix(config.tenant, stage))) {
-      for (const job of await store.jobs.getMany(ids.map((jobId) => ({ tenant: config.tenant, jobId })))) {
+      const jobs = (await store.jobs.getMany(ids.map((jobId) => ({ tenant: config.tenant, jobId }))))
+        .flatMap((job) => job?.value ?? [])
         // The index lags, so a job listed as active may have ended.
-        if (!job || !stages.includes(isFinal(job.value.state) ? "ended" : "active")) continue;
-        if (found.size >= (filter.limit ?? Infinity)) return [...found.values()];
-        if (matches(job.value, filter)) found.set(job.value.jobId, job.value);
+        .filter((job) => stages.includes(isFinal(job.state) ? "ended" : "active") && matches(job, filter));
+      for (const status of await readStatuses(store, host === undefined ? jobs.slice(0, limit) : jobs)) {
+        if (host === undefined || status.placement.some((member) => member.host === host))
+          found.set(status.id, status);
       }
+      if (found.size >= limit) return [...found.values()].slice(0, limit);
     }
   }
   return [...found.values()];
-}
-
-/** Active jobs, the latest submitted first; then ended ones, the latest ended first. */
-export async function listJobs(link: Link, filter: JobFilter): Promise<JobStatus[]> {
-  const jobs = await findJobs(link, filter);
-  return currentStatuses(link.store, jobs);
 }

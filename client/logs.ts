@@ -4,7 +4,9 @@ import { InputError } from "../shared/input-error.ts";
 import { arraySize, indexAt, taskId } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { plural } from "../shared/text.ts";
+import type { AttemptRecord } from "../store/attempt-record.ts";
 import type { JobRecord } from "../store/job-record.ts";
+import { readAttempt } from "../store/jobs.ts";
 import { shardsOf } from "../store/layout.ts";
 import { chunksOf, cutShortBy, JobOutput, type LogChunk, type LogOptions, STREAMS } from "./job-output.ts";
 import type { Link } from "./link.ts";
@@ -15,25 +17,30 @@ import { jobRef, statusOf } from "./statuses.ts";
 /** An agent tries a bucket that it could not reach at least every 30 seconds. */
 const LATE_OUTPUT_MS = 45_000;
 
-/** A job's item forgets where its earlier attempts ran, so the bucket is asked under each host's name. */
+/** The hosts that may have run an attempt. One from before attempts had records of their own could be on any. */
+async function hostsOf({ store }: Link, record: AttemptRecord | undefined): Promise<string[]> {
+  const hosts = record?.members ?? (await store.hosts.within(shardsOf("hosts"))).map(({ value }) => value);
+  return [...new Set(hosts.map(({ host }) => host))];
+}
+
+/** The output of an attempt that is no longer the job's present one. */
 async function* earlierOutput(
   link: Link,
   poller: Poller,
   { tenant, jobId, memberCount }: JobRecord,
   attempt: number,
+  record: AttemptRecord | undefined,
   options: LogOptions,
 ): AsyncGenerator<LogChunk> {
-  const hosts = await poller.call(() => link.store.hosts.within(shardsOf("hosts")));
-  const listings = await mapLimited(hosts, async ({ value: { host } }) => {
+  const hosts = await poller.call(() => hostsOf(link, record));
+  const listings = await mapLimited(hosts, async (host) => {
     const folder = attemptLogPrefix(host, { tenant, jobId, attempt });
     const objects = await poller.call(() => link.bucket.list(folder));
     return objects.map(({ key }) => [Number.parseInt(key.slice(folder.length), 10), host] as const);
   });
   const hostOf = new Map(listings.flat());
   if (hostOf.size === 0) {
-    options.onNotice?.(
-      `no output of attempt ${attempt} of job ${jobId} was found: it shipped none, or its host's record is gone`,
-    );
+    options.onNotice?.(`no output of attempt ${attempt} of job ${jobId} was found in the log bucket`);
   }
   for (let member = 0; member < memberCount; member++) {
     const host = hostOf.get(member);
@@ -90,8 +97,10 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
     const latest = (job ?? (await poller.call(() => statusOf(link, jobId)))).attempt;
     if (!Number.isInteger(attempt) || attempt < 1 || attempt > latest)
       throw new InputError(`job ${jobId} has had ${plural(latest, "attempt")}, counted from 1`);
-    if (job && (attempt < latest || job.members.length === 0))
-      return yield* earlierOutput(link, poller, job, attempt, options);
+    const known = job;
+    const earlier = known && (await poller.call(() => readAttempt(link.store, known, attempt)));
+    if (known && (!earlier || earlier.requeued))
+      return yield* earlierOutput(link, poller, known, attempt, earlier, options);
   }
   if (!array) return yield* outputOf(jobId, job);
   for (let position = 0; position < arraySize(array); position++) {

@@ -4,7 +4,8 @@ import { mapLimited } from "../shared/batches.ts";
 import { InputError } from "../shared/input-error.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { quoted } from "../shared/text.ts";
-import { jobStatus, readStatus } from "../store/job-status.ts";
+import type { JobRecord } from "../store/job-record.ts";
+import { readStatus, readStatuses } from "../store/job-status.ts";
 import { UnknownJob } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller, type PollOptions } from "./poller.ts";
@@ -25,13 +26,19 @@ export async function statusOf(link: Link, jobId: string): Promise<JobStatus> {
   return status;
 }
 
-/** Without the reasons for waiting, which cost a read each. */
-async function statesOf(link: Link, ids: readonly string[]): Promise<JobStatus[]> {
+/** The statuses of those of the jobs that `hasChanged` picks. The others cost one read each. */
+async function changedStatuses(
+  link: Link,
+  ids: readonly string[],
+  hasChanged: (job: JobRecord) => boolean,
+): Promise<JobStatus[]> {
   const jobs = await link.store.jobs.getMany(ids.map((id) => jobRef(link, id)));
-  return mapLimited(ids.entries(), async ([index, id]) => {
-    const job = jobs[index];
-    return job ? jobStatus(job.value) : statusOf(link, id);
-  });
+  const withoutItem = ids.filter((_, index) => !jobs[index]);
+  const changed = jobs.flatMap((job) => (job && hasChanged(job.value) ? job.value : []));
+  return [
+    ...(await readStatuses(link.store, changed)),
+    ...(await mapLimited(withoutItem, (id) => statusOf(link, id))),
+  ];
 }
 
 /** The final status of each job, in the order of `ids`. */
@@ -43,17 +50,18 @@ export async function waitForJobs(
   const poller = new Poller(link, options);
   const latest = new Map<string, JobStatus>();
   const summary = (status?: JobStatus) => JSON.stringify([status?.state, status?.reason, status?.unenforced]);
-  const read = (left: string[]) =>
-    left.length === 1 ? mapLimited(left, (id) => statusOf(link, id)) : statesOf(link, left);
+  // Only a listener needs to hear of what happens before the end.
+  const hasChanged = ({ jobId, state }: JobRecord) =>
+    options.onStatus !== undefined || latest.get(jobId)?.state !== state;
   for (let left = [...new Set(ids)]; left.length > 0; ) {
-    const statuses = await poller.call(() => read(left));
+    const statuses = await poller.call(() => changedStatuses(link, left, hasChanged));
     for (const status of statuses) {
       const before = latest.get(status.id);
       if (before?.state !== status.state) poller.stir();
       if (summary(before) !== summary(status)) options.onStatus?.(status);
       latest.set(status.id, status);
     }
-    left = statuses.filter(({ state }) => !isFinal(state)).map(({ id }) => id);
+    left = left.filter((id) => !isFinal(latest.get(id)?.state ?? "PENDING"));
     if (left.length > 0) await poller.pause();
   }
   return ids.flatMap((id) => latest.get(id) ?? []);

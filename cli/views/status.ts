@@ -8,6 +8,7 @@ import { describeCpus, describeDevices, describeResources } from "./resources.ts
 import { labelled, programRows, type Row } from "./spec.ts";
 
 const MAX_MEMBERS_SHOWN = 32;
+const MAX_ATTEMPTS_SHOWN = 5;
 
 /** In this machine's time zone. */
 export function formatTime(ms: number): string {
@@ -104,6 +105,18 @@ function usageTable(status: JobStatus, now: number): string[] {
   return ["", ...columns(rows.filter((row) => row !== false))];
 }
 
+/** The attempts after which the job went back to the queue. */
+function earlierAttempts({ attempts, attempt, placement }: JobStatus): string[] {
+  const earlier = attempts.filter(({ number }) => number < attempt || placement.length === 0);
+  return earlier
+    .slice(-MAX_ATTEMPTS_SHOWN)
+    .map(({ number, state, reason, endedAt, placement: [first, ...others] }) => {
+      const where = `${first?.host}${others.length > 0 ? ` and ${others.length} more` : ""}`;
+      const when = endedAt === null ? "" : ` at ${formatTime(endedAt)}`;
+      return `attempt ${number} on ${where} ended ${state}${when}${reason ? `: ${reason}` : ""}`;
+    });
+}
+
 export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now: number): string[] {
   const { placement, usage, submittedAt, startedAt, endedAt } = status;
   const hits = Object.entries(usage.limitHits).filter(([, count]) => count > 0);
@@ -124,6 +137,7 @@ export function describeStatus(status: JobStatus, spec: JobSpec | undefined, now
       (startedAt === null || status.tasks !== null) && describeResources(status.resources, status.members),
     ],
     ["attempt", status.attempt > 1 && String(status.attempt)],
+    ...listed("earlier", earlierAttempts(status)),
     ["submitted", formatTime(submittedAt)],
     [
       "started",

@@ -4,7 +4,7 @@ import type { Connection } from "../../events/connection.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
 import { enrolHost } from "../../store/enrolment.ts";
-import { hostStanding } from "../../store/host-records.ts";
+import { hostState } from "../../store/host-records.ts";
 import { PoolRecord } from "../../store/pool-records.ts";
 import type { Store } from "../../store/store.ts";
 import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
@@ -30,7 +30,7 @@ export async function enrol(
 async function hasReported(store: Store, host: string, since: number): Promise<boolean> {
   const [record, heartbeat] = await Promise.all([store.hosts.get(host), store.heartbeats.get(host)]);
   if (!record || !heartbeat || heartbeat.value.at < since) return false;
-  return ["READY", "DRAINED"].includes(hostStanding(record.value).state);
+  return ["READY", "DRAINED"].includes(hostState(record.value).state);
 }
 
 /** Starts the host's agent unless it runs already, and returns once the cluster has heard from it. */

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { hostStanding } from "../../store/host-records.ts";
+import { hostState } from "../../store/host-records.ts";
 import { runningProcess } from "./daemons.ts";
 import { cgroupPrefix, hostPaths, localHosts } from "./hosts.ts";
 import { endpointAt } from "./names.ts";
@@ -15,7 +15,7 @@ export async function localStatus(home: string) {
   const standingOf = (name: string) =>
     withStore(state, async (store) => {
       const record = await store.hosts.get(name);
-      return { state: record ? hostStanding(record.value).state : null, jobs: await jobsOn(store, [name]) };
+      return { state: record ? hostState(record.value).state : null, jobs: await jobsOn(store, [name]) };
     });
   const hosts = localHosts(home).map(async ({ name, pool, primary, pretend = null }) => {
     const { agent, config } = hostPaths(home, name);

@@ -2,8 +2,9 @@ import { parseDeadline } from "../../cli/commands/drain.ts";
 import { judgeHosts } from "../../cli/doctor/services.ts";
 import { exitStatusOf } from "../../cli/exit-status.ts";
 import { drawHost, listHostLines } from "../../cli/views/hosts.ts";
-import { closingLine } from "../../cli/views/status.ts";
+import { closingLine, describeStatus } from "../../cli/views/status.ts";
 import { GiB } from "../../shared/units.ts";
+import { ControlPlane } from "../support/control-plane.ts";
 import { offer, slice } from "../support/pool.ts";
 
 const hold = (tenant, jobId, allocation) => ({
@@ -106,4 +107,16 @@ test("run's last line leaves out only what the job's output has said", () => {
     "job j TIMEOUT, exit 143: step 2 failed",
   );
   expect(line(hit, "output that was cut at the cap")).toBe(`job j TIMEOUT, exit 143: ${hit}`);
+});
+
+test("a status tells of the attempts before its present one", async () => {
+  const plane = await ControlPlane.with();
+  await plane.submit("j", { requeue: true });
+  await plane.end(plane.latest("j"), { cause: "lost", exitCode: null, reason: "gone\u001b[2J" });
+  expect(
+    describeStatus(await plane.status("j"), undefined, plane.time).filter((line) => /attempt/.test(line)),
+  ).toEqual([
+    expect.stringMatching(/^attempt +2$/),
+    expect.stringMatching(/^earlier +attempt 1 on a ended NODE_FAIL at .*: gone\\x1b\[2J$/),
+  ]);
 });

@@ -1,16 +1,13 @@
 import { listJobs } from "../../client/listing.ts";
-import { JobSpec } from "../../events/job-spec.ts";
+import { blankJob } from "../../store/blank-jobs.ts";
 import { shardOf, sortableTime } from "../../store/layout.ts";
 import { listingPrefix } from "../../store/store.ts";
 
-const { resources } = JobSpec.parse({ user: "ana", command: ["true"] });
 const jobs = Array.from({ length: 3000 }, (_, index) => ({
-  jobId: `j${index}`,
+  ...blankJob({ tenant: "lab", jobId: `j${index}` }, 0),
   name: `run-${index % 100}`,
   // The index still lists this one as active.
   state: index === 2999 ? "COMPLETED" : "RUNNING",
-  members: [],
-  resources,
 }));
 const index = jobs
   .map(({ jobId }, at) => ({
@@ -25,7 +22,9 @@ const store = {
       index.filter((row) => row.pk === pk && row.sortKey < before).slice(0, limit),
   },
   jobs: { getMany: async (refs) => refs.map(({ jobId }) => ({ value: jobs[Number(jobId.slice(1))] })) },
-  waiting: { getMany: async () => [] },
+  ...Object.fromEntries(
+    ["waiting", "members", "attempts"].map((kind) => [kind, { getMany: async () => [] }]),
+  ),
 };
 const ids = async (filter) =>
   (await listJobs({ store, config: { tenant: "lab" } }, filter)).map(({ id }) => id);

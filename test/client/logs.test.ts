@@ -25,7 +25,7 @@ test("logs say when earlier attempts are left out, and only then", async () => {
 
 test("an earlier attempt's output is found under the host that ran it", async () => {
   const plane = await ControlPlane.with({ hosts: { a: {}, b: {} } });
-  await plane.submit("j", { requeue: true });
+  await plane.submit("j", { requeue: true, constraints: { hosts: ["b"] } });
   for (let lost = 0; lost < 2; lost++) await plane.end(plane.latest("j"), { cause: "lost", exitCode: null });
   const objects = new Map([
     ["lab/host=b/j/1.0/stderr.0000000000000000", "oops"],
@@ -54,6 +54,9 @@ test("an earlier attempt's output is found under the host that ran it", async ()
   expect(await output({ attempt: 2 })).toMatch(/^no output of attempt 2 of job j was found/);
   expect(await output({ attempt: 3 })).toBe("");
   await expect(output({ attempt: 4 })).rejects.toThrow("job j has had 3 attempts");
+  // Format 1 kept no record of an earlier attempt's hosts.
+  await plane.store.attempts.delete({ tenant: "lab", jobId: "j", attempt: 1 });
+  expect(await output({ attempt: 1, stream: "stderr" })).toBe("oops");
 });
 
 test("following one attempt ends when the next begins", async () => {

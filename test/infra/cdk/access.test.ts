@@ -89,7 +89,13 @@ test("a tenant reads its own jobs and no other's, even in one batch", () => {
 });
 
 test("tenants see hosts and pools, but no record that names another tenant", () => {
-  const pending = store.pending.key({ pool: "p", tenant: "lab", jobId: "j", resourceClass: "c", ticket: 1 });
+  const pending = store.pending.key({
+    pool: "p",
+    tenant: "lab",
+    jobId: "j",
+    resourceClass: "c",
+    queueVersion: 1,
+  });
   for (const key of [store.ledgers.key("gpu1"), store.tenants.key("lab"), store.due.key("x"), pending]) {
     expect(onItems("GetItem", key)).toEqual(["operator", ...HANDLERS]);
   }
