@@ -38,7 +38,9 @@ async function requireBurst(store: Store, pool: string): Promise<BurstSettings> 
   throw new InputError(`pool ${pool} does not burst; "berth pools set ${pool} --burst FILE" makes it`);
 }
 
-/** The pool's new burst settings: null for none, undefined if the flags leave them alone. */
+/**
+ * Returns the pool's new burst settings, null to remove them, or undefined if the flags do not change them.
+ */
 export async function burstChange(
   { config, link }: BerthClient,
   pool: string,
@@ -64,9 +66,9 @@ export async function burstChange(
 export function showInstances(pool: string, { json }: { json?: boolean }): Promise<void> {
   return asOperator("see a pool's instances", async ({ link: { store } }) => {
     const settings = await requireBurst(store, pool);
-    const fleet = (await store.fleets.get(pool))?.value ?? { groups: [] };
-    adoptSettings(fleet, settings);
-    if (json) printJson(fleet.groups);
-    else printLines(instanceLines(settings, fleet, Date.now()));
+    const instances = (await store.fleets.get(pool))?.value ?? { groups: [] };
+    adoptSettings(instances, settings);
+    if (json) printJson(instances.groups);
+    else printLines(instanceLines(settings, instances, Date.now()));
   });
 }

@@ -2,29 +2,34 @@ import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { Script } from "node:vm";
 
-// An import would read every export of these two, and so load streams, promises and web crypto.
+// A normal import would read every export of these two modules, which loads streams, promises and web crypto.
 const { createHash } = process.getBuiltinModule("node:crypto");
 const { closeSync, existsSync, fstatSync, mkdirSync, openSync, readFileSync } =
   process.getBuiltinModule("node:fs");
 
-const SEAL_BYTES = 20;
+const CHECKSUM_BYTES = 20;
 const WRITABLE_BY_OTHERS = 0o022;
 
-/** V8 checks only a source's length against its cache, and may crash on a damaged one. */
-function seal(source: Buffer, code: Buffer): Buffer {
+/**
+ * V8 checks a cache only against the length of its source, and may crash on a damaged one, so we add a
+ * checksum.
+ */
+function checksum(source: Buffer, code: Buffer): Buffer {
   return createHash("sha1").update(source).update(code).digest();
 }
 
-/** A cache is code, so one that another user could have written, as under sudo, is left alone. */
+/**
+ * A cache is executable code, so it is ignored if another user could have written it, as happens under sudo.
+ */
 function readCache(path: string, source: Buffer): Buffer | undefined {
   try {
     const file = openSync(path, "r");
     const { uid, mode } = fstatSync(file);
     const bytes = readFileSync(file);
     closeSync(file);
-    const code = bytes.subarray(SEAL_BYTES);
+    const code = bytes.subarray(CHECKSUM_BYTES);
     const own = uid === process.geteuid?.() && (mode & WRITABLE_BY_OTHERS) === 0;
-    return own && seal(source, code).equals(bytes.subarray(0, SEAL_BYTES)) ? code : undefined;
+    return own && checksum(source, code).equals(bytes.subarray(0, CHECKSUM_BYTES)) ? code : undefined;
   } catch {
     return undefined;
   }
@@ -38,9 +43,9 @@ async function writeCacheAtExit(path: string, source: Buffer, script: Script): P
     const code = script.createCachedData();
     try {
       if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700 });
-      replaceFileSync(path, Buffer.concat([seal(source, code), code]));
+      replaceFileSync(path, Buffer.concat([checksum(source, code), code]));
     } catch {
-      // With no home, or one that cannot be written, commands only start more slowly.
+      // If the cache cannot be written, commands still work and only start more slowly.
     }
   });
 }

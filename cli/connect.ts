@@ -8,7 +8,7 @@ export function connect(): BerthClient {
   return BerthClient.connect({ tenant: process.env.BERTH_TENANT });
 }
 
-/** What an SDK error means to the person at the terminal. Null for any other error. */
+/** Explains an AWS SDK error to the person at the terminal. Returns null for any other error. */
 export function diagnose(
   error: unknown,
   { endpoint, region, table, logBucket }: Pick<ClientConfig, "endpoint" | "region" | "table" | "logBucket">,

@@ -7,7 +7,10 @@ import { withClient } from "./connect.ts";
 import { expandId, splitIds } from "./job-ids.ts";
 import { note, printJson } from "./terminal.ts";
 
-/** Does `work` for each job. A refusal is told and sets the exit status, and the other jobs go on. */
+/**
+ * Does `work` for each job. If one is refused, it prints why and sets the exit status, and carries on with
+ * the others.
+ */
 export async function forEachJob<T>(ids: readonly string[], work: (id: string) => Promise<T>): Promise<T[]> {
   const results = await mapLimited(new Set(ids), async (id): Promise<T[]> => {
     try {
@@ -22,12 +25,12 @@ export async function forEachJob<T>(ids: readonly string[], work: (id: string) =
   return results.flat();
 }
 
-/** As `expandIds`, but an item that names nothing is told of, and the others go on. */
+/** Like `expandIds`, but if an item names no job, it prints why and carries on with the others. */
 export async function idsNamed(client: BerthClient, words: readonly string[]): Promise<string[]> {
   return (await forEachJob(splitIds(words), (item) => expandId(client, item))).flat();
 }
 
-/** Says nothing of a request that was carried out. */
+/** Sends a request for each job. It prints nothing for a request that was carried out. */
 export function controlJobs(
   ids: readonly string[],
   { json }: { json?: boolean },

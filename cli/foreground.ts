@@ -9,15 +9,17 @@ import { exitStatusOf } from "./exit-status.ts";
 import { note, writeBytes } from "./terminal.ts";
 import { closingLine } from "./views/status.ts";
 
-/** A wait shorter than this is not worth a line. */
+/** A job that waits for less than this gets no message about waiting. */
 const NOTICEABLE_MS = 400;
 const SIGNAL_BASE = 128;
-/** Enough of a stream's end to hold the line that a host adds for a job that hit a limit. */
+/** This much of a stream's end is kept, to see the line that a host adds when a job hits a limit. */
 const TAIL_BYTES = 1024;
 
-/** Catches what would end this process, so that the job can be cancelled first. */
+/**
+ * Catches the signals and write errors that would end this process, so that the job can be cancelled first.
+ */
 export class Interrupts {
-  /** The status to exit with, once there has been one. */
+  /** The status to exit with, once there has been an interrupt. */
   status: number | null = null;
   quiet = false;
   private count = 0;
@@ -37,7 +39,7 @@ export class Interrupts {
     }
   }
 
-  /** `listener` hears of those that have already come, too. */
+  /** `listener` is also told of interrupts that have already happened. */
   listen(listener: (count: number) => void): void {
     this.listener = listener;
     if (this.count > 0) listener(this.count);
@@ -50,8 +52,8 @@ export class Interrupts {
   }
 }
 
-/** Tells why a job waits and what is unenforced, each once. */
-function narrator(): (status: JobStatus) => void {
+/** Returns a function that prints why a job waits and which limits are unenforced, each only once. */
+function statusPrinter(): (status: JobStatus) => void {
   const told = new Set<string>();
   let waiting: NodeJS.Timeout | undefined;
   const tell = (message: string) => {
@@ -68,7 +70,7 @@ function narrator(): (status: JobStatus) => void {
   };
 }
 
-/** Runs a job as if it were a command here, and gives the status to exit with. */
+/** Runs a job as if it were a local command, and returns the status to exit with. */
 export async function runInForeground(
   client: BerthClient,
   job: Job,
@@ -102,7 +104,7 @@ export async function runInForeground(
   };
   try {
     const [status] = await Promise.all([
-      client.wait(id, { onStatus: narrator(), onOutage: noteOutage, signal: stop.signal }),
+      client.wait(id, { onStatus: statusPrinter(), onOutage: noteOutage, signal: stop.signal }),
       copyOutput(),
     ]);
     const line = closingLine(status, `${tails.stdout}\n${tails.stderr}`);

@@ -1,6 +1,9 @@
 import type { CommandTable } from "./program.ts";
 
-/** What scripts call again and again. The build also bundles these apart, for a quick start. */
+/**
+ * The commands that scripts call again and again. The build also bundles them separately, so that they start
+ * quickly.
+ */
 export const JOB_COMMANDS: CommandTable = {
   run: {
     group: "Jobs",

@@ -12,7 +12,7 @@ export interface FilterFlags extends Pick<JobFilter, "user" | "pool" | "host" | 
   state?: JobState[];
 }
 
-/** As squeue prints them. */
+/** The short forms of states that squeue prints. */
 const SLURM_CODES = new Map<string, JobState>([
   ["PD", "PENDING"],
   ["CF", "STARTING"],
@@ -27,7 +27,7 @@ const SLURM_CODES = new Map<string, JobState>([
 ]);
 
 function parseStates(text: string, earlier: JobState[] = []): JobState[] {
-  // To scancel, -s is a signal.
+  // In scancel, -s names a signal, so a Slurm user may have meant one.
   if (Signal.safeParse(text.toUpperCase().replace(/^SIG/, "")).success)
     throw new InputError(`--state: ${quoted(text)} is a signal; send it with "berth signal ID ${text}"`);
   const names = JobState.options.map((state) => state.toLowerCase());
@@ -36,7 +36,10 @@ function parseStates(text: string, earlier: JobState[] = []): JobState[] {
   return [...earlier, ...within("--state", () => parseList(text).map(read))];
 }
 
-/** Slurm takes a list here, which as one name would match nothing and look like an empty queue. */
+/**
+ * Refuses a list. Slurm takes one here, but read as a single name it would match nothing and look like an
+ * empty queue.
+ */
 function oneName(flag: string) {
   return (text: string, earlier: string | undefined): string => {
     if (!/[,[]/.test(text) && (earlier ?? text) === text) return text;
@@ -44,7 +47,7 @@ function oneName(flag: string) {
   };
 }
 
-/** As squeue and scancel spell them. */
+/** The spellings that squeue and scancel use for the same flags. */
 const SLURM_SPELLINGS = {
   state: "-t, --states <LIST>",
   pool: "--partition <NAME>",
@@ -60,17 +63,17 @@ export function defineFilterFlags(command: Command): Command {
     .option("-w, --host <NAME>", "only those placed on this host", oneName("--host"))
     .option("-n, --name <GLOB>", "only those with a name like this")
     .option("--array <ID>", "only this array and its tasks");
-  // A command is an emitter, though its type shows only `on`.
-  const pass = (flag: string, text: string) =>
+  // A command is an EventEmitter, though its type shows only `on`.
+  const forward = (flag: string, text: string) =>
     EventEmitter.prototype.emit.call(command, `option:${flag}`, text);
   for (const [flag, spelling] of Object.entries(SLURM_SPELLINGS)) {
     const option = new Option(spelling).hideHelp();
-    command.addOption(option).on(`option:${option.name()}`, (text: string) => pass(flag, text));
+    command.addOption(option).on(`option:${option.name()}`, (text: string) => forward(flag, text));
   }
   return command.on("option:me", () => {
     const { user } = currentSubmitter();
     if (user === null) throw new InputError("your user id has no name here; name one with --user");
-    pass("user", user);
+    forward("user", user);
   });
 }
 

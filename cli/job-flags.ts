@@ -23,7 +23,7 @@ Slurm's spellings work too: --job-name, --partition, --nodelist, --exclusive,
 --dependency, --nice, --hint, --no-requeue and --wrap. Sizes and durations always
 need a unit.`;
 
-/** Before `--`, flags are Berth's wherever they stand. */
+/** Splits the operands at `--`. Before it, flags are Berth's wherever they appear. */
 function splitOperands(operands: string[], argv: readonly string[]) {
   const dashes = argv.indexOf("--");
   const count = dashes < 0 ? operands.length : operands.length - (argv.length - dashes - 1);
@@ -36,7 +36,10 @@ function splitOperands(operands: string[], argv: readonly string[]) {
   };
 }
 
-/** Gives a command every job flag. The result reads the job, once the command line has been parsed. */
+/**
+ * Gives a command every job flag. Returns a function that reads the job once the command line has been
+ * parsed.
+ */
 export function defineJobFlags(command: Command): () => Promise<Job> {
   let flags: JobDraft = {};
   command

@@ -5,12 +5,12 @@ import { InputError } from "../shared/input-error.ts";
 import { arraySize, hasIndex, indexAt, taskId } from "../shared/job-array.ts";
 import { quoted } from "../shared/text.ts";
 
-/** Each task takes a request and an item of its own. */
+/** The limit is needed because each task that is named takes a request and a table item of its own. */
 const MAX_TASKS = 10_000;
 
 type Jobs = Pick<BerthClient, "spec" | "status">;
 
-/** As in Slurm, indexes that the array does not have are passed over. */
+/** As in Slurm, indexes that the array does not have are skipped. */
 async function tasksNamed(client: Jobs, arrayId: string, indexes: string): Promise<string[]> {
   const written = quoted(`${arrayId}_[${indexes}]`);
   const wanted = within(`job ${arrayId}`, () => parseArray(indexes));
@@ -30,7 +30,7 @@ async function tasksNamed(client: Jobs, arrayId: string, indexes: string): Promi
   return ids;
 }
 
-/** `a,b` is two jobs, and `a_[3-4,7]` one item. */
+/** Splits at commas, except inside brackets: `a,b` is two items, and `a_[3-4,7]` is one. */
 export function splitIds(words: readonly string[]): string[] {
   return words.flatMap((word) => word.match(/(?:\[[^[\]]*\]|[^,])+/g) ?? [word]);
 }

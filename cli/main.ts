@@ -8,11 +8,11 @@ import { COMMANDS } from "./registry.ts";
 
 const { existsSync } = process.getBuiltinModule("node:fs");
 const name = process.argv[2] ?? "";
-/** It is not there when this runs from source. */
+/** The bundle of job commands. It does not exist when this runs from source. */
 const jobProgram = fileURLToPath(new URL("berth/job-program.cjs", import.meta.url));
 
 if (Object.hasOwn(JOB_COMMANDS, name) && !process.env.BERTH_DEBUG && existsSync(jobProgram)) {
-  // A cache holds only the code that ran, and a dry run leaves out the client's.
+  // A cache holds only the code that ran, so a dry run, which never loads the client, has a cache of its own.
   const kind = process.argv.includes("--dry-run") ? "dry-run" : name;
   await runWithCodeCache(
     jobProgram,

@@ -68,7 +68,7 @@ export async function operate(
       );
     }
   }).catch((error) => {
-    // What has been done must still be shown.
+    // If some operations have already run, their results must still be shown.
     if (results.length === 0) throw error;
     results.push({ ok: false, error: messageOf(error), items: [] });
   });

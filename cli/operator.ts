@@ -13,7 +13,7 @@ export function asOperator<T>(what: string, work: (client: BerthClient) => Promi
   });
 }
 
-/** For calls made before any cluster is known: puts the SDK's errors in words, as `withClient` does. */
+/** Explains the SDK's errors as `withClient` does, for calls that are made before any cluster is known. */
 export function inRegion<T>(region: string, call: Promise<T>): Promise<T> {
   return call.catch((error: unknown) => {
     const meaning = diagnose(error, { region, table: "", logBucket: "" });
@@ -21,7 +21,7 @@ export function inRegion<T>(region: string, call: Promise<T>): Promise<T> {
   });
 }
 
-/** The config that is about to be replaced. One that cannot be read is no reason to stop. */
+/** The config that is about to be replaced, or null if it cannot be read. */
 export function previousConfig(): ClientConfig | null {
   try {
     return readConfig();
@@ -40,7 +40,7 @@ export function switchTo(config: ClientConfig): void {
   }
 }
 
-/** `a,b` as a list. Empty text is the empty list. */
+/** Splits `a,b` into a list. Empty text gives an empty list. */
 export function commaList(text: string): string[] {
   return text
     .split(",")

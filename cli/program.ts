@@ -14,7 +14,7 @@ export type CommandTable = Record<string, Entry>;
 
 const USAGE_ERROR = 2;
 
-/** By spelling alone, the nearest to `sbatch` would be `watch`. */
+/** Berth's command for each of Slurm's and PBS's. A guess by spelling would suggest `watch` for `sbatch`. */
 const SLURM_AND_PBS = new Map(
   Object.entries({
     submit: ["sbatch", "qsub"],
@@ -58,7 +58,7 @@ async function buildProgram(commands: CommandTable, args: readonly string[]): Pr
 function endQuietlyOnClosedPipes(): void {
   for (const stream of [process.stdout, process.stderr]) {
     stream.on("error", (error) => {
-      // A command that must clean up first, as `run` must, listens too and ends by itself.
+      // A command that must clean up first, such as `run`, has its own listener and exits by itself.
       if (stream.listenerCount("error") > 1) return;
       if (codeOf(error) === "EPIPE") process.exit();
       if (stream === process.stdout) note(`cannot write the output: ${error.message}`);

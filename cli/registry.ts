@@ -1,7 +1,7 @@
 import { JOB_COMMANDS } from "./job-commands.ts";
 import type { CommandTable } from "./program.ts";
 
-/** In the order of `berth --help`. */
+/** The commands, in the order in which `berth --help` lists them. */
 export const COMMANDS: CommandTable = {
   ...JOB_COMMANDS,
   hosts: {

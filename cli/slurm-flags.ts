@@ -3,7 +3,7 @@ import { HARMLESS_FLAGS } from "../client/job-input/options/slurm.ts";
 import { InputError } from "../shared/input-error.ts";
 import { note } from "./terminal.ts";
 
-/** Those that people give on the command line, each with a value. */
+/** Slurm flags that are accepted with a warning and ignored. Each takes a value. */
 const IGNORED = ["--account", "--qos", "--mail-type", "--mail-user", "--comment", "--wckey", "--time-min"];
 
 const REFUSED: Record<string, string> = {
@@ -14,7 +14,9 @@ const REFUSED: Record<string, string> = {
   "--input": "redirect inside the job, as in --shell -- 'sort < in.txt'",
 };
 
-/** Answers Slurm's common flags that Berth lacks, where a guess at the nearest spelling would mislead. */
+/**
+ * Handles common Slurm flags that Berth lacks, for which a suggestion of the nearest spelling would mislead.
+ */
 export function defineMissingSlurmFlags(command: Command): void {
   for (const flag of IGNORED) {
     const option = new Option(`${flag === "--account" ? "-A, " : ""}${flag} <VALUE>`);

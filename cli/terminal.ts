@@ -1,6 +1,8 @@
 import { printable, redact } from "../shared/text.ts";
 
-/** Text from a job or a host, fit to show: one line, no control characters, no passwords. */
+/**
+ * Makes text from a job or a host safe to show: it becomes one line, with no control characters or passwords.
+ */
 export function safe(text: string): string {
   return printable(redact(text));
 }
@@ -27,7 +29,7 @@ export function printJson(value: unknown): void {
   writeJson(value, (_, item) => (typeof item === "string" ? redact(item) : item));
 }
 
-/** Without redaction, for the user's own input, which must read back the same. */
+/** Prints without redaction. It is for the user's own input, which must read back unchanged. */
 export function printExactJson(value: unknown): void {
   writeJson(value);
 }

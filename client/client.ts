@@ -30,7 +30,10 @@ import { checked, type RequestOptions } from "./requests.ts";
 import { jobRef, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
 import { type SubmitOptions, submitJob } from "./submit.ts";
 
-/** One tenant's way into a cluster. It writes by putting events on the bus, and reads the table and the bucket. */
+/**
+ * A tenant's client for one cluster. It makes changes by putting events on the bus, and reads the table and
+ * the bucket.
+ */
 export class BerthClient {
   /** The services underneath, for what the methods here do not cover. */
   readonly link: Link;
@@ -39,7 +42,7 @@ export class BerthClient {
     this.link = "store" in to ? to : awsLink(checked(ClientConfig, to, "the client's config:"));
   }
 
-  /** From `cluster.json` in `$BERTH_HOME`, which is read again if the cluster stops answering. */
+  /** Connects with `cluster.json` in `$BERTH_HOME`. The file is read again if the cluster stops answering. */
   static connect({ home = berthHome(), tenant }: { home?: string; tenant?: string } = {}): BerthClient {
     const actingFor = (config: ClientConfig) =>
       checked(ClientConfig, { ...config, ...(tenant && { tenant }) });
@@ -64,7 +67,10 @@ export class BerthClient {
     return statusOf(this.link, id);
   }
 
-  /** The job as it was submitted. Undefined for an id that was cancelled first, or never used. */
+  /**
+   * The job as it was submitted. It is undefined if the id was never used, or was cancelled before its job
+   * arrived.
+   */
   async spec(id: string): Promise<JobSpec | undefined> {
     return (await this.link.store.specs.get(jobRef(this.link, id)))?.value.spec;
   }
@@ -86,7 +92,10 @@ export class BerthClient {
     return readLogs(this.link, id, options);
   }
 
-  /** Resolves once the job is bound to end. An id not yet submitted is spent: no job will run under it. */
+  /**
+   * Resolves once the job is certain to end. If the id has not been submitted yet, no job will ever run under
+   * it.
+   */
   async cancel(id: string, options: CancelOptions = {}): Promise<JobStatus> {
     return this.sole(id, await this.cancelAll([id], options));
   }
@@ -132,12 +141,12 @@ export class BerthClient {
     return undrainHost(this.link, host, options);
   }
 
-  /** Its jobs end NODE_FAIL, or are requeued if they allow it. */
+  /** Removes a host from the cluster. Its jobs end NODE_FAIL, or are requeued if they allow it. */
   removeHost(host: string, options: RequestOptions = {}): Promise<void> {
     return removeHost(this.link, host, options);
   }
 
-  /** Work on one host that is not a job. Resolves with the host's result, also one that is not `ok`. */
+  /** Runs work on one host that is not a job. Resolves with the host's result, even if that is not `ok`. */
   runOperation(
     host: string,
     operation: OperationInput,

@@ -10,9 +10,9 @@ import { berthHome } from "./home.ts";
 
 /** Where a cluster is, and who this client is to it. */
 export const ClientConfig = Connection.extend({
-  /** Whose jobs it submits and reads. */
+  /** The tenant whose jobs the client submits and reads. */
   tenant: TenantName,
-  /** It sends as the operator, which may also manage hosts and act for any tenant. */
+  /** Whether the client sends as the operator, who may also manage hosts and act for any tenant. */
   operator: z.boolean().default(false),
 });
 export type ClientConfig = z.infer<typeof ClientConfig>;
@@ -24,7 +24,7 @@ export function configPath(home = berthHome()): string {
   return join(home, "cluster.json");
 }
 
-/** Null if there is no such file. */
+/** Returns null if there is no such file. */
 export function readConfig(home = berthHome()): ClientConfig | null {
   const remedy = 'get a new one with "berth connect", or remove it and run "berth local up"';
   return readJsonFile(configPath(home), ClientConfig, remedy) ?? null;
@@ -38,7 +38,7 @@ export function requireConfig(home = berthHome()): ClientConfig {
   );
 }
 
-/** Whole or not at all, and for its owner alone: a local cluster's holds its key. */
+/** Writes the file atomically and for its owner alone, since a local cluster's config holds its key. */
 export function writeConfig(config: ClientConfig, home = berthHome()): void {
   try {
     makeDirectory(home, 0o700);

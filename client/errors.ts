@@ -24,7 +24,7 @@ export class UnknownJob extends InputError {
   }
 }
 
-/** A request was sent and nothing came of it in time. It may still take effect. */
+/** A request was sent, and no result was seen in time. It may still take effect. */
 export class NoAnswer extends Error {
   override name = "NoAnswer";
 }

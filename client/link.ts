@@ -14,7 +14,9 @@ export interface Link {
   readonly store: Store;
   readonly bucket: Bucket;
   put(events: readonly OutgoingEvent[]): Promise<void>;
-  /** Called after a failure, since a cluster that restarts may come back at another address. */
+  /**
+   * Reloads the config after a failure, since a local cluster that restarts may come back at another address.
+   */
   refresh(): void;
   close(): void;
 }
@@ -30,7 +32,10 @@ function once<T>(make: () => T): () => T {
   };
 }
 
-/** The bus's and the bucket's code is loaded on first use: most commands need only one, or neither. */
+/**
+ * The code for the bus and for the bucket is loaded on first use, since most commands need only one of them,
+ * or neither.
+ */
 function openServices(config: ClientConfig) {
   const settings = clientConfig(config, TIME_LIMITS);
   const dynamo = new DynamoDBClient(settings);

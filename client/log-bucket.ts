@@ -1,7 +1,7 @@
 import { GetObjectCommand, ListObjectsV2Command, S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 
 export interface Bucket {
-  /** In order of key. */
+  /** Lists objects in the order of their keys. */
   list(prefix: string, after?: string): Promise<{ key: string; bytes: number }[]>;
   read(key: string): Promise<Uint8Array>;
 }

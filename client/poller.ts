@@ -4,30 +4,33 @@ import type { Link } from "./link.ts";
 
 export interface PollOptions {
   signal?: AbortSignal;
-  /** Told once when the cluster stops answering, with the error, and with null when it answers again. */
+  /** Is called with the error when the cluster stops answering, and with null when it answers again. */
   onOutage?(error: unknown): void;
 }
 
-const SHORTEST_PAUSE_MS = 4;
-const LONGEST_PAUSE_MS = 2000;
+const MIN_PAUSE_MS = 4;
+const MAX_PAUSE_MS = 2000;
 const OUTAGE_PAUSE_MS = 500;
 
-/** A tenth of the time waited so far: an answer is seen at most 10% late, and a long wait costs few reads. */
+/**
+ * Pauses for a tenth of the time waited so far, so an answer is seen at most 10% late and a long wait costs
+ * few reads.
+ */
 export function pauseAfter(quietMs: number): number {
-  return Math.min(LONGEST_PAUSE_MS, Math.max(SHORTEST_PAUSE_MS, quietMs / 10));
+  return Math.min(MAX_PAUSE_MS, Math.max(MIN_PAUSE_MS, quietMs / 10));
 }
 
-/** Paces a loop of reads, and carries it through an outage. */
+/** Paces a loop of reads, and retries them during an outage. */
 export class Poller {
   private quietSince = Date.now();
-  private reached = false;
+  private hasAnswered = false;
 
   constructor(
     private readonly link: Pick<Link, "refresh">,
     private readonly options: PollOptions = {},
   ) {}
 
-  /** Something changed, so more may follow soon. */
+  /** Shortens the pauses again. Call it when something has changed, since more may follow soon. */
   stir(): void {
     this.quietSince = Date.now();
   }
@@ -36,17 +39,20 @@ export class Poller {
     return this.sleep(pauseAfter(Date.now() - this.quietSince));
   }
 
-  /** A cluster that has never answered is a failure at once. One that has is tried until `deadline`. */
+  /**
+   * Runs `work`. If the cluster has never answered, an error is thrown at once. Otherwise it is retried until
+   * `deadline`.
+   */
   async call<T>(work: () => Promise<T>, deadline = Infinity): Promise<T> {
     for (let failures = 0; ; failures++) {
       this.options.signal?.throwIfAborted();
       try {
         const result = await work();
         if (failures > 0) this.options.onOutage?.(null);
-        this.reached = true;
+        this.hasAnswered = true;
         return result;
       } catch (error) {
-        if (!this.reached || error instanceof InputError || Date.now() > deadline) throw error;
+        if (!this.hasAnswered || error instanceof InputError || Date.now() > deadline) throw error;
         if (failures === 0) this.options.onOutage?.(error);
         await this.sleep(OUTAGE_PAUSE_MS);
         this.link.refresh();

@@ -22,15 +22,15 @@ export type RequestBody<T extends RequestType> = Omit<
 >;
 
 export interface Prepared extends OutgoingEvent {
-  /** Where its rejection or its result will be kept. */
+  /** The key under which the request's rejection or result will be stored. */
   ref: { tenant: string | null; requestId: string };
   requestedAt: number;
 }
 
 const ANSWER_TIMEOUT_MS = 30_000;
-const FIRST_LOOK_AFTER_MS = 8;
+const FIRST_READ_AFTER_MS = 8;
 const RESEND_AFTER_MS = 5000;
-const LOOKS_PER_REJECTION_CHECK = 4;
+const READS_PER_REJECTION_CHECK = 4;
 
 export function checked<T>(schema: z.ZodType<T>, value: unknown, what?: string): T {
   const result = schema.safeParse(value);
@@ -40,7 +40,7 @@ export function checked<T>(schema: z.ZodType<T>, value: unknown, what?: string):
 
 let lastRequestedAt = 0;
 
-/** `forTenant` is false for what an operator asks in no tenant's name. */
+/** Builds and checks a request. `forTenant` is false for one that an operator makes in no tenant's name. */
 export function prepare<T extends RequestType>(
   { config }: Pick<Link, "config">,
   type: T,
@@ -71,15 +71,19 @@ export function ask<T>(
   return put(link, [request]).then(() => confirm(link, request, effect, options));
 }
 
-/** A look straight after the put finds nothing, and takes a local cluster's time from the request itself. */
+/**
+ * Puts requests on the bus, then pauses. A read straight away would find nothing, and would slow a local
+ * cluster's work on the request.
+ */
 export async function put(link: Link, requests: readonly Prepared[]): Promise<void> {
   await link.put(requests);
-  await sleep(FIRST_LOOK_AFTER_MS);
+  await sleep(FIRST_READ_AFTER_MS);
 }
 
 /**
- * Waits until `effect` finds the work of a request that has been put. The bus's own answer proves nothing:
- * it reports success even for a bus that does not exist. A repeat is harmless, so silence gets one.
+ * Waits until `effect` finds the result of a request. The bus's own answer proves nothing, since it reports
+ * success even for a bus that does not exist. If nothing happens the request is sent again, which is
+ * harmless.
  */
 export async function confirm<T>(
   link: Link,
@@ -91,11 +95,11 @@ export async function confirm<T>(
   const poller = new Poller(link, options);
   const deadline = Date.now() + timeoutMs;
   let sentAt = Date.now();
-  for (let looks = 1; ; looks++) {
+  for (let reads = 1; ; reads++) {
     const found = await poller.call(effect, deadline);
     if (found !== undefined) return found;
     const late = Date.now() > deadline;
-    if (late || looks % LOOKS_PER_REJECTION_CHECK === 0) {
+    if (late || reads % READS_PER_REJECTION_CHECK === 0) {
       const rejection = await poller.call(() => link.store.rejections.get(request.ref), deadline);
       if (rejection) throw new RequestRejected(rejection.value.reason, rejection.value.field);
     }

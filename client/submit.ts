@@ -10,11 +10,14 @@ export interface SubmitOptions extends RequestOptions {
   id?: string;
 }
 
-/** Without the letters that pass for digits. */
+/** The letters that could be mistaken for digits are left out. */
 const LETTERS = "abcdefghjkmnpqrstvwxyz";
 const SYMBOLS = `${LETTERS}0123456789`;
 
-/** About 59 random bits. It starts with a letter, so that no YAML file or spreadsheet takes it for a number. */
+/**
+ * An id has about 59 random bits. It starts with a letter, so that no YAML file or spreadsheet takes it for a
+ * number.
+ */
 export function newJobId(): string {
   const pick = (from: string) => from.charAt(randomInt(from.length));
   return pick(LETTERS) + Array.from({ length: 11 }, () => pick(SYMBOLS)).join("");
@@ -29,7 +32,8 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
   const ref = { tenant: link.config.tenant, jobId };
   const accepted = async () => {
     const job = (await link.store.jobs.get(ref))?.value;
-    // The tombstone of a cancel that came first is named for its submit once that arrives.
+    // A cancel that arrived first leaves a record with no `submitId`, which is filled in when the submit
+    // arrives.
     if (!job?.submitId) return undefined;
     if (job.submitId === request.ref.requestId) return jobId;
     const stored = await link.store.specs.get(ref);

@@ -10,7 +10,7 @@ export const GroupName = z.string().regex(/^[A-Za-z0-9][\w.-]{0,254}$/, {
   error: "must be 1 to 255 letters, digits, ., _ and -, starting with a letter or digit",
 });
 
-/** What an instance of a type is sold as. */
+/** The hardware that the provider says an instance of this type has. */
 export const InstanceShape = z.object({
   cpus: Count.min(1).max(4096),
   threadsPerCore: Count.min(1).max(8).default(1),
@@ -24,12 +24,17 @@ export type InstanceShape = z.infer<typeof InstanceShape>;
 
 const ofGroup = z.object({ version: Version, provider: z.string(), pool: PoolName, group: GroupName });
 
-/** A group's whole desired state. A provider acts on none whose `sequence` is below one that it has acted on. */
+/**
+ * The whole desired state of a group. A provider ignores it if it has already acted on a higher `sequence`.
+ */
 export const CapacityWanted = ofGroup.extend({
   sequence: Count,
   /** Instances to end. None has a job, or will ever get one. */
   release: z.array(HostName),
-  /** How many instances to have once those are ended. A provider never ends others to come down to it. */
+  /**
+   * How many instances to have once the released ones have ended. A provider never ends others to reach this
+   * number.
+   */
   instances: Count,
   shape: InstanceShape,
   /** When the oldest of the instances not yet reported was asked for; null if there is none. */
@@ -43,9 +48,9 @@ export const HostIdle = ofGroup.extend({ host: HostName });
 export const CapacityReport = z.object({
   group: GroupName,
   sequence: Count,
-  /** Every instance that the group has, booting or not, by the name that its agent goes by. */
+  /** The host name of every instance in the group, including those that are still booting. */
   instances: z.array(HostName).max(2 * MAX_INSTANCES),
-  /** Why it cannot start the rest. The pool then tries its next type. */
+  /** Why the provider cannot start the remaining instances. The pool then tries its next type. */
   unavailable: Reason.nullable().default(null),
 });
 export type CapacityReport = z.infer<typeof CapacityReport>;

@@ -5,7 +5,7 @@ import { AcceptedSpec } from "./job-spec.ts";
 import { Argv, HostName, MemberRef, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
 import { Operation } from "./operations.ts";
 
-/** What the operator's record lets a tenant use. `*` allows any user; an empty prefix, any secret. */
+/** What a tenant may use. A user of `*` allows any user, and an empty prefix allows any secret. */
 export const Grant = z.object({ users: z.array(z.string()), secretPrefixes: z.array(z.string()) });
 export type Grant = z.infer<typeof Grant>;
 
@@ -27,9 +27,12 @@ export type Spawn = z.infer<typeof Spawn>;
 const memberCommand = z.object({
   version: Version,
   ref: MemberRef,
-  /** Of all commands for one member, the highest wins. */
+  /** Of all the commands for one member, the one with the highest number wins. */
   seq: Count.min(1),
-  /** The journal that this member was placed on. An agent with another one answers that the member is lost. */
+  /**
+   * Names the agent's journal at the time of placement. An agent that has a different journal reports the
+   * member as lost.
+   */
   incarnation: z.string(),
 });
 
@@ -40,7 +43,9 @@ export const RunCommand = memberCommand.extend({
   grant: Grant,
   allocation: Allocation,
   suspended: z.boolean(),
-  /** An idle member holds its cgroup for spawns and attached sessions until it is stopped. */
+  /**
+   * An idle member runs no program. It keeps its cgroup for spawns and attached sessions until it is stopped.
+   */
   idle: z.boolean(),
   /** Every member of the attempt, in order. */
   peers: z.array(Peer),
@@ -51,10 +56,10 @@ export const RunCommand = memberCommand.extend({
 });
 export type RunCommand = z.infer<typeof RunCommand>;
 
-/** Final: no later `run` starts this member, whatever its `seq`. */
+/** A stop is final: no later `run` starts this member, whatever its `seq`. */
 export const StopCommand = memberCommand.extend({
   type: z.literal("stop"),
-  /** Null takes the job's own grace period. */
+  /** Null means the job's own grace period. */
   graceMs: Count.nullable(),
 });
 export type StopCommand = z.infer<typeof StopCommand>;
@@ -77,11 +82,17 @@ export type OperateCommand = z.infer<typeof OperateCommand>;
 export const Command = z.discriminatedUnion("type", [
   RunCommand,
   StopCommand,
-  /** A member's end is stored; the agent may stop repeating it. */
+  /** Says that a member's result is stored, so the agent may stop repeating it. */
   z.object({ version: Version, type: z.literal("receipt"), ref: MemberRef }),
-  /** Asks for a `hello`. `revision` is the one on record for this incarnation, if the agent's has fallen below it. */
+  /**
+   * Asks for a `hello`. `revision` is the one on record, and is given only if the agent's own has fallen
+   * below it.
+   */
   z.object({ version: Version, type: z.literal("describe"), revision: Count.optional() }),
-  /** Sent again until a result comes; a repeat gets the journalled result, not a second run. */
+  /**
+   * This is sent again until a result comes. The agent answers a repeat from its journal, without running it
+   * again.
+   */
   OperateCommand,
 ]);
 export type Command = z.infer<typeof Command>;

@@ -4,11 +4,14 @@ import { renewingCredentials } from "./credentials.ts";
 import type { MemberRef } from "./names.ts";
 import { proxyAgents } from "./proxy.ts";
 
-/** Where a cluster is. Clients keep it in `$BERTH_HOME/cluster.json`; agents, beside their config. */
+/**
+ * Where a cluster is. Clients keep this in `$BERTH_HOME/cluster.json`, and agents keep it beside their
+ * config.
+ */
 export const Connection = z.object({
   version: z.literal(1),
   region: z.string().min(1),
-  /** One address for every service, and the key that opens it: a local cluster has both, AWS neither. */
+  /** A local cluster has one address for every service, and a key for it. A cluster on AWS has neither. */
   endpoint: z.url().optional(),
   credentials: z.object({ accessKeyId: z.string(), secretAccessKey: z.string() }).optional(),
   bus: z.string().min(1),
@@ -22,13 +25,13 @@ export const Connection = z.object({
 });
 export type Connection = z.infer<typeof Connection>;
 
-const LONGEST_SUFFIX = 50;
+const MAX_SUFFIX_LENGTH = 50;
 
 /** SQS names hold 80 letters, digits, `-` and `_`. A host name that would not fit gets a hash to stay unique. */
 export function hostQueueSuffix(host: string): string {
-  if (host.length <= LONGEST_SUFFIX && /^[A-Za-z0-9-]+$/.test(host)) return host;
+  if (host.length <= MAX_SUFFIX_LENGTH && /^[A-Za-z0-9-]+$/.test(host)) return host;
   const hash = createHash("sha256").update(host).digest("hex").slice(0, 16);
-  return `${host.replace(/[^A-Za-z0-9-]/g, "-").slice(0, LONGEST_SUFFIX - hash.length - 1)}_${hash}`;
+  return `${host.replace(/[^A-Za-z0-9-]/g, "-").slice(0, MAX_SUFFIX_LENGTH - hash.length - 1)}_${hash}`;
 }
 
 export function hostQueueUrl(connection: Pick<Connection, "hostQueueUrlPrefix">, host: string): string {
@@ -43,7 +46,7 @@ export function sqsBody(json: string): string {
 export type Stream = "stdout" | "stderr";
 const OFFSET_DIGITS = 16;
 
-/** The keys of one attempt on one host go on from here with the member's number. */
+/** The start of the log keys of one attempt on one host. The member's number comes next. */
 export function attemptLogPrefix(host: string, ref: Omit<MemberRef, "member">): string {
   return `${ref.tenant}/host=${host}/${ref.jobId}/${ref.attempt}.`;
 }
@@ -52,20 +55,26 @@ export function logPrefix(host: string, ref: MemberRef, stream: Stream): string 
   return `${attemptLogPrefix(host, ref)}${ref.member}/${stream}.`;
 }
 
-/** A chunk is named for its first byte's offset. After a restart, an agent may write the last one again, longer. */
+/**
+ * A chunk is named for the offset of its first byte. After a restart, an agent may write a longer copy of the
+ * last one.
+ */
 export function logChunkKey(prefix: string, offset: number): string {
   return `${prefix}${String(offset).padStart(OFFSET_DIGITS, "0")}`;
 }
 
 /**
- * An empty object that closes a stream whose last chunks were shipped after its member's result, which then
- * gives no sizes. It sorts after every chunk.
+ * The key of an empty object that marks the end of a stream. It is needed only if the last chunks were
+ * shipped after the member's result, which then has no sizes. It sorts after every chunk.
  */
 export function logEndKey(prefix: string, truncated: boolean): string {
   return `${prefix}${truncated ? "cut" : "end"}`;
 }
 
-/** Null for any other key under the prefix: IAM's wildcards would let another host write such a one. */
+/**
+ * Returns null for any other key under the prefix, since IAM's wildcards would let another host write such a
+ * key.
+ */
 export function logChunkOffset(prefix: string, key: string): number | null {
   const digits = key.slice(prefix.length);
   return key.startsWith(prefix) && digits.length === OFFSET_DIGITS && /^\d+$/.test(digits)

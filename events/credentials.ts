@@ -7,8 +7,8 @@ type Provider = ReturnType<typeof defaultProvider>;
 const LIFETIME_MS = 10 * MINUTE_MS;
 
 /**
- * The SDK's own chain, except that credentials with no expiry are looked up again every five minutes.
- * Systems Manager rotates a host's in a file, which the SDK would read only once.
+ * The SDK's own credential chain, except that credentials with no expiry are looked up again every five
+ * minutes. Systems Manager rotates a host's credentials in a file, which the SDK would read only once.
  */
 export function renewingCredentials(clientConfig: DefaultProviderInit["clientConfig"]) {
   return async (...context: Parameters<Provider>): ReturnType<Provider> => {

@@ -85,7 +85,7 @@ const fields = z.strictObject({
   env: z.record(VariableName, Text).default({}),
   /** Variables whose values the host fetches. */
   secrets: z.record(VariableName, SecretRef).default({}),
-  /** The working directory; the user's home where there is none. */
+  /** The working directory. By default it is the user's home. */
   chdir: Path.optional(),
   /** File name patterns, relative to the working directory. With `output` alone, stderr goes there too. */
   output: Path.optional(),
@@ -95,18 +95,21 @@ const fields = z.strictObject({
   nodes: Count.min(1).max(LIMITS.gangMembers).default(1),
   /** Members of mixed shapes, in place of `resources` and `nodes`. */
   select: z.array(Chunk).min(1).max(LIMITS.gangMembers).optional(),
-  /** Keep `select` members on distinct hosts. */
+  /** Keep the members of `select` on different hosts. */
   scatter: z.boolean().default(false),
-  /** Which members run the job. Without it: the first for a script or MPI, else all. */
+  /**
+   * Which members run the job. By default it is the first for a script or an MPI job, and otherwise all of
+   * them.
+   */
   launch: z.enum(["all", "first"]).optional(),
   constraints: Constraints.prefault({}),
   rlimits: Rlimits.default({}),
-  /** The most processes and threads at once; null takes the host's default. */
+  /** The most processes and threads at once. Null means the host's default. */
   pids: Count.min(1).nullable().default(null),
   timeLimitMs: Count.min(1).nullable().default(null),
-  /** Between TERM and KILL; null takes the host's default. */
+  /** The time between TERM and KILL. Null means the host's default. */
   graceMs: Count.nullable().default(null),
-  /** In order of preference. */
+  /** The pools that the job may run in, in order of preference. */
   pools: z.array(PoolName).min(1).max(LIMITS.pools).default([DEFAULT_POOL]),
   /** Higher runs first. */
   priority: Priority.default(0),
@@ -137,7 +140,10 @@ function faultsOf(spec: JobSpec): [field: string, message: string][] {
   return faults;
 }
 
-/** A job that has been accepted. It may have passed the size limit since, by a new name or hosts to avoid. */
+/**
+ * A job that has been accepted. Its size is not checked, since a new name or hosts to avoid may have taken it
+ * past the limit.
+ */
 export const AcceptedSpec = fields.superRefine((spec, context) => {
   for (const [field, message] of faultsOf(spec)) context.addIssue({ code: "custom", path: [field], message });
 });

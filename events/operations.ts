@@ -6,7 +6,7 @@ import { JobId, Reason, Text } from "./names.ts";
 const Word = Text.min(1).max(4096);
 const WaitMs = Count.max(DAY_MS);
 
-/** In one operation, so that its result fits one event. */
+/** The most workers in one operation, so that its result fits in one event. */
 export const MAX_WORKERS = 2000;
 
 export const CondorWorker = z.strictObject({
@@ -35,7 +35,10 @@ export const ContainerSelector = z.union([
 ]);
 export type ContainerSelector = z.infer<typeof ContainerSelector>;
 
-/** Work on one host that is not a job. Only operators may ask, but a tenant may commit its own job's container. */
+/**
+ * Work on one host that is not a job. Only operators may ask for it, except that a tenant may commit its own
+ * job's container.
+ */
 export const Operation = z.discriminatedUnion("kind", [
   z.strictObject({
     kind: z.literal("retire-workers"),

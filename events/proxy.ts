@@ -48,12 +48,13 @@ class Tunnel extends HttpsProxyAgent<string> {
     if (bypassesProxy(this.noProxy, host, options.port)) {
       return connect({ ...options, ...(isIP(host) === 0 && { servername: host }) });
     }
-    // Left alone, a proxy's refusal would reach the SDK as if it were the service's answer.
+    // Without this check, a proxy's refusal would reach the SDK as if it were the service's answer.
     let status = 0;
     request.once("proxyConnect", (answer: { statusCode: number }) => {
       status = answer.statusCode;
     });
-    // The library does not tell TLS of a host that is an address, and TLS then checks for "localhost".
+    // If the host is an IP address, the library does not pass it to TLS, which would then check the
+    // certificate for "localhost".
     const checked = {
       ...options,
       checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(host, peer),
@@ -65,8 +66,8 @@ class Tunnel extends HttpsProxyAgent<string> {
 }
 
 /**
- * The agent that honours HTTPS_PROXY and NO_PROXY, or nothing if no proxy is set; the AWS SDK reads neither.
- * Plain HTTP is never proxied: only a local cluster speaks it.
+ * Returns the HTTP agent that honours HTTPS_PROXY and NO_PROXY, which the AWS SDK ignores, or nothing if no
+ * proxy is set. Plain HTTP is never proxied, because only a local cluster uses it.
  */
 export function proxyAgents(env: Environment = process.env): { httpsAgent?: HttpsProxyAgent<string> } {
   const text = (env.https_proxy || env.HTTPS_PROXY || "").trim();

@@ -7,7 +7,7 @@ import { batches, mapLimited } from "../shared/batches.ts";
 import { untilProcessed } from "../shared/system/until-processed.ts";
 import { KiB } from "../shared/units.ts";
 
-/** Puts events in batches, and again each entry that the bus failed. */
+/** Puts events in batches, and puts again each one that the bus failed to take. */
 export async function putEvents(
   client: EventBridgeClient,
   where: { bus: string; source: string },

@@ -6,41 +6,53 @@ import { HostName, MemberRef, Reason, Time, Version } from "./names.ts";
 import { OperationResult } from "./operations.ts";
 import { ShippedOutput, Usage } from "./usage.ts";
 
-/** All that a host says of itself. */
+/** What an agent reports about its host. */
 export const HostProfile = z.object({
-  /** Chosen at random when the journal is created. */
+  /** Identifies the agent's journal. It is chosen at random when the journal is created. */
   incarnation: z.string().min(1).max(64),
-  /** Journalled, and raised whenever anything else here changes. */
+  /** It rises whenever anything else here changes, so that the latest profile can be told from older ones. */
   revision: Count,
   offer: HostOffer,
   agentVersion: z.string(),
-  /** By driver: its tool's version if it is offered, or else what the host lacks. */
+  /** For each driver, the version of its tool if it is offered, or else what the host lacks. */
   driverNotes: z.record(z.string(), Reason).optional(),
   /** Where other hosts of a gang reach this one. */
   address: z.string().nullable(),
   cgroups: z.enum(["v1", "v2", "none"]),
-  /** Troubles that do not stop jobs, such as a hung nvidia-smi or a missing controller. */
+  /** Problems that do not stop jobs, such as a hung nvidia-smi or a missing controller. */
   warnings: z.array(Reason).max(100),
-  /** Set while the agent wants no new jobs. It clears this itself; an operator's drain is apart from it. */
+  /**
+   * It is set while the agent wants no new jobs, and the agent clears it. An operator's drain is stored
+   * separately.
+   */
   drain: z
     .object({
       reason: Reason,
-      /** When the host will be taken away, as a spot instance is. Its jobs are evicted at once. */
+      /**
+       * Whether the host is about to be taken away, as a spot instance can be. Its jobs are then evicted at
+       * once.
+       */
       evict: z.boolean(),
     })
     .nullable(),
 });
 export type HostProfile = z.infer<typeof HostProfile>;
 
-/** Whose fault a failed start is: the user's ends the job, the host's places it elsewhere, an unknown one holds it. */
+/**
+ * Whose fault a failed start is. If it is the user's, the job ends. If it is the host's, the job is placed
+ * elsewhere. If that is unknown, the job is held.
+ */
 export const FailureClass = z.enum(["user", "host", "unknown"]);
 export type FailureClass = z.infer<typeof FailureClass>;
 
 /** How a member ended. Sent only once its cgroup is empty. */
 export const MemberResult = z.object({
-  /** `stopped` is by a stop command, also one that came before the start; `lost` has no known exit status. */
+  /**
+   * `stopped` means by a stop command, even one that came before the start. `lost` means that the exit status
+   * is unknown.
+   */
   cause: z.enum(["exited", "out-of-memory", "timeout", "stopped", "not-started", "lost"]),
-  /** For `not-started` alone. */
+  /** It is set only if the cause is `not-started`. */
   failure: FailureClass.nullable(),
   /** 128 plus the signal's number if a signal ended it. */
   exitCode: z.int().nullable(),
@@ -53,7 +65,7 @@ export type MemberResult = z.infer<typeof MemberResult>;
 
 const report = z.object({ version: Version, host: HostName });
 
-/** A member's whole state: the answer to every `run` and `stop`, and sent again as usage grows. */
+/** A member's whole state. It is the answer to every `run` and `stop`, and is sent again as usage grows. */
 export const MemberReport = report.extend({
   type: z.literal("member"),
   ref: MemberRef,
@@ -61,21 +73,21 @@ export const MemberReport = report.extend({
   ack: Count,
   /** `starting` is for a slow start, such as a prologue or an image pull. */
   phase: z.enum(["starting", "running", "suspended", "stopping", "ended"]),
-  /** Why the allocation in command `ack` was not applied; the one before it stands. */
+  /** Why the allocation in command `ack` was not applied. The member keeps its earlier allocation. */
   refusal: Reason.nullable(),
   /** Null until the member's cgroup and process exist. */
   startedAt: Time.nullable(),
   observedAt: Time,
   unenforced: z.array(Reason).max(100),
   usage: Usage,
-  /** Set in phase `ended` alone, and repeated until its receipt comes. */
+  /** It is set only in the phase `ended`, and is repeated until the agent gets a receipt. */
   result: MemberResult.nullable(),
 });
 export type MemberReport = z.infer<typeof MemberReport>;
 
 /** What an agent writes to the reports queue. */
 export const Report = z.discriminatedUnion("type", [
-  /** Sent at start, on every change and on `describe`. */
+  /** An agent sends this when it starts, whenever its profile changes, and in answer to `describe`. */
   report.extend({ type: z.literal("hello"), profile: HostProfile }),
   report.extend({ type: z.literal("heartbeat"), incarnation: z.string(), revision: Count, jobs: Count }),
   MemberReport,

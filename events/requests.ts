@@ -18,7 +18,7 @@ import { Operation } from "./operations.ts";
 
 const request = z.strictObject({
   version: Version,
-  /** Names the request in its rejection. Without it, the job id does. */
+  /** Identifies the request in its rejection. Without it, the job id is used. */
   requestId: RequestId.optional(),
   /** The tenant that an operator acts for. A tenant's own name comes from the event's source. */
   tenant: TenantName.optional(),

@@ -39,7 +39,7 @@ export type Route = { name: string; handler: HandlerName } & (
 
 /** What invokes each handler. The CDK construct and the local cluster are both wired from this table. */
 export const ROUTES: readonly Route[] = [
-  // By source alone, so that a request of an unknown type is rejected rather than lost.
+  // This matches by source alone, so that a request of an unknown type is rejected rather than lost.
   {
     name: "Requests",
     handler: "intake",
@@ -56,7 +56,10 @@ export const ROUTES: readonly Route[] = [
 /** The providers that come with Berth. */
 export const PROVIDERS = { autoScaling: "auto-scaling", local: "local" } as const;
 
-/** What invokes a provider. It is apart from `ROUTES` because a cluster has one only if it bursts. */
+/**
+ * The events that invoke a provider. They are not in `ROUTES`, because only a cluster that bursts has a
+ * provider.
+ */
 export function providerPattern(provider: string, pool?: string): EventPattern {
   return {
     source: [SCHEDULER_SOURCE],

@@ -28,9 +28,9 @@ export async function sendMessages(
   }));
   const send = async (Entries: SendMessageBatchRequestEntry[]) => {
     const { Failed = [] } = await client.send(new SendMessageBatchCommand({ QueueUrl, Entries }));
-    const hopeless = Failed.find((failure) => failure.SenderFault);
-    if (hopeless)
-      throw new Error(`SQS refused a message for ${QueueUrl}: ${hopeless.Code}: ${hopeless.Message}`);
+    const refused = Failed.find((failure) => failure.SenderFault);
+    if (refused)
+      throw new Error(`SQS refused a message for ${QueueUrl}: ${refused.Code}: ${refused.Message}`);
     return Entries.filter(({ Id }) => Failed.some((failure) => failure.Id === Id));
   };
   const groups = batches(entries, {

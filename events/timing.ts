@@ -1,10 +1,10 @@
 /** How long the control plane waits before it acts on a lost message or a silent host. */
 export interface Timing {
-  /** Work that is still unsettled after this long is repaired by the tick. */
+  /** The tick repeats work that is still unfinished after this long. */
   repairAfterMs: number;
   /** A host not heard from for this long gets no new jobs. */
   silentAfterMs: number;
-  /** After this long, its jobs that allow it run again elsewhere. */
+  /** A host not heard from for this long is lost, and its jobs that allow it run again elsewhere. */
   lostAfterMs: number;
 }
 

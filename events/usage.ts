@@ -6,7 +6,10 @@ const figure = <T extends z.ZodType>(schema: T) => schema.nullable().default(nul
 /** What a job has used. A figure that the host cannot measure is null, never 0. */
 export const Usage = z.object({
   cpuSeconds: figure(z.number().min(0)),
-  /** 100 is one busy CPU: over the latest interval while the job runs, over its whole run once it ends. */
+  /**
+   * 100 means one busy CPU. It covers the latest interval while the job runs, and the whole run once it has
+   * ended.
+   */
   cpuPercent: figure(z.number().min(0)),
   memoryBytes: figure(Bytes),
   peakMemoryBytes: figure(Bytes),

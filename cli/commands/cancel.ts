@@ -20,7 +20,10 @@ interface Flags extends FilterFlags {
 
 const idsOf = (jobs: readonly JobStatus[]) => jobs.map(({ id }) => id);
 
-/** Otherwise a job that waits could start in the room that a running one leaves, before its own cancel came. */
+/**
+ * Pending jobs are cancelled first. Otherwise one could start on the resources that a cancelled job has just
+ * freed.
+ */
 async function cancelWaitingFirst(
   client: BerthClient,
   jobs: readonly JobStatus[],
@@ -53,7 +56,8 @@ export function define(command: Command): void {
       if (filtered === ids.length > 0)
         throw new InputError("give either job ids, or filters such as --name or --all");
       return withClient(async (client) => {
-        // A mistyped id must be an error: a cancel that is sent would only reserve it.
+        // Ids are looked up first, because the cluster accepts a cancel for an unknown id and a typo would go
+        // unnoticed.
         const jobs = filtered
           ? await client.jobs({ ...filter, stage: "active" })
           : await forEachJob(await idsNamed(client, ids), (id) => client.status(id));

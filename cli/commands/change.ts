@@ -28,7 +28,7 @@ const OTHERS: Setting[] = [
   ["name", "TEXT", "a name for people", (name) => ({ name })],
 ];
 
-function changing(description: string, settings: readonly Setting[]) {
+function changeCommand(description: string, settings: readonly Setting[]) {
   return {
     define(command: Command): void {
       const change: JobChange = {};
@@ -55,12 +55,12 @@ function changing(description: string, settings: readonly Setting[]) {
   };
 }
 
-export const resize = changing(
+export const resize = changeCommand(
   "Change a job's CPUs or memory, up or down. Refused where its host has no room, or below what it has in use.",
   SIZES,
 );
 
-export const update = changing(
+export const update = changeCommand(
   "Change a pending job. Its time limit, priority and name can be changed later too.",
   [...SIZES, ...OTHERS],
 );

@@ -12,7 +12,7 @@ interface Flags extends OperationFlags {
   change?: string[];
 }
 
-function selecting(command: Command): Command {
+function withSelectorFlags(command: Command): Command {
   return withOperationFlags(command)
     .option("--job <id>", "the containers of this job")
     .option("--label <key[=value]>", "those with this label")
@@ -30,19 +30,21 @@ function selectorOf({ job, label, command }: Flags): ContainerSelector {
 }
 
 export function define(containers: Command): void {
-  selecting(containers.command("find").description("list the containers that match")).action(
+  withSelectorFlags(containers.command("find").description("list the containers that match")).action(
     async (flags: Flags) => {
       await operate([{ kind: "find-containers", container: selectorOf(flags) }], flags);
     },
   );
-  selecting(
+  withSelectorFlags(
     containers.command("stop").description("stop the containers that match: TERM, the grace period, KILL"),
   )
     .option("--grace <duration>", "between TERM and KILL (default: 10s)", durationFlag("--grace"))
     .action(async (flags: Flags) => {
       await operate([{ kind: "stop-containers", container: selectorOf(flags), graceMs: flags.grace }], flags);
     });
-  selecting(containers.command("commit").description("save the one container that matches as an image"))
+  withSelectorFlags(
+    containers.command("commit").description("save the one container that matches as an image"),
+  )
     .argument("<image>", "the new image's name")
     .option(...changeOption)
     .action(async (image: string, flags: Flags) => {

@@ -8,7 +8,7 @@ const DESCRIPTIONS = {
   release: "Let held jobs start: those held by request, and those held after a fault.",
 };
 
-/** The requests that take nothing but ids. */
+/** Defines one of the commands that take nothing but job ids. */
 export function control(request: keyof typeof DESCRIPTIONS) {
   return {
     define(command: Command): void {

@@ -51,7 +51,7 @@ async function run(flags: Flags): Promise<void> {
   const before = previousConfig();
   const settings = settingsOf(flags, flags.name ?? before?.name ?? DEFAULT_CLUSTER);
   if (flags.synth !== undefined) {
-    // The template names no region, but the CDK's CLI would ask EC2's metadata service for one.
+    // The template names no region, but without one the CDK's CLI would ask EC2's metadata service for it.
     return printLines([await synthesise(settings, "us-east-1", flags.synth)]);
   }
   const current = before?.name === settings.name ? before : null;

@@ -1,9 +1,12 @@
 import { type Command, Option } from "commander";
 import type { AddFlags } from "../enrolment.ts";
 
-/** The actions load the IAM client, which listing hosts does not need. */
+/**
+ * The actions are imported only when they run, because they load the IAM client, which listing hosts does not
+ * need.
+ */
 export function defineHostAdmin(hosts: Command): void {
-  // Or `berth hosts` itself would take the --pool and --json that follow `add`.
+  // Without this, `berth hosts` itself would take the --pool and --json that follow `add`.
   hosts.enablePositionalOptions();
   hosts
     .command("add")

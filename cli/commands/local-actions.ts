@@ -3,7 +3,7 @@ import type * as z from "zod";
 import { explain } from "../../events/explain.ts";
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
 import { HostName, PoolName } from "../../events/names.ts";
-import { placeHost } from "../../infra/local/agents.ts";
+import { addOrChangeHost } from "../../infra/local/agents.ts";
 import { runningProcess } from "../../infra/local/daemons.ts";
 import {
   type HostFlags,
@@ -12,7 +12,13 @@ import {
   settingsFrom,
 } from "../../infra/local/host-flags.ts";
 import { hostPaths, localHosts } from "../../infra/local/hosts.ts";
-import { changeCluster, requireRunning, runningState, start, stop } from "../../infra/local/lifecycle.ts";
+import {
+  requireRunning,
+  runningState,
+  startCluster,
+  stopCluster,
+  withClusterLock,
+} from "../../infra/local/lifecycle.ts";
 import { endpointAt } from "../../infra/local/names.ts";
 import type { PretendHosts } from "../../infra/local/pretend-hosts.ts";
 import { LocalTiming, pathsIn, readState } from "../../infra/local/state.ts";
@@ -75,8 +81,8 @@ export async function up(home: string, flags: UpFlags): Promise<void> {
   for (const signal of flags.detach ? [] : ["SIGINT", "SIGTERM", "SIGHUP"])
     process.on(signal, () => (interrupted = true));
 
-  const { state, started } = await changeCluster(home, () =>
-    start(home, { timing, pretend, primary: flags.host && settings }),
+  const { state, started } = await withClusterLock(home, () =>
+    startCluster(home, { timing, pretend, primary: flags.host && settings }),
   );
   const hosts = localHosts(home)
     .map(({ name }) => name)
@@ -98,7 +104,7 @@ export async function up(home: string, flags: UpFlags): Promise<void> {
 
 export async function down(home: string): Promise<void> {
   if (!readState(home)) return note(`there is no local cluster in ${home}`);
-  const { jobsLeft } = await changeCluster(home, () => stop(home));
+  const { jobsLeft } = await withClusterLock(home, () => stopCluster(home));
   const left = jobsLeft ? `${plural(jobsLeft, "job")} still running will` : "any running job will";
   note(`the local cluster is down; ${left} outlive it, and be adopted at the next "berth local up"`);
 }
@@ -140,7 +146,7 @@ export async function join(
   const askedHardware = flags.pretendGpus === undefined ? undefined : parsePretendGpus(flags.pretendGpus);
   const settings = await settingsFrom(flags);
   requireRunning(home);
-  await changeCluster(home, () => {
+  await withClusterLock(home, () => {
     const state = requireRunning(home);
     return withStore(state, async (store) => {
       const before = localHosts(home).find((host) => host.name === name);
@@ -154,7 +160,7 @@ export async function join(
         ...(pretend && { pretend }),
         settings: settings ?? before?.settings ?? {},
       };
-      await placeHost(home, state, store, { version: 1, ...host });
+      await addOrChangeHost(home, state, store, { version: 1, ...host });
       if (!flags.start) return printLines([hostPaths(home, name).config]);
       note(`${name} has joined pool ${pool}`);
       const profiles = await readProfiles(

@@ -35,7 +35,7 @@ export function notePretendHosts(hosts: readonly Host[]): void {
     note(`a job may get a pretend GPU or a real one of ${namesOf(withRealGpus)}; --gpu-model chooses`);
 }
 
-/** The scheduler takes hosts for separate machines, and would give one CPU to a job on each. */
+/** The scheduler treats hosts as separate machines, so it could give the same CPU to a job on each. */
 export function noteSharedCpus(name: string, hosts: readonly Host[]): void {
   const cpusOf = (host?: Host) => host?.offer.topology.cpus.map(({ id }) => id) ?? [];
   const real = hosts.filter((host) => !isPretend(host));

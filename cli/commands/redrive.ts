@@ -32,7 +32,7 @@ async function run({ config }: BerthClient, names: string[], flags: Flags): Prom
   const kinds = names.length
     ? names.map((name) => checked("kind", DeadLetterKind, name))
     : DeadLetterKind.options;
-  const most = checked("--limit", z.coerce.number().int().min(1).max(100_000), flags.limit);
+  const limit = checked("--limit", z.coerce.number().int().min(1).max(100_000), flags.limit);
   if (config.name === undefined) {
     throw new InputError(
       "a local cluster has nothing to replay; what failed is listed in $BERTH_HOME/local/dead-letters.jsonl",
@@ -40,12 +40,13 @@ async function run({ config }: BerthClient, names: string[], flags: Flags): Prom
   }
   const deployment = await readDeployment(config);
   const action = flags.dryRun ? "list" : flags.discard ? "discard" : "replay";
-  const letters = await redrive(config, deployment, { kinds, action, most });
+  const letters = await redrive(config, deployment, { kinds, action, limit });
   if (flags.json) printJson(letters);
   else if (letters.length > 0) printLines(table(letters));
   else note("there are no dead letters");
 
-  // A run stops at its limit, and a FIFO queue hides the rest of a group while its first messages are held.
+  // Some may be left: a run stops at its limit, and a FIFO queue hides the rest of a group while its first
+  // messages are being read.
   for (const { kind, count } of await countDeadLetters(config, deployment)) {
     const seen = letters.filter((letter) => letter.kind === kind).length;
     if (kinds.includes(kind) && count > seen)

@@ -16,7 +16,7 @@ interface Flags extends OperationFlags {
   wait?: number;
 }
 
-/** Exports write an absent value as null or as nothing. */
+/** Exported lists often write a missing value as null or as empty text. */
 const optional = <T extends z.ZodType>(schema: T) =>
   z.preprocess((value) => (value === null || value === "" ? undefined : value), schema);
 
@@ -24,7 +24,8 @@ const { id, batchId, schedd, pool, directory } = CondorWorker.shape;
 const WrittenWorkers = z.array(
   z.strictObject({
     id: z.preprocess((value) => (Number.isSafeInteger(value) ? `${value}` : value), id),
-    // Never a number: 12.0, which is one job, would read as 12, which is its whole cluster.
+    // A number is refused, because 12.0, which is one HTCondor job, would be read as 12, which is its whole
+    // cluster.
     batchId: optional(batchId),
     schedd: optional(schedd),
     pool: optional(pool),

@@ -24,7 +24,8 @@ export function define(command: Command): void {
       if (dryRun) return printDryRun(job, json);
       const { withClient } = await import("../connect.ts");
       const id = await withClient(async (client) => {
-        // Submits may come in any order, so the cluster cannot tell a mistyped id from an early one.
+        // Jobs may arrive in any order, so the cluster cannot tell a mistyped dependency from one that is
+        // still to come.
         await mapLimited(job.spec.after, async ({ jobId }) => {
           if (await client.spec(jobId)) return;
           const wait = formatDuration(LIMITS.dependencyArrivalMs);

@@ -7,16 +7,16 @@ import { expandIds } from "../job-ids.ts";
 import { note, printJson, printLines } from "../terminal.ts";
 import { describeOutcome } from "../views/status.ts";
 
-/** As timeout(1) exits. */
+/** This is the status that timeout(1) exits with. */
 const TIMED_OUT = 124;
-/** Node's timers hold no more. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** Node's timers cannot wait longer than this. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 function abortAfter(ms: number): AbortSignal {
   const controller = new AbortController();
   const arm = (left: number) => {
-    const next = () => (left > LONGEST_TIMER_MS ? arm(left - LONGEST_TIMER_MS) : controller.abort());
-    setTimeout(next, Math.min(left, LONGEST_TIMER_MS)).unref();
+    const next = () => (left > MAX_TIMER_MS ? arm(left - MAX_TIMER_MS) : controller.abort());
+    setTimeout(next, Math.min(left, MAX_TIMER_MS)).unref();
   };
   arm(ms);
   return controller.signal;

@@ -3,30 +3,30 @@ import { configPath, readConfig } from "../../client/config.ts";
 import { isDenied } from "../../client/hosts.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { connect, diagnose } from "../connect.ts";
-import { type Finding, fail, ok, skip, type Verdict, warn } from "./finding.ts";
+import { type CheckResult, type Finding, fail, ok, skip, warn } from "./finding.ts";
 import * as services from "./services.ts";
 
 interface Check {
   name: string;
-  run(client: BerthClient): Promise<Verdict>;
-  /** If this fails, so would all after it. */
-  vital?: boolean;
-  /** A tenant's role may not read what it looks at. */
+  run(client: BerthClient): Promise<CheckResult>;
+  /** If this check fails, the later ones would fail too, so they are skipped. */
+  blocksLaterChecks?: boolean;
+  /** A tenant's role is not allowed to read what this check needs. */
   forOperators?: boolean;
 }
 
 const CHECKS: Check[] = [
-  { name: "credentials", run: services.checkCredentials, vital: true },
-  { name: "table", run: services.checkTable, vital: true },
+  { name: "credentials", run: services.checkCredentials, blocksLaterChecks: true },
+  { name: "table", run: services.checkTable, blocksLaterChecks: true },
   { name: "bus", run: services.checkBus },
   { name: "bucket", run: services.checkBucket },
   { name: "tenant", run: services.checkTenant, forOperators: true },
   { name: "tick", run: services.checkTick, forOperators: true },
-  { name: "hosts", run: async (client) => services.judgeHosts(await client.hosts()) },
+  { name: "hosts", run: async (client) => services.checkHosts(await client.hosts()) },
   { name: "dead letters", run: services.checkDeadLetters, forOperators: true },
 ];
 
-async function attempt({ run, forOperators }: Check, client: BerthClient): Promise<Verdict> {
+async function runCheck({ run, forOperators }: Check, client: BerthClient): Promise<CheckResult> {
   try {
     return await run(client);
   } catch (error) {
@@ -56,9 +56,9 @@ export async function* checkCluster({ job }: { job: boolean }): AsyncGenerator<F
   };
   let blocker: string | undefined;
   for (const check of job ? [...CHECKS, { name: "job", run: services.checkJob }] : CHECKS) {
-    const verdict = blocker ? skip(`needs the ${blocker}`) : await attempt(check, client);
-    if (check.vital && verdict.status === "fail") blocker = check.name;
-    yield { name: check.name, ...verdict };
+    const result = blocker ? skip(`needs the ${blocker}`) : await runCheck(check, client);
+    if (check.blocksLaterChecks && result.status === "fail") blocker = check.name;
+    yield { name: check.name, ...result };
   }
   client.close();
 }

@@ -1,18 +1,18 @@
-export interface Verdict {
-  /** Jobs still run with a `warn`. A `skip` could not be checked from here. */
+export interface CheckResult {
+  /** `warn` means that jobs can still run. `skip` means that the check could not be made from here. */
   status: "ok" | "warn" | "fail" | "skip";
   detail: string;
 }
 
-export interface Finding extends Verdict {
+export interface Finding extends CheckResult {
   name: string;
 }
 
-const verdict =
-  (status: Verdict["status"]) =>
-  (detail: string): Verdict => ({ status, detail });
+const result =
+  (status: CheckResult["status"]) =>
+  (detail: string): CheckResult => ({ status, detail });
 
-export const ok = verdict("ok");
-export const warn = verdict("warn");
-export const fail = verdict("fail");
-export const skip = verdict("skip");
+export const ok = result("ok");
+export const warn = result("warn");
+export const fail = result("fail");
+export const skip = result("skip");

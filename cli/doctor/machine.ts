@@ -1,7 +1,7 @@
 import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { findSystemProgram } from "../../shared/system/find-program.ts";
-import { type Finding, fail, ok, skip, type Verdict, warn } from "./finding.ts";
+import { type CheckResult, type Finding, fail, ok, skip, warn } from "./finding.ts";
 
 const CGROUP_ROOT = "/sys/fs/cgroup";
 
@@ -14,13 +14,13 @@ function may(path: string, mode: number): boolean {
   }
 }
 
-function checkNode(): Verdict {
+function checkNode(): CheckResult {
   const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
   const recent = major > 20 || (major === 20 && minor >= 20);
   return recent ? ok(process.version) : fail(`${process.version} is too old; Berth needs 20.20 or later`);
 }
 
-function checkCgroups(): Verdict {
+function checkCgroups(): CheckResult {
   const unified = existsSync(join(CGROUP_ROOT, "cgroup.controllers"));
   const own = existsSync("/proc/self/cgroup") ? readFileSync("/proc/self/cgroup", "utf8") : "";
   const path = (unified ? /^0::(.*)$/m : /^\d+:memory:(.*)$/m).exec(own)?.[1];
@@ -36,7 +36,7 @@ function checkCgroups(): Verdict {
   );
 }
 
-function checkTools(): Verdict {
+function checkTools(): CheckResult {
   const tools = ["prlimit", "taskset"];
   const missing = tools.filter((tool) => !findSystemProgram(tool));
   return missing.length === 0

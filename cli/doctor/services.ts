@@ -10,25 +10,25 @@ import { newId } from "../../shared/system/new-id.ts";
 import { plural } from "../../shared/text.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
 import { describeOutcome } from "../views/status.ts";
-import { fail, ok, skip, type Verdict, warn } from "./finding.ts";
+import { type CheckResult, fail, ok, skip, warn } from "./finding.ts";
 
 const ROUND_TRIP_MS = 15_000;
 const LATE_TICK_MS = 3 * MINUTE_MS;
 const MAX_HOSTS_NAMED = 5;
 
-export async function checkCredentials({ config }: BerthClient): Promise<Verdict> {
+export async function checkCredentials({ config }: BerthClient): Promise<CheckResult> {
   if (config.credentials) return ok("from cluster.json");
   await new EventBridgeClient(clientConfig(config)).config.credentials();
   return ok("found");
 }
 
-export async function checkTable({ link, config }: BerthClient): Promise<Verdict> {
+export async function checkTable({ link, config }: BerthClient): Promise<CheckResult> {
   const started = Date.now();
   await link.store.jobs.get({ tenant: config.tenant, jobId: "doctor" });
   return ok(`${config.table} answers in ${formatDuration(Date.now() - started)}`);
 }
 
-export async function checkBucket({ link, config }: BerthClient): Promise<Verdict> {
+export async function checkBucket({ link, config }: BerthClient): Promise<CheckResult> {
   await link.bucket.list(`${config.tenant}/doctor/`);
   return ok(`${config.logBucket} can be read`);
 }
@@ -42,8 +42,11 @@ async function busExists({ config }: BerthClient): Promise<boolean> {
   return !isError(answer, "ResourceNotFoundException");
 }
 
-/** Intake rejects a request of an unknown type, so the rejection proves the bus, its rule, the function and the table. */
-export async function checkBus(client: BerthClient): Promise<Verdict> {
+/**
+ * Sends a request of an unknown type. Seeing it rejected proves that the bus, its rule, intake and the table
+ * all work.
+ */
+export async function checkBus(client: BerthClient): Promise<CheckResult> {
   const { link, config } = client;
   if (!(await busExists(client))) return fail(`there is no bus ${config.bus} in ${config.region}`);
   const ref = { tenant: config.operator ? null : config.tenant, requestId: newId() };
@@ -60,7 +63,7 @@ export async function checkBus(client: BerthClient): Promise<Verdict> {
   return ok(`a request went through ${config.bus} and intake in ${formatDuration(Date.now() - started)}`);
 }
 
-export async function checkTenant({ link, config }: BerthClient): Promise<Verdict> {
+export async function checkTenant({ link, config }: BerthClient): Promise<CheckResult> {
   const record = (await link.store.tenants.get(config.tenant))?.value;
   if (!record)
     return fail(
@@ -71,7 +74,7 @@ export async function checkTenant({ link, config }: BerthClient): Promise<Verdic
   );
 }
 
-export async function checkTick({ link }: BerthClient): Promise<Verdict> {
+export async function checkTick({ link }: BerthClient): Promise<CheckResult> {
   const tick = (await link.store.ticks.get(null))?.value;
   if (!tick) return warn("has not run yet; it should within a minute of the cluster's start");
   const age = formatDuration(Date.now() - tick.at);
@@ -81,7 +84,7 @@ export async function checkTick({ link }: BerthClient): Promise<Verdict> {
   );
 }
 
-export function judgeHosts(hosts: readonly HostStatus[]): Verdict {
+export function checkHosts(hosts: readonly HostStatus[]): CheckResult {
   if (hosts.length === 0) return fail('none are enrolled, so no job can start; "berth hosts add" enrols one');
   const ready = hosts.filter(({ state }) => state === "READY").length;
   const troubles = hosts.flatMap(({ host, state, reason, profile }) =>
@@ -100,7 +103,7 @@ export function judgeHosts(hosts: readonly HostStatus[]): Verdict {
   return (ready === 0 ? fail : troubles.length > 0 ? warn : ok)(detail.join("; "));
 }
 
-export async function checkDeadLetters({ config }: BerthClient): Promise<Verdict> {
+export async function checkDeadLetters({ config }: BerthClient): Promise<CheckResult> {
   if (config.name === undefined) return skip("only a deployed cluster has dead-letter queues");
   const [{ readDeployment }, { countDeadLetters }] = await Promise.all([
     import("../../infra/admin/deployment.ts"),
@@ -115,7 +118,7 @@ export async function checkDeadLetters({ config }: BerthClient): Promise<Verdict
   );
 }
 
-export async function checkJob(client: BerthClient): Promise<Verdict> {
+export async function checkJob(client: BerthClient): Promise<CheckResult> {
   const word = newId();
   const user = currentSubmitter().user ?? "nobody";
   const id = await client.submit({

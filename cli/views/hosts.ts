@@ -9,43 +9,47 @@ import { formatSize } from "../../shared/units.ts";
 import { columns } from "../terminal.ts";
 import { formatTime } from "./status.ts";
 
-const MARKS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+const LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const CPUS_PER_LINE = 64;
 const BAR_WIDTH = 16;
-const MAX_HOLDS_SHOWN = MARKS.length;
+const MAX_ALLOCATIONS_SHOWN = LETTERS.length;
 
-/** Null where this client may not see who holds what. */
-type Holds = readonly HostHold[] | null;
+/** It is null if this client may not see which job has what. */
+type Allocations = readonly HostHold[] | null;
 
-const markOf = (index: number) => MARKS[index] ?? "#";
+const letterOf = (index: number) => LETTERS[index] ?? "#";
 const sum = (values: readonly number[]) => values.reduce((total, value) => total + value, 0);
 
-function holder(holds: Holds, has: (allocation: Allocation) => boolean): string {
-  if (!holds) return "?";
-  const index = holds.findIndex(({ allocation }) => has(allocation));
-  return index < 0 ? "." : markOf(index);
+function letterOfOwner(allocations: Allocations, has: (allocation: Allocation) => boolean): string {
+  if (!allocations) return "?";
+  const index = allocations.findIndex(({ allocation }) => has(allocation));
+  return index < 0 ? "." : letterOf(index);
 }
 
-/** Each hold's part of `total` in its own mark. A part too small for a cell still gets one. */
-function bar(holds: Holds, total: number, partOf: (allocation: Allocation) => number): string {
-  if (!holds) return `[${"?".repeat(BAR_WIDTH)}]`;
+/**
+ * Draws each allocation's part of `total` with its own letter. A part too small for a cell still gets one.
+ */
+function bar(allocations: Allocations, total: number, partOf: (allocation: Allocation) => number): string {
+  if (!allocations) return `[${"?".repeat(BAR_WIDTH)}]`;
   let cells = "";
-  let held = 0;
-  for (const [index, { allocation }] of holds.entries()) {
+  let allocated = 0;
+  for (const [index, { allocation }] of allocations.entries()) {
     if (partOf(allocation) === 0) continue;
-    held += partOf(allocation);
+    allocated += partOf(allocation);
     cells = cells.padEnd(
-      Math.max(cells.length + 1, Math.round((Math.min(held, total) / (total || 1)) * BAR_WIDTH)),
-      markOf(index),
+      Math.max(cells.length + 1, Math.round((Math.min(allocated, total) / (total || 1)) * BAR_WIDTH)),
+      letterOf(index),
     );
   }
   return `[${cells.slice(0, BAR_WIDTH).padEnd(BAR_WIDTH, ".")}]`;
 }
 
-/** Sibling threads stand together, with a space between cores. */
-function cpuLines(cpus: readonly Cpu[], holds: Holds): string[] {
+/** The threads of a core are drawn side by side, with a space between cores. */
+function cpuLines(cpus: readonly Cpu[], allocations: Allocations): string[] {
   const cores = [...groupBy(cpus, ({ core }) => core).values()].map((threads) =>
-    threads.map(({ id }) => holder(holds, (allocation) => allocation.cpus.includes(id))).join(""),
+    threads
+      .map(({ id }) => letterOfOwner(allocations, (allocation) => allocation.cpus.includes(id)))
+      .join(""),
   );
   const gap = cores.length < cpus.length ? " " : "";
   const perLine = Math.max(1, Math.floor(CPUS_PER_LINE / ((cores[0]?.length ?? 1) + gap.length)));
@@ -55,7 +59,7 @@ function cpuLines(cpus: readonly Cpu[], holds: Holds): string[] {
   );
 }
 
-function gpuRows(gpu: Gpu, index: number, holds: Holds): string[][] {
+function gpuRows(gpu: Gpu, index: number, allocations: Allocations): string[][] {
   const milli = ({ gpus }: Allocation) => gpus.find(({ uuid }) => uuid === gpu.uuid)?.milli ?? 0;
   const about = [
     gpu.model,
@@ -63,49 +67,50 @@ function gpuRows(gpu: Gpu, index: number, holds: Holds): string[][] {
     gpu.unavailable && `unavailable: ${gpu.unavailable}`,
   ];
   const slices = gpu.mig.map(
-    ({ uuid, profile }) => `${profile ?? "MIG"}[${holder(holds, ({ mig }) => mig.includes(uuid))}]`,
+    ({ uuid, profile }) =>
+      `${profile ?? "MIG"}[${letterOfOwner(allocations, ({ mig }) => mig.includes(uuid))}]`,
   );
-  const drawing = slices.length > 0 ? slices.join(" ") : bar(holds, WHOLE_GPU_MILLI, milli);
+  const drawing = slices.length > 0 ? slices.join(" ") : bar(allocations, WHOLE_GPU_MILLI, milli);
   return [[`GPU ${gpu.minor ?? index}`, `${drawing} ${about.filter(Boolean).join(", ")}`]];
 }
 
 function deviceRows(
   { gpus, phis }: Topology,
-  holds: Holds,
+  allocations: Allocations,
   here: (node: number | null) => boolean,
 ): string[][] {
   return [
-    ...gpus.flatMap((gpu, index) => (here(gpu.node) ? gpuRows(gpu, index, holds) : [])),
+    ...gpus.flatMap((gpu, index) => (here(gpu.node) ? gpuRows(gpu, index, allocations) : [])),
     ...phis
       .filter(({ node }) => here(node))
       .map(({ index }) => [
         `Phi ${index}`,
-        `[${holder(holds, (allocation) => allocation.phis.includes(index))}]`,
+        `[${letterOfOwner(allocations, (allocation) => allocation.phis.includes(index))}]`,
       ]),
   ];
 }
 
-function nodeRows(node: NumaNode, topology: Topology, holds: Holds): string[][] {
+function nodeRows(node: NumaNode, topology: Topology, allocations: Allocations): string[][] {
   const cpus = topology.cpus.filter((cpu) => cpu.node === node.id);
   const amount = (label: string, total: number, field: "memory" | "hugepages") => {
     const partOf = (allocation: Allocation) =>
       allocation[field].find((part) => part.node === node.id)?.bytes ?? 0;
-    const held = holds
-      ? `${formatSize(sum(holds.map(({ allocation }) => partOf(allocation))))} held of `
+    const allocated = allocations
+      ? `${formatSize(sum(allocations.map(({ allocation }) => partOf(allocation))))} held of `
       : "";
-    return total > 0 ? [[label, `${bar(holds, total, partOf)} ${held}${formatSize(total)}`]] : [];
+    return total > 0 ? [[label, `${bar(allocations, total, partOf)} ${allocated}${formatSize(total)}`]] : [];
   };
   return [
-    ...cpuLines(cpus, holds).map((line, index) =>
+    ...cpuLines(cpus, allocations).map((line, index) =>
       index === 0 ? ["CPUs", `${line} ${formatIdList(cpus.map(({ id }) => id))}`] : ["", line],
     ),
     ...amount("memory", node.memoryBytes, "memory"),
     ...amount("huge pages", node.hugepageBytes, "hugepages"),
-    ...deviceRows(topology, holds, (id) => id === node.id),
+    ...deviceRows(topology, allocations, (id) => id === node.id),
   ];
 }
 
-function describeHold({ tenant, jobId, member, allocation }: HostHold, ownTenant: string): string[] {
+function describeAllocation({ tenant, jobId, member, allocation }: HostHold, ownTenant: string): string[] {
   const memoryBytes = sum(allocation.memory.map(({ bytes }) => bytes));
   const gpus = sum(allocation.gpus.map(({ milli }) => milli)) / WHOLE_GPU_MILLI;
   const parts = [
@@ -119,7 +124,7 @@ function describeHold({ tenant, jobId, member, allocation }: HostHold, ownTenant
   return [name, parts.filter(Boolean).join(", ")];
 }
 
-function standing({ state, reason, drainDeadline }: HostStatus): string {
+function describeHostState({ state, reason, drainDeadline }: HostStatus): string {
   const deadline = drainDeadline === null ? "" : `; jobs are stopped at ${formatTime(drainDeadline)}`;
   return reason ? `${state} (${reason}${deadline})` : state;
 }
@@ -129,21 +134,24 @@ function nameOf({ host, profile }: HostStatus): string {
 }
 
 export function drawHost(status: HostStatus, ownTenant: string): string[] {
-  const { pool, profile, holds, jobs } = status;
-  const head = `${nameOf(status)}  ${standing(status)}  pool ${pool}  ${plural(jobs, "job")}`;
+  const { pool, profile, holds: allocations, jobs } = status;
+  const head = `${nameOf(status)}  ${describeHostState(status)}  pool ${pool}  ${plural(jobs, "job")}`;
   if (!profile) return [head];
   const { topology, labels, drivers } = profile.offer;
-  const elsewhere = deviceRows(topology, holds, (id) => !topology.nodes.some((node) => node.id === id));
+  const elsewhere = deviceRows(topology, allocations, (id) => !topology.nodes.some((node) => node.id === id));
   const hardware = [
     ...topology.nodes.flatMap((node) =>
-      nodeRows(node, topology, holds).map((row, index) => [index === 0 ? `node ${node.id}` : "", ...row]),
+      nodeRows(node, topology, allocations).map((row, index) => [
+        index === 0 ? `node ${node.id}` : "",
+        ...row,
+      ]),
     ),
     ...elsewhere.map((row, index) => [index === 0 ? "any node" : "", ...row]),
   ];
-  const legend = (holds ?? [])
-    .slice(0, MAX_HOLDS_SHOWN)
-    .map((hold, index) => [markOf(index), ...describeHold(hold, ownTenant)]);
-  const hidden = (holds?.length ?? 0) - legend.length;
+  const legend = (allocations ?? [])
+    .slice(0, MAX_ALLOCATIONS_SHOWN)
+    .map((entry, index) => [letterOf(index), ...describeAllocation(entry, ownTenant)]);
+  const hidden = (allocations?.length ?? 0) - legend.length;
   const tags = Object.entries(labels).map(([name, value]) => `${name}=${value}`);
   const body = [
     ...columns(hardware),
@@ -156,16 +164,18 @@ export function drawHost(status: HostStatus, ownTenant: string): string[] {
   return [head, ...body.map((line) => `  ${line}`)];
 }
 
-/** One line a host, for a fleet too large to draw. */
+/** Gives one line for each host, for a cluster that is too large to draw. */
 export function listHostLines(hosts: readonly HostStatus[]): string[] {
   const rows = hosts.map((status) => {
     const topology = status.profile?.offer.topology;
-    const held = (partOf: (allocation: Allocation) => number, format: (value: number) => string = String) =>
-      status.holds ? format(sum(status.holds.map(({ allocation }) => partOf(allocation)))) : "?";
+    const allocated = (
+      partOf: (allocation: Allocation) => number,
+      format: (value: number) => string = String,
+    ) => (status.holds ? format(sum(status.holds.map(({ allocation }) => partOf(allocation)))) : "?");
     const figures = topology && [
-      `${held(({ cpus }) => cpus.length)}/${topology.cpus.length}`,
-      `${held(({ memory }) => sum(memory.map(({ bytes }) => bytes)), formatSize)}/${formatSize(sum(topology.nodes.map(({ memoryBytes }) => memoryBytes)))}`,
-      `${held(
+      `${allocated(({ cpus }) => cpus.length)}/${topology.cpus.length}`,
+      `${allocated(({ memory }) => sum(memory.map(({ bytes }) => bytes)), formatSize)}/${formatSize(sum(topology.nodes.map(({ memoryBytes }) => memoryBytes)))}`,
+      `${allocated(
         ({ gpus }) => sum(gpus.map(({ milli }) => milli)),
         (milli) => String(milli / WHOLE_GPU_MILLI),
       )}/${topology.gpus.length}`,
@@ -175,7 +185,7 @@ export function listHostLines(hosts: readonly HostStatus[]): string[] {
       status.pool,
       String(status.jobs),
       ...(figures ?? ["-", "-", "-"]),
-      standing(status),
+      describeHostState(status),
     ];
   });
   return columns([["HOST", "POOL", "JOBS", "CPUS", "MEMORY", "GPUS", "STATE"], ...rows]);

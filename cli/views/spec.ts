@@ -7,7 +7,7 @@ import { describeResources } from "./resources.ts";
 
 export type Row = [label: string, value: string | null | undefined | false];
 
-/** Labelled lines, without those that have nothing to say. */
+/** Formats labelled lines, leaving out those with no value. */
 export function labelled(rows: readonly Row[]): string[] {
   return columns(rows.flatMap(([label, value]) => (value ? [[label, value]] : [])));
 }

@@ -10,7 +10,7 @@ import { labelled, programRows, type Row } from "./spec.ts";
 const MAX_MEMBERS_SHOWN = 32;
 const MAX_ATTEMPTS_SHOWN = 5;
 
-/** In this machine's time zone. */
+/** Formats a time in this machine's time zone. */
 export function formatTime(ms: number): string {
   const local = new Date(ms - new Date(ms).getTimezoneOffset() * 60 * SECOND_MS);
   return local.toISOString().slice(0, 19).replace("T", " ");
@@ -40,11 +40,14 @@ export function describeOutcome(status: JobStatus): string {
   return `job ${status.id} ${describeState(status)}${cause ? `: ${cause}` : ""}`;
 }
 
-/** What `run` adds to a job's output, whose end is `shown`. The host may have written the cause there already. */
+/**
+ * The last line that `berth run` prints. `shown` is the end of the job's output, where the host may already
+ * have given the cause.
+ */
 export function closingLine(status: JobStatus, shown: string): string | null {
   const { id, state, usage } = status;
   const cause = causeOf(status);
-  // A plain failure speaks through its exit status, as a command's does.
+  // A plain success or failure needs no message, since the exit status says it all.
   if (state === "COMPLETED" ? !usage.oomKills : state === "FAILED" && !cause) return null;
   const told = shown.split(`berth: job ${id} `).slice(1).at(-1)?.split("\n")[0];
   const untold = told && cause?.endsWith(told) ? cause.slice(0, -told.length).replace(/[;:] $/, "") : cause;

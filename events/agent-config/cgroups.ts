@@ -10,12 +10,12 @@ export type JoinedController = z.infer<typeof JoinedController>;
 /** The `cgroups` section of the agent's config: how an allocation is enforced, never how large it is. */
 export const CgroupSettings = z.strictObject({
   enabled,
-  /** Begins the name of the cgroup that holds this agent's jobs. */
+  /** The start of the name of the cgroup that holds this agent's jobs. */
   prefix: z
     .string()
     .regex(/^\w[\w-]{0,63}$/, { error: "must be up to 64 letters, digits, _ and -" })
     .default("berth"),
-  /** The cgroup to nest under, as /proc/PID/cgroup spells it. Null is the agent's own. */
+  /** The cgroup to nest under, as /proc/PID/cgroup writes it. Null means the agent's own. */
   parent: z
     .string()
     .regex(/^\/$|^(\/(?!\.\.?(\/|$))[^/\0\n]+)+$/, {
@@ -47,9 +47,9 @@ export const CgroupSettings = z.strictObject({
   memory: z
     .strictObject({
       enabled,
-      /** A job may pass its memory while the host has some to spare. */
+      /** A job may use more than its memory limit while the host has some to spare. */
       softLimit: z.boolean().default(false),
-      /** Null keeps the host's. */
+      /** Null keeps the host's own setting. */
       swappiness: z.int().min(0).max(200).nullable().default(null),
     })
     .prefault({}),
@@ -58,14 +58,17 @@ export const CgroupSettings = z.strictObject({
   pids: z
     .strictObject({
       enabled,
-      /** For a job that names no limit; a zero-CPU job counts as one CPU. Null means none. */
+      /** The limit for a job that names none, where a zero-CPU job counts as one CPU. Null means no limit. */
       defaultPerCpu: z.int().min(1).nullable().default(4096),
     })
     .prefault({}),
   devices: z
     .strictObject({
       enabled,
-      /** All that a job may open beside its own accelerators. Null allows all but other accelerators. */
+      /**
+       * The devices that a job may open besides its own accelerators. Null allows everything except other
+       * accelerators.
+       */
       allow: z.array(AllowEntry).max(1000).nullable().default(null),
     })
     .prefault({}),

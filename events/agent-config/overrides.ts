@@ -6,7 +6,7 @@ import { AgentSettings, Override } from "./schema.ts";
 
 const MAX_OVERRIDES = 1000;
 
-/** The keys of a file, so that a misspelt `overrides` is offered as the nearest. */
+/** This includes `overrides` among the known keys, so that a misspelling of it gets the right suggestion. */
 const WrittenConfig = AgentSettings.extend({ overrides: z.array(Override).max(MAX_OVERRIDES).default([]) });
 
 export interface ConfigFile {
@@ -40,9 +40,13 @@ function withoutEmptySections(value: unknown, schema: unknown): unknown {
   return Object.fromEntries(entries);
 }
 
-/** Checks the whole file, the overrides of other hosts too, so that a slip shows wherever it is checked. */
+/**
+ * Checks the whole file, including the overrides for other hosts, so that a mistake shows on whichever host
+ * checks it.
+ */
 export function readConfigFile(document: Document): ConfigFile {
-  // A failed copy or conversion leaves an empty file, and the defaults would drop a site's restrictions.
+  // A failed copy or conversion leaves an empty file. Using the defaults then would drop the operator's
+  // restrictions.
   if (document.value === null)
     throw faultAt(document.source, undefined, "is empty; for the defaults, write version: 1");
   if (isMapping(document.value) && "cgroup" in document.value && "cgroup_prefix" in document.value) {
@@ -84,7 +88,10 @@ export function applies(override: Omit<Override, "set">, { name, type }: HostIde
   );
 }
 
-/** One host's settings, and which overrides gave them. An override that sets the type steers those after it. */
+/**
+ * Returns one host's settings and which overrides applied. If an override sets the type, later ones match
+ * against the new type.
+ */
 export function settingsFor(
   configFile: ConfigFile,
   identity: HostIdentity,

@@ -24,9 +24,9 @@ const Hook = section({ command: HookCommand, timeout: Interval.default(MINUTE_MS
 export const AgentSettings = section({
   version: z.literal(CONFIG_VERSION).default(CONFIG_VERSION),
   host: section({
-    /** Null takes the machine's. */
+    /** Null means the machine's own name. */
     name: HostName.nullable().default(null),
-    /** What `overrides` match with `types`. */
+    /** The name that the `types` of an override are matched against. */
     type: z.string().min(1).max(128).nullable().default(null),
     /** A file whose first line is the type, where `type` is not set. */
     typeFile: Path.nullable().default(null),
@@ -46,7 +46,7 @@ export const AgentSettings = section({
     interval: Interval.default(30 * SECOND_MS),
   }).prefault({}),
   jobs: section({
-    /** Between TERM and KILL, for a job that names none. */
+    /** The time between TERM and KILL, for a job that names none. */
     grace: Delay.default(5 * SECOND_MS),
     /** How long processes may outlast KILL before the host is drained. */
     killTimeout: Interval.default(10 * SECOND_MS),
@@ -64,7 +64,7 @@ export const AgentSettings = section({
   health: section({
     /** How long a cgroup that belongs to no job is safe from clean-up. */
     orphanGrace: Delay.default(30 * SECOND_MS),
-    /** Come back once clean, after a drain of the agent's own. */
+    /** If the agent drained the host itself, undrain it once the problem has gone. */
     selfHeal: z.boolean().default(true),
     selfHealDelay: Delay.default(30 * SECOND_MS),
   }).prefault({}),
@@ -83,12 +83,12 @@ export const AgentSettings = section({
     /** The most to offer, as when several agents share a machine. */
     offer: Size.nullable().default(null),
     reserve: Reserve,
-    /** Kept back on each NUMA node, beside the reserve. */
+    /** Memory kept for the system on each NUMA node, in addition to `reserve`. */
     reservePerNode: Size.default(0),
   }).prefault({}),
   swap: section({ reserve: Reserve, schedule: z.boolean().default(false) }).prefault({}),
   hugepages: section({ reserve: Reserve, reservePerNode: Size.default(0) }).prefault({}),
-  /** For a job that names none. Null is no limit. */
+  /** The limits for a job that names none. Null means no limit. */
   defaults: section({
     memory: Limit.refine((bytes) => bytes !== 0, { error: "must be above 0, or unlimited" }).default(null),
     swap: Limit.default(0),
@@ -107,7 +107,7 @@ export const AgentSettings = section({
       .array(z.union([Count, z.string().min(1)]))
       .max(1024)
       .default([]),
-    /** Programs, as globs, that may sit on a GPU without keeping jobs off it. */
+    /** Globs of programs that may run on a GPU without making it unavailable to jobs. */
     ignoreProcesses: z.array(Text.min(1).max(256)).default([]),
   }).prefault({}),
   /** Written by `berth local`. An agent with this set serves no other kind of cluster. */
@@ -115,7 +115,7 @@ export const AgentSettings = section({
   /** How often the hardware is looked at again. */
   discoveryInterval: Interval.default(MINUTE_MS),
   spot: section({
-    /** EC2's metadata service, to watch for an interruption. Null watches nothing. */
+    /** The address of EC2's metadata service, to watch for a spot interruption. Null turns that off. */
     metadataUrl: z
       .url({ protocol: /^http$/, error: "must be an http address, which on EC2 is http://169.254.169.254" })
       .nullable()

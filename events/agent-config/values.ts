@@ -37,7 +37,7 @@ export const Limit = z.codec(Size.in.nullable(), Size.nullable(), {
   encode: (value) => value ?? "unlimited",
 });
 
-/** Kept for the system: the percentage of the total, plus the amount. */
+/** What is kept for the system: a percentage of the total, plus an amount. */
 export const Reserve = z
   .strictObject({ percent: z.number().min(0).max(100).default(0), amount: Size.default(0) })
   .prefault({});
@@ -62,7 +62,7 @@ function readRlimitPair(name: RlimitName, text: string) {
   return { soft, hard };
 }
 
-/** `nofile: 1024:4096`, `memlock: unlimited`, `stack: 8M`. */
+/** Rlimits as people write them, such as `nofile: 1024:4096`, `memlock: unlimited` or `stack: 8M`. */
 export const WrittenRlimits = z.codec(
   z.partialRecord(RlimitName, z.union([z.string(), z.number()], { error: "must be LIMIT or SOFT:HARD" })),
   Rlimits,

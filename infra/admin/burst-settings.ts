@@ -98,7 +98,7 @@ export function burstSettingsOf(file: BurstFile, cluster: "local" | "deployed", 
   });
 }
 
-/** With its settings or its provider gone, nothing would ever end a pool's instances. */
+/** A pool with instances must keep its burst settings and its provider, or nothing would ever end them. */
 export async function requireNoInstances(store: Store, pool: string): Promise<void> {
   const count = sum((await store.fleets.get(pool))?.value.groups ?? [], charged);
   if (count === 0) return;

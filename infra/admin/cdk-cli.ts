@@ -21,19 +21,19 @@ function cdkProgram(): string {
 export interface CdkRun {
   settings: DeploySettings;
   region: string;
-  /** An empty folder: the CDK reads cdk.json in its working directory, and writes there. */
+  /** It must be an empty folder, because the CDK reads cdk.json in its working directory and writes there. */
   workDir: string;
   outDir: string;
 }
 
-/** Runs the CDK's own CLI on Berth's ready app. All it prints goes to stderr. */
+/** Runs the CDK's own CLI on the app that ships with Berth. Everything that it prints goes to stderr. */
 export async function runCdk(args: string[], { settings, region, workDir, outDir }: CdkRun): Promise<void> {
   const { exitCode, signal } = await execa(
     process.execPath,
     [
       cdkProgram(),
       ...args,
-      // The CDK gives this line to a shell, so the paths travel as variables.
+      // The CDK gives this line to a shell, so the paths are passed as variables to avoid quoting them.
       ...["--app", 'exec "$BERTH_CDK_NODE" "$BERTH_CDK_APP"'],
       ...["--context", `berth=${JSON.stringify(settings)}`, "--output", outDir, "--no-notices"],
     ],

@@ -8,19 +8,22 @@ import {
 } from "@aws-sdk/client-sqs";
 import { clientConfig } from "../../events/connection.ts";
 import { mapLimited } from "../../shared/batches.ts";
-import type { Whereabouts } from "./deployment.ts";
+import type { ClusterAddress } from "./deployment.ts";
 import { DeadLetterKind, type Deployment } from "./deployment-record.ts";
 
-/** Hidden for this long, a message that is left is not met again in the same run. */
-const HOLD_SECONDS = 900;
+/**
+ * A message is hidden for this long once read, so that one that is kept does not come up again in the same
+ * run.
+ */
+const HIDE_SECONDS = 900;
 
-export function openSqs(where: Whereabouts): SQSClient {
+export function openSqs(where: ClusterAddress): SQSClient {
   return new SQSClient({ ...clientConfig(where), useQueueUrlAsEndpoint: false });
 }
 
 /** SQS's counts are approximate, and lag by up to a minute. */
 export async function countDeadLetters(
-  where: Whereabouts,
+  where: ClusterAddress,
   deployment: Deployment,
 ): Promise<{ kind: DeadLetterKind; count: number }[]> {
   const sqs = openSqs(where);
@@ -35,38 +38,38 @@ export async function countDeadLetters(
   });
 }
 
-/** Shows up to `most` messages to `settle`, once each, and deletes those for which it returns true. */
-export async function drainQueue(
+/** Passes up to `limit` messages to `settle`, once each, and deletes those for which it returns true. */
+export async function processQueue(
   sqs: SQSClient,
-  { QueueUrl, most }: { QueueUrl: string; most: number },
+  { QueueUrl, limit }: { QueueUrl: string; limit: number },
   settle: (message: Message) => Promise<boolean>,
 ): Promise<void> {
   const seen = new Set<string | undefined>();
-  const held = new Map<string | undefined, Message>();
+  const hidden = new Map<string | undefined, Message>();
   try {
-    while (seen.size < most) {
+    while (seen.size < limit) {
       const { Messages = [] } = await sqs.send(
         new ReceiveMessageCommand({
           QueueUrl,
-          MaxNumberOfMessages: Math.min(10, most - seen.size),
-          VisibilityTimeout: HOLD_SECONDS,
+          MaxNumberOfMessages: Math.min(10, limit - seen.size),
+          VisibilityTimeout: HIDE_SECONDS,
           // A short poll asks only some of SQS's servers, and may miss messages.
           WaitTimeSeconds: 1,
           MessageSystemAttributeNames: ["All"],
         }),
       );
-      for (const message of Messages) held.set(message.MessageId, message);
+      for (const message of Messages) hidden.set(message.MessageId, message);
       const fresh = Messages.filter(({ MessageId }) => !seen.has(MessageId));
       if (fresh.length === 0) return;
       for (const message of fresh) {
         seen.add(message.MessageId);
         if (!(await settle(message))) continue;
         await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle: message.ReceiptHandle }));
-        held.delete(message.MessageId);
+        hidden.delete(message.MessageId);
       }
     }
   } finally {
-    await mapLimited(held.values(), ({ ReceiptHandle }) =>
+    await mapLimited(hidden.values(), ({ ReceiptHandle }) =>
       sqs.send(new ChangeMessageVisibilityCommand({ QueueUrl, ReceiptHandle, VisibilityTimeout: 0 })),
     );
   }

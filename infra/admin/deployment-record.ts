@@ -8,7 +8,7 @@ export const SecretPrefix = z
   .string()
   .regex(/^[\w/+=.@-]{1,200}$/, { error: "must be 1 to 200 letters, digits and / _ + = . @ -" });
 
-/** Bounded by the 80 characters of a queue's name, and by the 4 KiB of a function's environment. */
+/** The limits come from the 80 characters of a queue's name and the 4 KiB of a function's environment. */
 export const BusyPools = z
   .array(PoolName.max(48, { error: "must be at most 48 characters to name a queue" }))
   .max(64, { error: "must name at most 64 pools" });
@@ -33,20 +33,20 @@ export type DeploySettings = z.infer<typeof DeploySettings>;
 export const DeadLetterKind = z.enum(["requests", "facts", "reports", "commands", "subscribers"]);
 export type DeadLetterKind = z.infer<typeof DeadLetterKind>;
 
-/** What a stack says of itself, in an SSM parameter. It holds no secret. */
+/** The description of a cluster that its stack publishes in an SSM parameter. It holds no secret. */
 export const Deployment = z.object({
   version: z.literal(1),
   name: ClusterName,
   connection: Connection,
   factsQueueUrl: z.url(),
-  /** Queue URLs. */
+  /** The URL of each dead-letter queue. */
   deadLetters: z.record(DeadLetterKind, z.url()),
   commandDeadLettersArn: z.string(),
-  /** Function names. */
+  /** The names of the functions. */
   functions: z.object({ intake: z.string(), reports: z.string() }),
-  /** ARNs of managed policies. */
+  /** The ARNs of the managed policies. */
   policies: z.object({ host: z.string(), tenant: z.string(), operator: z.string() }),
-  /** Null for a cluster in its owner's own CDK app, which `berth deploy` must leave alone. */
+  /** It is null for a cluster in its owner's own CDK app, which `berth deploy` must not change. */
   settings: DeploySettings.nullable(),
 });
 export type Deployment = z.infer<typeof Deployment>;

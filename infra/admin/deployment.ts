@@ -6,7 +6,7 @@ import { unlessError } from "./aws-errors.ts";
 import { Deployment } from "./deployment-record.ts";
 import { deploymentParameter } from "./names.ts";
 
-export type Whereabouts = Pick<Connection, "region" | "endpoint" | "credentials" | "name">;
+export type ClusterAddress = Pick<Connection, "region" | "endpoint" | "credentials" | "name">;
 
 /** The region given, or else the one in the environment or the AWS profile. */
 export async function resolveRegion(given: string | undefined): Promise<string> {
@@ -20,13 +20,15 @@ export async function resolveRegion(given: string | undefined): Promise<string> 
   throw new InputError(`"${region}" is not an AWS region, such as us-east-1`);
 }
 
-export async function readParameter(where: Whereabouts, Name: string): Promise<string | undefined> {
+export async function readParameter(where: ClusterAddress, Name: string): Promise<string | undefined> {
   const ssm = new SSMClient(clientConfig(where));
   const answer = await unlessError("ParameterNotFound", ssm.send(new GetParameterCommand({ Name })));
   return answer?.Parameter?.Value;
 }
 
-export async function findDeployment(where: Whereabouts & { name: string }): Promise<Deployment | undefined> {
+export async function findDeployment(
+  where: ClusterAddress & { name: string },
+): Promise<Deployment | undefined> {
   const parameter = deploymentParameter(where.name);
   const text = await readParameter(where, parameter);
   if (text === undefined) return undefined;
@@ -37,7 +39,7 @@ export async function findDeployment(where: Whereabouts & { name: string }): Pro
   );
 }
 
-export async function readDeployment({ name, ...where }: Whereabouts): Promise<Deployment> {
+export async function readDeployment({ name, ...where }: ClusterAddress): Promise<Deployment> {
   if (name === undefined) throw new InputError("this is a local cluster, and that needs one deployed on AWS");
   const deployment = await findDeployment({ ...where, name });
   if (deployment) return deployment;

@@ -2,7 +2,7 @@ import { type Connection, hostQueueSuffix } from "../../events/connection.ts";
 import { quoteCommand } from "../../shared/text.ts";
 import type { HostRole, Identity } from "./host-role.ts";
 
-export interface Enrolment {
+export interface EnrolledHost {
   host: string;
   pool: string;
   identity: Identity;
@@ -14,7 +14,7 @@ function writeFile(path: string, lines: string[]): string[] {
   return [`cat > ${path} <<'EOF'`, ...lines, "EOF"];
 }
 
-function credentialSteps({ identity, role, host, connection: { region } }: Enrolment): string[] {
+function credentialSteps({ identity, role, host, connection: { region } }: EnrolledHost): string[] {
   switch (identity.kind) {
     case "ec2":
       return [
@@ -54,7 +54,7 @@ function signingHelper(identity: Identity, role: HostRole): string[] {
 }
 
 /** A shell script for the host. It holds no secret. */
-export function hostInstructions(enrolment: Enrolment): string[] {
+export function hostInstructions(enrolment: EnrolledHost): string[] {
   const { host, identity, role, connection } = enrolment;
   const helper = signingHelper(identity, role);
   const variables = [
@@ -72,7 +72,7 @@ export function hostInstructions(enrolment: Enrolment): string[] {
   ];
 }
 
-/** The same for a local cluster, whose connection holds the host's key. */
+/** The shell script for a host of a local cluster. Unlike the one for AWS, it holds the host's key. */
 export function localInstructions(host: string, connection: Connection, user: string): string[] {
   const config = {
     host: { name: host },

@@ -7,7 +7,7 @@ import { hostQueuePrefix } from "./names.ts";
 
 type Cluster = Pick<Deployment, "name" | "commandDeadLettersArn">;
 
-/** Safe to repeat. */
+/** It is safe to repeat. */
 export async function createHostQueue(sqs: SQSClient, cluster: Cluster, host: string): Promise<void> {
   const command = new CreateQueueCommand({
     QueueName: `${hostQueuePrefix(cluster.name)}${hostQueueSuffix(host)}`,
@@ -28,7 +28,7 @@ export async function createHostQueue(sqs: SQSClient, cluster: Cluster, host: st
   });
 }
 
-/** False if there was no queue. */
+/** Returns false if there was no queue. */
 export async function deleteHostQueue(
   sqs: SQSClient,
   connection: { hostQueueUrlPrefix: string },

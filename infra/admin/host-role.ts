@@ -18,7 +18,7 @@ import { isError, unlessError } from "./aws-errors.ts";
 import type { Deployment } from "./deployment-record.ts";
 import { hostRoleName, TAGS } from "./names.ts";
 
-/** How a host comes by its role's short-lived credentials. */
+/** How a host gets short-lived credentials for its role. */
 export type Identity =
   { kind: "ssm" } | { kind: "ec2" } | { kind: "roles-anywhere"; trustAnchor: string; profile: string };
 
@@ -45,7 +45,7 @@ function trustStatement(identity: Identity, host: string, account: string): obje
       return {
         Principal: { Service: "rolesanywhere.amazonaws.com" },
         Action: ["sts:AssumeRole", "sts:TagSession", "sts:SetSourceIdentity"],
-        // Without the name, any certificate from this authority could be any host.
+        // Without the condition on the name, any certificate from this authority could act as any host.
         Condition: {
           ArnEquals: { "aws:SourceArn": identity.trustAnchor },
           StringEquals: { "aws:PrincipalTag/x509Subject/CN": host },
@@ -66,7 +66,10 @@ async function ensureInstanceProfile(iam: IAMClient, RoleName: string): Promise<
     await iam.send(new AddRoleToInstanceProfileCommand({ ...profile, RoleName }));
 }
 
-/** A role for this host alone, so that no choice of session name lets it pass for another. Safe to repeat. */
+/**
+ * Each host gets its own role, so that no choice of session name lets it pose as another. It is safe to
+ * repeat.
+ */
 export async function createHostRole(
   iam: IAMClient,
   deployment: Deployment,
@@ -92,7 +95,8 @@ export async function createHostRole(
     if (!isError(error, "EntityAlreadyExistsException")) throw error;
     const found = await iam.send(new GetRoleCommand({ RoleName }));
     const current: unknown = JSON.parse(decodeURIComponent(found.Role?.AssumeRolePolicyDocument ?? "null"));
-    // An operator may update it only under a boundary condition, which IAM may not evaluate for that call.
+    // The update is skipped if nothing changed. An operator may make it only under a boundary condition,
+    // which IAM may not evaluate for this call.
     if (!isDeepStrictEqual(current, JSON.parse(trust)))
       await iam.send(new UpdateAssumeRolePolicyCommand({ RoleName, PolicyDocument: trust }));
     return found;
@@ -103,7 +107,10 @@ export async function createHostRole(
   return { name: RoleName, arn: Role.Arn, id: Role.RoleId };
 }
 
-/** The policy goes first: that ends the rights of credentials already issued. False if there was no role. */
+/**
+ * The policy is detached first, which revokes credentials that were already issued. Returns false if there
+ * was no role.
+ */
 export async function deleteHostRole(iam: IAMClient, deployment: Deployment, host: string): Promise<boolean> {
   const RoleName = roleNameOf(deployment, host);
   const profile = { InstanceProfileName: RoleName };

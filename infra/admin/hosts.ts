@@ -6,7 +6,7 @@ import { plural } from "../../shared/text.ts";
 import { enrolHost } from "../../store/enrolment.ts";
 import { openSqs } from "./dead-letters.ts";
 import { readDeployment } from "./deployment.ts";
-import type { Enrolment } from "./host-instructions.ts";
+import type { EnrolledHost } from "./host-instructions.ts";
 import { createHostQueue, deleteHostQueue } from "./host-queue.ts";
 import { createHostRole, deleteHostRole } from "./host-role.ts";
 import { requirePools } from "./records.ts";
@@ -14,8 +14,8 @@ import { requirePools } from "./records.ts";
 /** Every step can be repeated, so running it again finishes what a failure left half done. */
 export async function addHost(
   { config, link: { store } }: BerthClient,
-  wanted: Pick<Enrolment, "host" | "pool" | "identity">,
-): Promise<Enrolment> {
+  wanted: Pick<EnrolledHost, "host" | "pool" | "identity">,
+): Promise<EnrolledHost> {
   const { host, pool } = wanted;
   await requirePools(store, [pool]);
   const before = (await store.hosts.get(host))?.value;
@@ -31,7 +31,9 @@ export async function addHost(
   return { ...wanted, role, connection: deployment.connection };
 }
 
-/** The record goes first: from then on nothing that the host says is believed. Safe to repeat. */
+/**
+ * The host is marked as removed first, so that its reports are ignored from then on. It is safe to repeat.
+ */
 export async function removeHost(client: BerthClient, host: string, force: boolean): Promise<void> {
   const { config } = client;
   const [status] = await client.hosts({ names: [host] });
@@ -43,7 +45,7 @@ export async function removeHost(client: BerthClient, host: string, force: boole
     }
     await client.removeHost(host);
   }
-  // A local cluster's hosts have no role, and it looks after their queues itself.
+  // A local cluster's hosts have no role, and the cluster manages their queues itself.
   if (config.name === undefined) return;
   await deleteHostRole(new IAMClient(clientConfig(config)), await readDeployment(config), host);
   await deleteHostQueue(openSqs(config), config, host);

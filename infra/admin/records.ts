@@ -88,7 +88,9 @@ export async function removePool(store: Store, pool: string): Promise<void> {
   await store.pools.delete(pool);
 }
 
-/** A new cluster's first pool and tenant. An upgrade brings back nothing that an operator has removed. */
+/**
+ * Makes a new cluster's first pool and tenant. An upgrade does not bring back what an operator has removed.
+ */
 export async function seedRecords(
   store: Store,
   first: { tenant: string; users: string[] },

@@ -5,15 +5,15 @@ import { clientConfig } from "../../events/connection.ts";
 import { sendMessages } from "../../events/send-messages.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { newId } from "../../shared/system/new-id.ts";
-import { drainQueue, openSqs } from "./dead-letters.ts";
-import type { Whereabouts } from "./deployment.ts";
+import { openSqs, processQueue } from "./dead-letters.ts";
+import type { ClusterAddress } from "./deployment.ts";
 import type { DeadLetterKind, Deployment } from "./deployment-record.ts";
 
 export interface RedriveOptions {
   kinds: readonly DeadLetterKind[];
   action: "list" | "replay" | "discard";
-  /** Of each kind. */
-  most: number;
+  /** The most messages to take of each kind. */
+  limit: number;
 }
 
 export interface DeadLetter {
@@ -22,11 +22,14 @@ export interface DeadLetter {
   sentAt: number;
   body: string;
   outcome: "listed" | "replayed" | "discarded" | "kept";
-  /** Why it was kept, or discarded unasked. */
+  /** Why it was kept, or why it was discarded instead of replayed. */
   reason: string | null;
 }
 
-/** Lambda wraps an event that failed inside the function; EventBridge keeps one that never got there as it is. */
+/**
+ * Lambda wraps an event that failed inside the function. An event that EventBridge could not deliver is not
+ * wrapped.
+ */
 const FailedInvocation = z.object({ requestPayload: z.looseObject({}) });
 const BatchAnswer = z.object({ batchItemFailures: z.array(z.unknown()).min(1) });
 
@@ -84,9 +87,9 @@ class Replayer {
 
 /** A message is deleted only once its replay has succeeded. */
 export async function redrive(
-  where: Whereabouts,
+  where: ClusterAddress,
   deployment: Deployment,
-  { kinds, action, most }: RedriveOptions,
+  { kinds, action, limit }: RedriveOptions,
 ): Promise<DeadLetter[]> {
   const sqs = openSqs(where);
   const replayer = new Replayer(new LambdaClient(clientConfig(where)), sqs, deployment);
@@ -101,7 +104,7 @@ export async function redrive(
   };
   const letters: DeadLetter[] = [];
   for (const kind of kinds) {
-    await drainQueue(sqs, { QueueUrl: deployment.deadLetters[kind], most }, async (message) => {
+    await processQueue(sqs, { QueueUrl: deployment.deadLetters[kind], limit }, async (message) => {
       const result = await handle(kind, message);
       const sentAt = Number(message.Attributes?.SentTimestamp ?? 0);
       letters.push({ kind, id: message.MessageId ?? "", sentAt, body: message.Body ?? "", ...result });

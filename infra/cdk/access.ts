@@ -3,7 +3,7 @@ import { OPERATOR_SOURCE, SCHEDULER_SOURCE, tenantSource } from "../../events/ro
 import { PUBLIC_PREFIXES, TABLE_LAYOUT, tenantPrefix } from "../../store/layout.ts";
 import { TAGS } from "../admin/names.ts";
 
-/** The ARNs that policies name. One that ends in `Prefix` is the start of many. */
+/** The ARNs that policies name. A field that ends in `Prefix` holds the common start of many ARNs. */
 export interface Arns {
   bus: string;
   table: string;
@@ -41,13 +41,13 @@ export function callerTag(key: string): string {
   return `\${aws:PrincipalTag/${key}}`;
 }
 
-/** `ForAllValues` alone is true of a request that lacks the key. */
-export function allAmong(key: string, patterns: string[]) {
+/** The `Null` condition is needed because `ForAllValues` alone is true for a request that lacks the key. */
+export function allValuesMatch(key: string, patterns: string[]) {
   return { "ForAllValues:StringLike": { [key]: patterns }, Null: { [key]: "false" } };
 }
 
-export function speakAs(arns: Pick<Arns, "bus">, source: string): PolicyStatement {
-  return allow(["events:PutEvents"], [arns.bus], allAmong("events:source", [source]));
+export function allowPutEvents(arns: Pick<Arns, "bus">, source: string): PolicyStatement {
+  return allow(["events:PutEvents"], [arns.bus], allValuesMatch("events:source", [source]));
 }
 
 const tableAndIndex = (arns: Arns) => [arns.table, `${arns.table}/index/${TABLE_LAYOUT.listingIndex.name}`];
@@ -60,7 +60,7 @@ export function schedulerAccess(arns: Arns): PolicyStatement[] {
   return [
     allow([...READ_ITEMS, ...WRITE_ITEMS], [arns.table]),
     allow(["sqs:SendMessage"], [arns.facts, ...arns.busyFacts, `${arns.hostQueuePrefix}*`]),
-    speakAs(arns, SCHEDULER_SOURCE),
+    allowPutEvents(arns, SCHEDULER_SOURCE),
   ];
 }
 
@@ -68,8 +68,8 @@ export function tenantAccess(arns: Arns, tenant: string): PolicyStatement[] {
   const partitions = [tenantPrefix(tenant), ...PUBLIC_PREFIXES].map((prefix) => `${prefix}*`);
   return [
     ...findCluster(arns),
-    speakAs(arns, tenantSource(tenant)),
-    allow(READ_ITEMS, tableAndIndex(arns), allAmong("dynamodb:LeadingKeys", partitions)),
+    allowPutEvents(arns, tenantSource(tenant)),
+    allow(READ_ITEMS, tableAndIndex(arns), allValuesMatch("dynamodb:LeadingKeys", partitions)),
     allow(["s3:ListBucket"], [arns.logBucket], { StringLike: { "s3:prefix": `${tenant}/*` } }),
     allow(["s3:GetObject"], [`${arns.logBucket}/${tenant}/*`]),
   ];
@@ -82,7 +82,7 @@ export function hostAccess(arns: Arns): PolicyStatement[] {
     allow(["sqs:SendMessage"], [arns.reports]),
     allow(["s3:PutObject"], [`${arns.logBucket}/*/host=${callerTag(TAGS.host)}/*`]),
     ...secretAccess(arns),
-    // Systems Manager's agent calls this to stay registered; it reaches only the caller's own node.
+    // Systems Manager's agent calls this to stay registered. It affects only the caller's own node.
     allow(["ssm:UpdateInstanceInformation"], ["*"]),
   ];
 }
@@ -96,7 +96,7 @@ export function secretAccess({ secretPrefixes, parameterPrefixes }: Arns): Polic
   ];
 }
 
-/** The boundary caps every role that an operator makes at what a host may do. */
+/** The permissions boundary limits every role that an operator makes to what a host may do. */
 function enrolmentAccess(arns: Arns, hostPolicy: string): PolicyStatement[] {
   const roles = [`${arns.hostRolePrefix}*`];
   return [
@@ -134,9 +134,9 @@ export function operatorAccess(
 ): PolicyStatement[] {
   return [
     ...findCluster(arns),
-    speakAs(arns, OPERATOR_SOURCE),
+    allowPutEvents(arns, OPERATOR_SOURCE),
     allow([...READ_ITEMS, "dynamodb:DescribeTable"], tableAndIndex(arns)),
-    allow(WRITE_ITEMS, [arns.table], allAmong("dynamodb:LeadingKeys", OPERATOR_WRITES)),
+    allow(WRITE_ITEMS, [arns.table], allValuesMatch("dynamodb:LeadingKeys", OPERATOR_WRITES)),
     allow(["s3:ListBucket"], [arns.logBucket]),
     allow(["s3:GetObject"], [`${arns.logBucket}/*`]),
     allow(["sqs:GetQueueAttributes"], [arns.facts, arns.reports]),

@@ -42,10 +42,13 @@ export interface BerthClusterProps {
   outputRetention?: Duration;
   /** Hosts may read the secrets and SSM parameters whose names start with these. `berth/` by default. */
   secretPrefixes?: string[];
-  /** Pools that each get a facts queue and a pass function, so that each stays in one function's memory. */
+  /**
+   * Pools that each get their own facts queue and pass function, so that the pool stays cached in that
+   * function.
+   */
   busyPools?: string[];
   alarms?: AlarmSettings;
-  /** Set by the app behind `berth deploy` alone. */
+  /** Only the app behind `berth deploy` sets this. */
   deploySettings?: DeploySettings;
 }
 
@@ -223,7 +226,7 @@ export class BerthCluster extends Construct {
     return policy;
   }
 
-  /** The policy lives beside its role, so that a role in another stack makes no cycle. */
+  /** The policy is made in the role's scope, so that a role in another stack causes no dependency cycle. */
   private attach(role: IIdentity, id: string, statements: PolicyStatement[], reason: string): void {
     const unique = `${Names.uniqueId(this)}${id}`;
     if (role.node.tryFindChild(unique)) return;

@@ -4,7 +4,7 @@ export interface Boot {
   /** The `s3://` address of the agent's tarball; null if the image has the agent. */
   agentPackage: string | null;
   region: string;
-  /** As JSON. */
+  /** The text of cluster.json. */
   connection: string;
   config: AgentConfigInput;
   setup: readonly string[];
@@ -14,7 +14,7 @@ function writeFile(path: string, line: string): string[] {
   return [`cat > ${path} <<'EOF'`, line, "EOF"];
 }
 
-/** An instance's user data. A step that fails leaves the agent unstarted, so the host never takes a job. */
+/** An instance's user data. If any command fails, the agent is not started, so the host never takes a job. */
 export function bootScript({ agentPackage, region, connection, config, setup }: Boot): string[] {
   const install = [
     'package="$(mktemp -d)"',

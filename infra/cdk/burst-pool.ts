@@ -38,10 +38,10 @@ export type BurstType = Omit<BurstFileInput["types"][number], "group"> & {
 
 export type BurstPoolProps = Omit<BurstFileInput, "version" | "provider" | "sender" | "types"> & {
   pool: string;
-  /** In order of preference. */
+  /** The instance types, in order of preference. */
   types: BurstType[];
   vpc: IVpc;
-  /** They must reach SQS and S3. */
+  /** The subnets must be able to reach SQS and S3. */
   subnets?: SubnetSelection;
   /** It needs systemd and cloud-init, and the AWS CLI if `agentPackage` is given. */
   machineImage: IMachineImage;
@@ -122,7 +122,7 @@ export class BurstPool extends Construct {
         blockDevices: [{ deviceName: rootVolume?.device ?? "/dev/xvda", volume }],
         ...(type.spot && { spotOptions: { requestType: SpotRequestType.ONE_TIME } }),
       });
-      // With no desired capacity here, a deployment leaves the provider's alone.
+      // No desired capacity is given, so that a deployment does not undo what the provider has set.
       const group = new AutoScalingGroup(scope, "Group", {
         autoScalingGroupName: groupOf(type),
         vpc,
@@ -147,7 +147,10 @@ export class BurstPool extends Construct {
     });
   }
 
-  /** It has no right to read a queue: each instance's own queue lets that instance in. */
+  /**
+   * The role has no right to read any queue. Instead, each instance's queue has a policy that admits that
+   * instance.
+   */
   private instanceRole({ arns }: ClusterParts, asset: Asset | null): Role {
     const role = new Role(this, "InstanceRole", { assumedBy: new ServicePrincipal("ec2.amazonaws.com") });
     const statements = [

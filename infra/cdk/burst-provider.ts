@@ -7,22 +7,22 @@ import type { Function as Lambda } from "aws-cdk-lib/aws-lambda";
 import type { Construct } from "constructs";
 import { PROVIDERS, providerPattern, providerSource } from "../../events/routing.ts";
 import { fleetPartition } from "../../store/store.ts";
-import { allAmong, allow, speakAs } from "./access.ts";
+import { allow, allowPutEvents, allValuesMatch } from "./access.ts";
 import type { ClusterParts } from "./cluster-parts.ts";
 import { createHandler } from "./handlers.ts";
 
 /** IAM's pattern for an EC2 instance's id, which is its host's name. */
 export const ANY_INSTANCE = `i-${"?".repeat(17)}`;
 
-interface Provided {
+interface ProviderProps {
   pool: string;
   groups: IAutoScalingGroup[];
   instanceRole: Role;
 }
 
 /** The function that sizes one pool's groups. */
-export function createProvider(scope: Construct, cluster: ClusterParts, provided: Provided): Lambda {
-  const { pool, groups, instanceRole } = provided;
+export function createProvider(scope: Construct, cluster: ClusterParts, props: ProviderProps): Lambda {
+  const { pool, groups, instanceRole } = props;
   const { arns, connection } = cluster;
   const sizing = [
     "SetDesiredCapacity",
@@ -41,8 +41,12 @@ export function createProvider(scope: Construct, cluster: ClusterParts, provided
       BERTH_INSTANCE_ROLE_ID: instanceRole.roleId,
     },
     statements: [
-      allow(["dynamodb:GetItem"], [arns.table], allAmong("dynamodb:LeadingKeys", [fleetPartition(pool)])),
-      speakAs(arns, providerSource(pool)),
+      allow(
+        ["dynamodb:GetItem"],
+        [arns.table],
+        allValuesMatch("dynamodb:LeadingKeys", [fleetPartition(pool)]),
+      ),
+      allowPutEvents(arns, providerSource(pool)),
       allow(["sqs:CreateQueue", "sqs:DeleteQueue"], [`${arns.hostQueuePrefix}${ANY_INSTANCE}`]),
       allow(["autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeScalingActivities"], ["*"]),
       allow(
@@ -59,7 +63,7 @@ export function createProvider(scope: Construct, cluster: ClusterParts, provided
     });
   }
   cluster.monitoring.watchErrors(`ProviderErrors-${pool}`, { [`provider of ${pool}`]: handler });
-  // Each tick says it all again, so no event is kept.
+  // Each tick sends the desired state again, so a failed event is neither retried nor kept.
   const maxEventAge = Duration.minutes(2);
   handler.configureAsyncInvoke({ retryAttempts: 0, maxEventAge });
   new Rule(scope, "CapacityWanted", {

@@ -24,8 +24,9 @@ interface BusyPoolScope extends Construct {
 }
 
 /**
- * Lambda gives a batch to any idle instance, so pools that are busy at once in one function keep finding that
- * another instance ran their last pass, and read themselves again. A function with one pool has one instance.
+ * Gives each busy pool a function of its own. Lambda sends a batch to any idle instance, so pools that share
+ * a function keep landing on an instance whose cache of them is stale. A function with one pool has only one
+ * instance.
  */
 export function addBusyPools(
   cluster: BusyPoolScope,
@@ -33,7 +34,8 @@ export function addBusyPools(
   environment: FunctionEnvironment,
 ): BusyPool[] {
   if (pools.length === 0) return [];
-  // With the shared pass's role and log, a pool adds only four of the 500 resources that a stack may have.
+  // A busy pool reuses the shared pass's role and log, so it adds only four of the 500 resources that a stack
+  // may have.
   const { pass } = cluster.handlers;
   pass.addToRolePolicy(
     new PolicyStatement({

@@ -35,7 +35,8 @@ export function createHandler(parent: Construct, name: keyof typeof SIZES, props
     retention: RetentionDays.ONE_MONTH,
     removalPolicy: RemovalPolicy.DESTROY,
   });
-  // Lambda's default role may write to every log group in the account.
+  // The function gets a role of its own, because Lambda's default role may write to every log group in the
+  // account.
   const role = new Role(scope, "Role", { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
   logGroup.grantWrite(role);
   for (const statement of props.statements) role.addToPolicy(statement);
@@ -60,7 +61,8 @@ export function createFunction(
     memorySize: SIZES[name].memoryMiB,
     timeout: Duration.seconds(SIZES[name].timeoutSeconds),
     ...props,
-    // A pass with more to place sends itself a fact, and Lambda would cut that chain at 16 hops.
+    // A pass that has more jobs to place sends itself a message, and Lambda would otherwise cut that chain
+    // after 16.
     ...(name === "pass" && { recursiveLoop: RecursiveLoop.ALLOW }),
     // Auto Scaling has no conditional write, so two calls at once could leave the older size in place.
     ...(name === "provider" && { reservedConcurrentExecutions: 1 }),

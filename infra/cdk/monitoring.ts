@@ -22,7 +22,7 @@ import type { BusyPool } from "./busy-pools.ts";
 import type { Queues } from "./queues.ts";
 
 export interface AlarmSettings {
-  /** Told when an alarm rings and when it clears. */
+  /** The topic is notified when an alarm fires and when it clears. */
   topic?: ITopic;
   /** How long the oldest pending job may wait. One day by default. */
   queueWait?: Duration;
@@ -40,7 +40,7 @@ interface MonitoringProps extends AlarmSettings {
 }
 
 const period = Duration.minutes(5);
-/** CloudWatch's limit. */
+/** CloudWatch allows no more metrics than this in one alarm. */
 const MAX_METRICS_IN_ALARM = 10;
 
 function mapValues<T, U>(record: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {

@@ -7,7 +7,10 @@ import { SIZES } from "./sizes.ts";
 const SECURE = { encryption: QueueEncryption.SQS_MANAGED, enforceSSL: true };
 const MAX_RECEIVES = 5;
 
-/** A pass that dies holds up its pool for this long, so it is only a little more than the function may take. */
+/**
+ * A message whose function died blocks its pool for this long, so it is only a little more than the
+ * function's timeout.
+ */
 function visibilityFor(handler: keyof typeof SIZES): Duration {
   return Duration.seconds(SIZES[handler].timeoutSeconds + 15);
 }

@@ -15,7 +15,7 @@ export function wireRoute(
 ): void {
   switch (route.from) {
     case "bus": {
-      // The rule's queue takes what never reached the function; the function's, what failed inside it.
+      // Both the events that never reached the function and those that failed inside it go to this queue.
       const deadLetterQueue = queues.deadLetters.requests;
       handler.configureAsyncInvoke({ onFailure: new SqsDestination(deadLetterQueue) });
       new Rule(scope, route.name, {
@@ -34,7 +34,8 @@ export function wireRoute(
       );
       return;
     case "schedule": {
-      // The next run does all that a failed one would have, so none is retried or kept.
+      // The next run does everything that a failed one would have done, so a failed run is neither retried
+      // nor kept.
       const every = Duration.minutes(route.everyMinutes);
       handler.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: every });
       new Rule(scope, route.name, {

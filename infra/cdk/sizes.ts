@@ -1,6 +1,6 @@
 import type { HandlerName } from "../../events/routing.ts";
 
-/** Lambda gives one whole vCPU at 1,769 MiB; the pass also keeps its pools in memory. */
+/** Lambda gives one whole vCPU at 1,769 MiB. The pass has more than that because it also caches its pools. */
 export const SIZES = {
   intake: { memoryMiB: 1024, timeoutSeconds: 60 },
   pass: { memoryMiB: 2048, timeoutSeconds: 60 },

@@ -41,7 +41,7 @@ export async function ensureAgent(home: string, store: Store, { name }: LocalHos
     ? null
     : startDaemon(agent, [programPath("berth-agent"), "run", "--config", config]);
   const failure = (what: string) =>
-    new Error(`the agent of ${name} ${what}; see ${agent.log}\n${started?.lastWords() ?? ""}`.trim());
+    new Error(`the agent of ${name} ${what}; see ${agent.log}\n${started?.logTail() ?? ""}`.trim());
   const deadline = performance.now() + REPORT_WITHIN_MS;
   while (!(await hasReported(store, name, started ? since : 0))) {
     if (!runningProcess(agent)) throw failure("stopped as it started");
@@ -52,14 +52,15 @@ export async function ensureAgent(home: string, store: Store, { name }: LocalHos
 }
 
 /** Adds a host or changes it, restarting its agent if it must. The caller holds the lock. */
-export async function placeHost(
+export async function addOrChangeHost(
   home: string,
   state: LocalState,
   store: Store,
   host: LocalHost,
 ): Promise<void> {
   const before = localHosts(home).find(({ name }) => name === host.name);
-  // Its jobs and its queued commands name CPUs and GPUs that mean nothing on the other kind of host.
+  // A host cannot change kind, because its jobs and queued commands name CPUs and GPUs that the other kind
+  // lacks.
   if (before && !before.pretend !== !host.pretend) {
     const kind = before.pretend ? "pretend" : "real";
     throw new InputError(`${host.name} is a ${kind} host, and stays one; give the new host another name`);
@@ -70,7 +71,7 @@ export async function placeHost(
   if (host.managed) await ensureAgent(home, store, host);
 }
 
-/** Their jobs go on. */
+/** Stops every agent. Their jobs keep running. */
 export async function stopAgents(home: string): Promise<void> {
   await Promise.all(localHosts(home).map(({ name }) => stopDaemon(hostPaths(home, name).agent)));
 }

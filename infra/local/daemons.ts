@@ -23,7 +23,12 @@ export interface Daemon {
   log: string;
 }
 
-const Recorded = z.object({ version: z.literal(1), pid: z.int(), startTicks: z.int(), bootId: z.string() });
+const DaemonRecord = z.object({
+  version: z.literal(1),
+  pid: z.int(),
+  startTicks: z.int(),
+  bootId: z.string(),
+});
 const ROTATE_ABOVE_BYTES = 8 * MiB;
 const STOP_WITHIN_MS = 20 * SECOND_MS;
 
@@ -33,18 +38,21 @@ export function programPath(name: "berth" | "berth-agent"): string {
 }
 
 export function runningProcess({ record }: Daemon): ProcessId | null {
-  const found = readJson(record, Recorded);
+  const found = readJson(record, DaemonRecord);
   return found && found.bootId === bootId() && isRunning(found) ? found : null;
 }
 
-export interface Started {
+export interface StartedDaemon {
   child: ChildProcess;
-  /** The end of what it has logged since it started. */
-  lastWords(): string;
+  /** Returns the last lines that it has logged since it started. */
+  logTail(): string;
 }
 
-/** In a session of its own, so that no terminal's signal reaches it. With `ipc` it can send messages back. */
-export function startDaemon(daemon: Daemon, args: string[], { ipc = false, env = {} } = {}): Started {
+/**
+ * Starts a process in its own session, so that no signal from the terminal reaches it. With `ipc` it can send
+ * messages back.
+ */
+export function startDaemon(daemon: Daemon, args: string[], { ipc = false, env = {} } = {}): StartedDaemon {
   if ((statSync(daemon.log, { throwIfNoEntry: false })?.size ?? 0) > ROTATE_ABOVE_BYTES)
     renameSync(daemon.log, `${daemon.log}.1`);
   const log = openSync(daemon.log, "a", 0o600);
@@ -65,9 +73,9 @@ export function startDaemon(daemon: Daemon, args: string[], { ipc = false, env =
       startTicks: stat.startTicks,
       bootId: bootId(),
     });
-  const lastWords = () =>
+  const logTail = () =>
     readFileSync(daemon.log).subarray(from).toString().trim().split("\n").slice(-8).join("\n");
-  return { child, lastWords };
+  return { child, logTail };
 }
 
 async function signalAndWait(target: ProcessId, signal: NodeJS.Signals): Promise<boolean> {
@@ -81,7 +89,7 @@ async function signalAndWait(target: ProcessId, signal: NodeJS.Signals): Promise
   return !isRunning(target);
 }
 
-/** TERM, then KILL. False if it outlasts both. */
+/** Sends TERM, then KILL. Returns false if the process survives both. */
 export async function stopProcess(target: ProcessId): Promise<boolean> {
   return (await signalAndWait(target, "SIGTERM")) || signalAndWait(target, "SIGKILL");
 }

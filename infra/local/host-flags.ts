@@ -28,7 +28,10 @@ function checked(flag: string, settings: object): object {
   return settings;
 }
 
-/** The agent settings that the flags give, over those of `--config`. Undefined if there are none. */
+/**
+ * Returns the agent settings of `--config` with the other flags applied on top, or undefined if there are
+ * none.
+ */
 export async function settingsFrom({
   config,
   cpus,

@@ -18,15 +18,15 @@ export const LocalHost = z.object({
   version: z.literal(1),
   name: HostName,
   pool: PoolName,
-  /** The one that stands for the machine itself. It keeps its name if the machine's changes. */
+  /** Whether this host represents the machine itself. It keeps its name even if the machine is renamed. */
   primary: z.boolean(),
   /** Whether `up` and `down` start and stop its agent. */
   managed: z.boolean(),
-  /** For one that the local provider started: what it has of this machine. */
+  /** For a host that the local provider started: the part of this machine that it was given. */
   instance: z.object({ group: z.string(), cpus: z.array(z.int()), memoryBytes: z.int() }).optional(),
   /** For a pretend host: the hardware that it offers in place of this machine's. */
   pretend: PretendHardware.optional(),
-  /** Agent settings, laid over those that the cluster chooses. */
+  /** Agent settings that override those that the cluster chooses. */
   settings: z.record(z.string(), z.unknown()),
 });
 export type LocalHost = z.infer<typeof LocalHost>;
@@ -59,7 +59,10 @@ export function hostConnection({ port, secret }: LocalState, name: string): Conn
   return connectionAt(port, credentialsOf(secret, { role: "host", name }));
 }
 
-/** Unique to the cluster and the host, as many clusters and agents may share one parent cgroup. */
+/**
+ * The prefix is unique to the cluster and the host, since many clusters and agents may share one parent
+ * cgroup.
+ */
 export function cgroupPrefix({ id }: Pick<LocalState, "id">, name: string): string {
   return `berth-${id}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 }
@@ -79,7 +82,7 @@ function agentSettings(state: LocalState, host: LocalHost): unknown {
   return merge(merge(chosen, host.settings), { host: { name: host.name }, connection: "cluster.json" });
 }
 
-/** Its definition, and the two files that its agent reads. */
+/** Writes the host's definition, and the two files that its agent reads. */
 export function writeHost(home: string, state: LocalState, host: LocalHost): void {
   const paths = hostPaths(home, host.name);
   writePrivateJson(paths.definition, host);

@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import type { Caller } from "./services/api.ts";
 
-/** A key's id says whose it is. It is also the `SenderId` of that caller's messages. */
+/** A key's id names its owner. It is also the `SenderId` of that caller's messages. */
 export function keyIdOf(caller: Caller): string {
   return caller.role === "operator" ? "operator" : `${caller.role}.${caller.name}`;
 }

@@ -1,6 +1,12 @@
 import { readConfig } from "../../client/config.ts";
 import { tryLock } from "../../shared/system/lock.ts";
-import { changeCluster, namesAnotherCluster, runningState, start, stop } from "./lifecycle.ts";
+import {
+  namesAnotherCluster,
+  runningState,
+  startCluster,
+  stopCluster,
+  withClusterLock,
+} from "./lifecycle.ts";
 import { pathsIn } from "./state.ts";
 import { hasActiveJobs, withStore } from "./table-access.ts";
 
@@ -12,15 +18,15 @@ export interface Lease {
 }
 
 /**
- * Makes sure that the local cluster runs, for the length of one job. A cluster whose last lease ends with jobs still
- * active, or whose holder is killed, stops by itself when they are done.
+ * Makes sure that the local cluster runs for as long as one job needs it. If the last lease ends while jobs
+ * are still active, or its process is killed, the cluster stops by itself once the jobs are done.
  */
 export async function leaseLocalCluster(home: string): Promise<Lease> {
   const isKeptUp = runningState(home)?.transient === false && readConfig(home) !== null;
   if (isKeptUp || namesAnotherCluster(home)) return { started: false, release: async () => {} };
   const { leases } = pathsIn(home).locks;
-  const { started, unlock } = await changeCluster(home, async () => ({
-    ...(await start(home, { transient: true })),
+  const { started, unlock } = await withClusterLock(home, async () => ({
+    ...(await startCluster(home, { transient: true })),
     unlock: tryLock(leases, "shared"),
   }));
 
@@ -28,12 +34,12 @@ export async function leaseLocalCluster(home: string): Promise<Lease> {
     const state = runningState(home);
     const alone = tryLock(leases);
     alone?.();
-    if (state?.transient && alone && !(await withStore(state, hasActiveJobs))) await stop(home);
+    if (state?.transient && alone && !(await withStore(state, hasActiveJobs))) await stopCluster(home);
   };
   let released: Promise<void> | undefined;
   const release = async () => {
     unlock?.();
-    if (runningState(home)?.transient) await changeCluster(home, stopIfUnused);
+    if (runningState(home)?.transient) await withClusterLock(home, stopIfUnused);
   };
   return { started, release: () => (released ??= release()) };
 }

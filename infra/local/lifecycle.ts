@@ -6,11 +6,11 @@ import { DEFAULT_POOL } from "../../events/job-spec.ts";
 import { InputError, messageOf } from "../../shared/input-error.ts";
 import { withLock } from "../../shared/system/lock.ts";
 import type { Store } from "../../store/store.ts";
-import { enrol, ensureAgent, placeHost, stopAgents } from "./agents.ts";
+import { addOrChangeHost, enrol, ensureAgent, stopAgents } from "./agents.ts";
 import { programPath, runningProcess, startDaemon, stopDaemon } from "./daemons.ts";
 import { hostPaths, type LocalHost, localHosts, machineName, writeHost } from "./hosts.ts";
+import { randomPort } from "./listen.ts";
 import { LOCAL_TENANT } from "./names.ts";
-import { randomPort } from "./ports.ts";
 import { type PretendHosts, setPretendHosts } from "./pretend-hosts.ts";
 import { makePrivateDirectory } from "./private-files.ts";
 import { type LocalState, LocalTiming, pathsIn, readState, writeState } from "./state.ts";
@@ -20,15 +20,15 @@ export interface StartOptions {
   transient?: boolean;
   timing?: Partial<LocalTiming>;
   /**
-   * Agent settings for this machine's host, in place of those it had.
-   * Without them it is added only to a cluster with no host; with false, not even then.
+   * New agent settings for this machine's own host. If they are left out, that host is added only to a
+   * cluster that has no hosts. If they are false, it is not added at all.
    */
   primary?: LocalHost["settings"] | false;
   pretend?: PretendHosts;
 }
 
 /** Runs `work` while nothing else starts or stops any part of the cluster. */
-export function changeCluster<T>(home: string, work: () => Promise<T>): Promise<T> {
+export function withClusterLock<T>(home: string, work: () => Promise<T>): Promise<T> {
   if (process.platform !== "linux") throw new InputError("a local cluster runs only on Linux");
   try {
     makePrivateDirectory(home);
@@ -76,17 +76,17 @@ async function startControlPlane(
   writeState(home, before);
   const { controlPlane } = pathsIn(home);
   const args = [programPath("berth"), "local", "serve"];
-  const { child, lastWords } = startDaemon(controlPlane, args, { ipc: true, env: { BERTH_HOME: home } });
+  const { child, logTail } = startDaemon(controlPlane, args, { ipc: true, env: { BERTH_HOME: home } });
   await new Promise((resolve, reject) => {
     child.once("message", resolve);
     child.once("error", reject);
     child.once("disconnect", () =>
-      reject(new Error(`the local cluster did not start; see ${controlPlane.log}\n${lastWords()}`)),
+      reject(new Error(`the local cluster did not start; see ${controlPlane.log}\n${logTail()}`)),
     );
   });
   child.disconnect();
   const state = requireRunning(home);
-  // Something else took the old port, and the agents are still calling it.
+  // If another program took the old port, the agents are still calling it and must be restarted.
   if (state.port !== before.port) await stopAgents(home);
   return state;
 }
@@ -102,11 +102,11 @@ async function startHosts(home: string, state: LocalState, store: Store, setting
       primary: true,
       managed: true,
     } as const;
-    await placeHost(home, state, store, { ...(primary ?? machine), settings: settings || {} });
+    await addOrChangeHost(home, state, store, { ...(primary ?? machine), settings: settings || {} });
   }
   await Promise.all(
     localHosts(home).map(async (host) => {
-      // Its pool enrols it, and the provider starts it at the next tick.
+      // A burst instance is enrolled by its pool, and the provider starts it at the next tick.
       if (host.instance) return;
       const record = await store.hosts.get(host.name);
       if (record && record.value.removedAt !== null) return stopDaemon(hostPaths(home, host.name).agent);
@@ -118,7 +118,7 @@ async function startHosts(home: string, state: LocalState, store: Store, setting
 }
 
 /** Starts whatever part is not running. The caller holds the lock. */
-export async function start(
+export async function startCluster(
   home: string,
   options: StartOptions,
 ): Promise<{ state: LocalState; started: boolean }> {
@@ -138,14 +138,14 @@ export async function start(
       if (options.pretend) await setPretendHosts(home, state, store, options.pretend);
     });
   } catch (error) {
-    if (!running) await stop(home);
+    if (!running) await stopCluster(home);
     throw error;
   }
   return { state, started: !running };
 }
 
 /** Stops the agents, then the control plane. The caller holds the lock. `jobsLeft` is null if it cannot be known. */
-export async function stop(home: string): Promise<{ jobsLeft: number | null }> {
+export async function stopCluster(home: string): Promise<{ jobsLeft: number | null }> {
   await stopAgents(home);
   const state = runningState(home);
   const names = localHosts(home).map(({ name }) => name);

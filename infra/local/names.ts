@@ -1,7 +1,7 @@
 import type { Connection } from "../../events/connection.ts";
 
 export const REGION = "us-east-1";
-export const ACCOUNT = "000000000000";
+export const AWS_ACCOUNT = "000000000000";
 export const BUS = "berth";
 export const TABLE = "berth";
 export const LOG_BUCKET = "berth-logs";
@@ -15,11 +15,11 @@ export function endpointAt(port: number): string {
 }
 
 export function queueUrl(port: number, name: string): string {
-  return `${endpointAt(port)}/${ACCOUNT}/${name}`;
+  return `${endpointAt(port)}/${AWS_ACCOUNT}/${name}`;
 }
 
 export function queueArn(name: string): string {
-  return `arn:aws:sqs:${REGION}:${ACCOUNT}:${name}`;
+  return `arn:aws:sqs:${REGION}:${AWS_ACCOUNT}:${name}`;
 }
 
 export function connectionAt(port: number, credentials: Connection["credentials"]): Connection {

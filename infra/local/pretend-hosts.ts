@@ -5,13 +5,13 @@ import { DEFAULT_POOL } from "../../events/job-spec.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { plural } from "../../shared/text.ts";
 import type { Store } from "../../store/store.ts";
-import { placeHost } from "./agents.ts";
+import { addOrChangeHost } from "./agents.ts";
 import { stopDaemon } from "./daemons.ts";
 import { hostPaths, localHosts } from "./hosts.ts";
 import type { LocalState } from "./state.ts";
 import { jobsOn } from "./table-access.ts";
 
-/** What is left out stays as it was. */
+/** A field that is left out keeps its present value. */
 export interface PretendHosts {
   count?: number;
   hardware?: PretendHardware;
@@ -62,7 +62,7 @@ export async function setPretendHosts(
       managed: true,
       settings: {},
     } as const;
-    return placeHost(home, state, store, { ...(host ?? fresh), pretend });
+    return addOrChangeHost(home, state, store, { ...(host ?? fresh), pretend });
   });
   // After a failure the caller may stop the cluster, and an agent that started later would be left behind.
   await Promise.allSettled(placing);

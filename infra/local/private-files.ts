@@ -8,13 +8,13 @@ export function makePrivateDirectory(path: string): void {
   makeDirectory(path, 0o700);
 }
 
-/** Whole or not at all, and readable by its owner alone. */
+/** Writes the file atomically, and readable by its owner alone. */
 export function writePrivateJson(path: string, value: unknown): void {
   makePrivateDirectory(dirname(path));
   replaceFileSync(path, `${JSON.stringify(value, null, 2)}\n`, { flush: true });
 }
 
-/** Undefined if there is no such file. */
+/** Returns undefined if there is no such file. */
 export function readJson<T>(path: string, schema: z.ZodType<T>): T | undefined {
   return readJsonFile(path, schema, "restore it, or use another BERTH_HOME");
 }

@@ -25,8 +25,11 @@ function ownCpus(): number[] {
   );
 }
 
-/** The CPUs for one more instance, or why there are none. The highest go first, to keep clear of other hosts. */
-function carve(home: string, shape: InstanceShape): number[] | string {
+/**
+ * Returns the CPUs for one more instance, or why there are none. It takes the highest ids, which other hosts
+ * are least likely to use.
+ */
+function chooseCpus(home: string, shape: InstanceShape): number[] | string {
   const others = localHosts(home).flatMap(({ instance }) => instance ?? []);
   const free = ownCpus().filter((id) => !others.some(({ cpus }) => cpus.includes(id)));
   const freeBytes = totalmem() - sum(others, ({ memoryBytes }) => memoryBytes);
@@ -54,7 +57,7 @@ function newInstance({ pool, group, shape }: CapacityWanted, cpus: number[]): Lo
   };
 }
 
-export interface ProviderParts {
+export interface ProviderOptions {
   home: string;
   state: LocalState;
   store: Store;
@@ -64,11 +67,14 @@ export interface ProviderParts {
 
 /** A provider whose instances are agents on this machine. */
 export class LocalProvider {
-  /** By pool and group. One notice stands for any number, as the table has the latest. */
+  /**
+   * One notice is kept for each pool and group. That is enough, because the table has the latest desired
+   * state.
+   */
   private readonly waiting = new Map<string, CapacityWanted>();
   private working = false;
 
-  constructor(private readonly parts: ProviderParts) {}
+  constructor(private readonly options: ProviderOptions) {}
 
   take(event: BusEvent): void {
     if (!matches(providerPattern(PROVIDERS.local), event)) return;
@@ -81,14 +87,17 @@ export class LocalProvider {
     this.working = true;
     for (const [key, notice] of this.waiting) {
       this.waiting.delete(key);
-      await this.serve(notice).catch((err: unknown) => this.parts.log.error({ err }, "the provider failed"));
+      await this.serve(notice).catch((err: unknown) =>
+        this.options.log.error({ err }, "the provider failed"),
+      );
     }
     this.working = false;
   }
 
   private async serve(notice: CapacityWanted): Promise<void> {
-    const { home, store, answer } = this.parts;
-    // An agent started during `berth local down` would be left behind. The next tick asks again.
+    const { home, store, answer } = this.options;
+    // The lock stops an agent from being started during `berth local down`, and left behind. The next tick
+    // asks again.
     const unlock = tryLock(pathsIn(home).locks.change);
     if (!unlock) return;
     const event = await serveCapacity(store, notice, (wanted) => this.provide(wanted)).finally(unlock);
@@ -96,28 +105,28 @@ export class LocalProvider {
   }
 
   private async provide(wanted: CapacityWanted): Promise<Provided> {
-    const { home, state } = this.parts;
-    const members = () =>
+    const { home, state } = this.options;
+    const instances = () =>
       localHosts(home).filter(
         ({ pool, instance }) => pool === wanted.pool && instance?.group === wanted.group,
       );
-    for (const { name } of members().filter(({ name }) => wanted.release.includes(name))) {
+    for (const { name } of instances().filter(({ name }) => wanted.release.includes(name))) {
       const { agent, directory } = hostPaths(home, name);
       await stopDaemon(agent);
       rmSync(directory, { recursive: true, force: true });
     }
     let unavailable: string | null = null;
-    while (unavailable === null && members().length < wanted.instances) {
-      const cpus = carve(home, wanted.shape);
+    while (unavailable === null && instances().length < wanted.instances) {
+      const cpus = chooseCpus(home, wanted.shape);
       if (typeof cpus === "string") unavailable = cpus;
       else writeHost(home, state, newInstance(wanted, cpus));
     }
-    for (const host of members()) {
+    for (const host of instances()) {
       const { agent, config } = hostPaths(home, host.name);
       if (runningProcess(agent)) continue;
       writeHost(home, state, host);
       startDaemon(agent, [programPath("berth-agent"), "run", "--config", config]);
     }
-    return { instances: members().map(({ name }) => name), unavailable };
+    return { instances: instances().map(({ name }) => name), unavailable };
   }
 }

@@ -13,9 +13,9 @@ import { type ControlPlane, startControlPlane } from "./runtime/control-plane.ts
 import { pathsIn, readState, writeState } from "./state.ts";
 import { hasActiveJobs } from "./table-access.ts";
 
-const LOOK_EVERY_MS = SECOND_MS;
+const CHECK_EVERY_MS = SECOND_MS;
 
-/** True, with the lock on changes still held, once a cluster that `berth run` started is of no more use. */
+/** Whether a cluster that `berth run` started is no longer needed. If so, the lock on changes stays held. */
 async function isAbandoned(home: string, plane: ControlPlane): Promise<boolean> {
   const { locks } = pathsIn(home);
   const unused = async () =>
@@ -29,7 +29,10 @@ async function isAbandoned(home: string, plane: ControlPlane): Promise<boolean> 
   return false;
 }
 
-/** Returns, with the agents stopped, once the cluster is abandoned or its files are deleted, as no `down` could find it. */
+/**
+ * Waits until the cluster is no longer needed, then stops the agents. That includes its files being deleted,
+ * since `berth local down` could then never find it.
+ */
 async function untilUnwanted(home: string, plane: ControlPlane, log: Log): Promise<void> {
   let agents: ProcessId[] = [];
   while (existsSync(pathsIn(home).state)) {
@@ -43,7 +46,7 @@ async function untilUnwanted(home: string, plane: ControlPlane, log: Log): Promi
     } catch (err) {
       log.warn({ err }, "cannot tell whether the cluster is still wanted");
     }
-    await sleep(LOOK_EVERY_MS);
+    await sleep(CHECK_EVERY_MS);
   }
   await Promise.all(agents.map(stopProcess));
 }
@@ -64,7 +67,7 @@ export async function serve(home: string): Promise<never> {
     return process.exit(0);
   };
   process.on("SIGTERM", stop).on("SIGINT", stop);
-  // The command that waits for this may have been killed.
+  // Errors are ignored, because the command that waits for this message may have been killed.
   process.send?.("listening", () => {});
 
   await untilUnwanted(home, plane, log);

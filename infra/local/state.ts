@@ -4,7 +4,7 @@ import { DEFAULT_TIMING } from "../../events/timing.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { readJson, writePrivateJson } from "./private-files.ts";
 
-/** Where a local cluster keeps what, under `$BERTH_HOME`. */
+/** The files of a local cluster, under `$BERTH_HOME`. */
 export function pathsIn(home: string) {
   const local = (name: string) => join(home, "local", name);
   return {
@@ -12,18 +12,18 @@ export function pathsIn(home: string) {
     state: local("state.json"),
     table: local("table"),
     logs: local("logs"),
-    inbox: local("inbox"),
+    spool: local("inbox"),
     queues: local("queues.json"),
     rules: local("rules.json"),
     deadLetters: local("dead-letters.jsonl"),
     hosts: local("hosts"),
     controlPlane: { record: local("process.json"), log: local("cluster.log") },
     locks: {
-      /** Held to start or stop anything. */
+      /** This lock is held while starting or stopping anything. */
       change: local("change.lock"),
-      /** Held by the control plane for its life. */
+      /** The control plane holds this lock for as long as it runs. */
       serve: local("serve.lock"),
-      /** Shared by every `berth run` that uses the cluster. */
+      /** Every `berth run` that uses the cluster holds this lock, shared. */
       leases: local("leases.lock"),
     },
   };
@@ -43,9 +43,9 @@ export const LocalState = z.object({
   /** Names the cluster in things that the whole machine shares, such as cgroups. */
   id: z.string().regex(/^[0-9a-f]{8}$/),
   secret: z.string().min(32),
-  /** Kept across restarts, so that agents find the cluster again. */
+  /** The port is kept across restarts, so that agents find the cluster again. */
   port: z.int().min(1).max(65_535),
-  /** Started by `berth run`, and stopped once no job or run needs it. */
+  /** Whether `berth run` started the cluster, which then stops once nothing needs it. */
   transient: z.boolean(),
   timing: LocalTiming,
 });

@@ -32,7 +32,7 @@ export async function hasActiveJobs(store: Store): Promise<boolean> {
   return pages.some((page) => page.length > 0);
 }
 
-/** How many jobs hold resources on these hosts. */
+/** How many jobs have an allocation on these hosts. */
 export async function jobsOn(store: Store, hosts: readonly string[]): Promise<number> {
   const holds = (await store.ledgers.getMany(hosts)).flatMap((ledger) => ledger?.value.entries ?? []);
   return new Set(holds.map(({ id }) => jobKey(parseJobKey(id)))).size;

@@ -31,7 +31,10 @@ export function nodeRuntime(architecture: Architecture): Pinned {
 const Lock = z.object({ packages: z.record(z.string(), z.unknown()) });
 const Locked = z.object({ version: z.string(), integrity: z.string() });
 
-/** A dependency as the lockfile pins it, also one for an architecture that npm did not install here. */
+/**
+ * A dependency as the lockfile pins it. This also works for one of another architecture, which npm did not
+ * install.
+ */
 export function locked(name: string): Pinned {
   const lock = Lock.parse(JSON.parse(readFileSync(join(packageRoot(), "package-lock.json"), "utf8")));
   return { name, ...Locked.parse(lock.packages[`node_modules/${name}`]) };

@@ -5,14 +5,14 @@ import {
   CONFIG_FILES,
   nativeVersion,
   PACKAGE_NAME,
+  type PackageTarget,
   type Packer,
   packagedText,
   SUMMARY,
-  type Target,
 } from "./target.ts";
 import { runTool } from "./tools.ts";
 
-function spec({ version, release }: Target): string {
+function spec({ version, release }: PackageTarget): string {
   return `Name: ${PACKAGE_NAME}
 Version: ${nativeVersion(version)}
 Release: ${release}
@@ -55,7 +55,7 @@ export const packRpm: Packer = async (target) => {
     _rpmfilename: name,
     _binary_payload: `w${target.compression}.gzdio`,
     _buildhost: "localhost",
-    // The binaries are built already, and may be for another architecture than this machine's tools.
+    // The binaries are already built, perhaps for another architecture, so rpm's tools must not touch them.
     __os_install_post: "%{nil}",
     debug_package: "%{nil}",
     _build_id_links: "none",

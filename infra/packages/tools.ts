@@ -14,7 +14,7 @@ export async function runTool(program: string, args: string[]): Promise<string> 
   }
 }
 
-/** Hard links, since the tree holds a whole Node runtime. */
+/** Copies a folder with hard links, since it holds a whole Node runtime. */
 export async function linkTree(from: string, to: string): Promise<void> {
   await runTool("cp", ["-al", from, to]);
 }

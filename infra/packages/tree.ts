@@ -2,7 +2,7 @@ import { chmodSync, cpSync, mkdirSync, renameSync, writeFileSync } from "node:fs
 import { dirname, join } from "node:path";
 import { packageRoot } from "../package-root.ts";
 import { locked, nodeRuntime, unpack } from "./downloads.ts";
-import { PACKAGE_NAME, type Target } from "./target.ts";
+import { PACKAGE_NAME, type PackageTarget } from "./target.ts";
 import { runTool } from "./tools.ts";
 
 /** Where each of the project's files is installed. */
@@ -17,8 +17,8 @@ const INSTALLED = {
   "infra/packages/files/berth-jobs.service": "usr/lib/systemd/system/berth-jobs.service",
 };
 
-/** Lays out the files as they lie once installed. */
-export async function buildTree({ tree, architecture, version }: Target): Promise<void> {
+/** Lays out the files as they will be installed. */
+export async function buildTree({ tree, architecture, version }: PackageTarget): Promise<void> {
   const home = join(tree, "opt/berth");
   await unpack(nodeRuntime(architecture), home, ["bin/node", "LICENSE"]);
   renameSync(join(home, "LICENSE"), join(home, "LICENSE.node"));
@@ -34,6 +34,6 @@ export async function buildTree({ tree, architecture, version }: Target): Promis
   // The builder's umask must not decide who can read or change what root runs.
   await runTool("chmod", ["-R", "u=rwX,go=rX", tree]);
   for (const path of ["opt/berth/bin/node", "usr/bin/berth-agent"]) chmodSync(join(tree, path), 0o755);
-  // It may come to hold a proxy's password.
+  // An operator may later put a proxy's password in this file.
   chmodSync(join(tree, "etc/berth/agent.env"), 0o600);
 }

@@ -1,5 +1,5 @@
 import { parseDeadline } from "../../cli/commands/drain.ts";
-import { judgeHosts } from "../../cli/doctor/services.ts";
+import { checkHosts } from "../../cli/doctor/services.ts";
 import { exitStatusOf } from "../../cli/exit-status.ts";
 import { drawHost, listHostLines } from "../../cli/views/hosts.ts";
 import { closingLine, describeStatus } from "../../cli/views/status.ts";
@@ -74,8 +74,8 @@ test("what a tenant may not see is never drawn as free", () => {
 
 test("doctor fails a cluster with no ready host, and names the others", () => {
   const silent = { ...host, host: "b", state: "SILENT", reason: "not heard from" };
-  expect([[], [silent], [host]].map((hosts) => judgeHosts(hosts).status)).toEqual(["fail", "fail", "ok"]);
-  expect(judgeHosts([host, silent])).toEqual({
+  expect([[], [silent], [host]].map((hosts) => checkHosts(hosts).status)).toEqual(["fail", "fail", "ok"]);
+  expect(checkHosts([host, silent])).toEqual({
     status: "warn",
     detail: "1 of 2 hosts ready; b is SILENT: not heard from",
   });

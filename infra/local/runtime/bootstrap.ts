@@ -7,7 +7,7 @@ import { PoolRecord, TenantRecord } from "../../../store/pool-records.ts";
 import { openStore, type Store } from "../../../store/store.ts";
 import { LOCAL_TENANT, TABLE } from "../names.ts";
 
-const MAX_LOOKS = 2000;
+const MAX_POLLS = 2000;
 
 async function createTable(dynamo: DynamoDBClient): Promise<void> {
   try {
@@ -15,7 +15,7 @@ async function createTable(dynamo: DynamoDBClient): Promise<void> {
   } catch (error) {
     if (!(error instanceof Error && error.name === "ResourceInUseException")) throw error;
   }
-  for (let looks = 0; looks < MAX_LOOKS; looks++) {
+  for (let polls = 0; polls < MAX_POLLS; polls++) {
     const { Table } = await dynamo.send(new DescribeTableCommand({ TableName: TABLE }));
     if (Table?.TableStatus === "ACTIVE") return;
     await sleep(2);
@@ -23,7 +23,9 @@ async function createTable(dynamo: DynamoDBClient): Promise<void> {
   throw new Error("the table was left half made; remove it and start again");
 }
 
-/** Makes the table, the default pool and the local tenant. What an operator has changed since stays. */
+/**
+ * Makes the table, the default pool and the local tenant if they are missing. An operator's changes are kept.
+ */
 export async function bootstrap(dynamo: DynamoDBClient): Promise<Store> {
   await createTable(dynamo);
   const store = openStore(new DynamoTable(dynamo, TABLE), newId);

@@ -10,13 +10,13 @@ import { startServices } from "../services/embedded.ts";
 import { recording } from "../services/recording.ts";
 import { type LocalState, pathsIn } from "../state.ts";
 import { directClients } from "./direct-clients.ts";
-import { Inbox } from "./inbox.ts";
-import { Wiring } from "./wiring.ts";
+import { EventSpool } from "./event-spool.ts";
+import { HandlerRunner } from "./handler-runner.ts";
 
 export interface ControlPlane {
   port: number;
   store: Store;
-  /** Whether no event or message is in hand. */
+  /** Whether no event or message is being handled. */
   isIdle(): boolean;
   stop(): Promise<void>;
 }
@@ -31,7 +31,7 @@ export async function startControlPlane(
   recordTo?: string,
 ): Promise<ControlPlane> {
   const route = (event: BusEvent) => {
-    wiring.route(event);
+    runner.route(event);
     provider.take(event);
   };
   const { port, service, queues, store, close } = await startServices({
@@ -46,14 +46,14 @@ export async function startControlPlane(
   const settings = { ...connectionAt(port, undefined), factsQueueUrl: queueUrl(port, QUEUES.facts), timing };
   const clients = directClients(recording(service, recordTo, "functions"));
   const handlers = startHandlers(settings, log, clients);
-  const { inbox, deadLetters } = pathsIn(home);
-  const wiring: Wiring = new Wiring({
+  const { spool, deadLetters } = pathsIn(home);
+  const runner: HandlerRunner = new HandlerRunner({
     handlers,
     queues,
-    inbox: new Inbox(inbox),
+    spool: new EventSpool(spool),
     deadLetterFile: deadLetters,
     tickMs,
-    // The tick judges silence only while it comes well within that time itself.
+    // The tick declares hosts silent only if it has itself been running much more often than `silentAfterMs`.
     quietTickMs: Math.min(10 * tickMs, timing.silentAfterMs / 5),
     log,
   });
@@ -65,7 +65,7 @@ export async function startControlPlane(
     answer: (source, event) => putEvents(events, { bus: BUS, source }, [event]),
     log,
   });
-  wiring.start();
+  runner.start();
 
-  return { port, store, isIdle: () => wiring.idle, stop: () => wiring.stop(FINISH_WITHIN_MS).then(close) };
+  return { port, store, isIdle: () => runner.idle, stop: () => runner.stop(FINISH_WITHIN_MS).then(close) };
 }

@@ -5,7 +5,9 @@ import type { AwsClients } from "../../../functions/index.ts";
 import { REGION } from "../names.ts";
 import type { Service } from "../services/api.ts";
 
-/** In these services' protocol a call's body is its input as JSON, but for DynamoDB's binary values. */
+/**
+ * In these services' protocol, a call's body is its input as JSON, with DynamoDB's binary values in base64.
+ */
 function toWire(this: Record<string, unknown>, key: string, value: unknown): unknown {
   // `value` has already been through a buffer's `toJSON`.
   const original = this[key];
@@ -37,8 +39,9 @@ function answerFrom(service: Service, target: string) {
 }
 
 /**
- * SDK clients for the handlers, which share the services' process. They skip the SDK's way to the wire, which
- * is a sixth of the control plane's time. An error has the service's name for it, but not the SDK's class.
+ * SDK clients for the handlers, which run in the same process as the services. They skip the SDK's
+ * serialising, signing and HTTP, which take a sixth of the control plane's time. An error has the service's
+ * name for it, but not the SDK's class.
  */
 export function directClients(service: Service): AwsClients {
   const config = { region: REGION, cacheMiddleware: true, defaultsMode: "standard" as const };

@@ -2,13 +2,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Delivery<T> {
   item: T;
-  /** 1 the first time. */
+  /** It is 1 on the first delivery. */
   tries: number;
 }
 
 export interface DispatchRules<T> {
   batchSize: number;
-  /** Batches in flight for one group. With 1, a group's items are handled in order, as from a FIFO queue. */
+  /**
+   * How many batches of one group may be handled at once. With 1, items are handled in order, as from a FIFO
+   * queue.
+   */
   atOnce: number;
   /** Gives the items that failed. Throwing fails them all. */
   handle(batch: Delivery<T>[]): Promise<T[]>;
@@ -22,7 +25,7 @@ interface Group<T> {
   workers: number;
 }
 
-/** Feeds a handler as Lambda does: in batches, with failed items tried again and at last set aside. */
+/** Feeds a handler as Lambda does: in batches, retrying failed items and finally giving up on them. */
 export class Dispatcher<T> {
   private readonly groups = new Map<string, Group<T>>();
 
@@ -41,7 +44,7 @@ export class Dispatcher<T> {
 
   private async work(name: string, group: Group<T>): Promise<void> {
     group.workers++;
-    // Items that arrive together leave together.
+    // This wait lets items that arrive together share a batch.
     await new Promise(setImmediate);
     while (group.waiting.length > 0) {
       const again = await this.deliver(group.waiting.splice(0, this.rules.batchSize));
@@ -56,7 +59,8 @@ export class Dispatcher<T> {
     const failed = new Set(await this.rules.handle(batch).catch(() => batch.map(({ item }) => item)));
     const failures = batch.filter(({ item }) => failed.has(item));
     return failures.flatMap(({ item, tries }, index) => {
-      // In order, only the first failure was really tried: those behind it are not to blame.
+      // When items are handled in order, those behind the first failure were never tried, so their count does
+      // not rise.
       if (this.rules.atOnce === 1 && index > 0) return [{ item, tries }];
       if (tries <= this.rules.retryAfterMs.length) return [{ item, tries: tries + 1 }];
       this.rules.giveUp(item);

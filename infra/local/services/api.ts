@@ -5,7 +5,7 @@ export type Caller = { role: "operator" } | { role: "tenant" | "host"; name: str
 
 export interface ApiRequest {
   method: string;
-  /** As sent: still percent-encoded. */
+  /** The path as it was sent, still percent-encoded. */
   path: string;
   query: URLSearchParams;
   headers: Record<string, string | undefined>;
@@ -74,7 +74,9 @@ export function xml(document: string, status = 200): ApiResponse {
   return { status, headers: { "content-type": "application/xml" }, body };
 }
 
-/** S3, the one service whose calls name no target, answers in XML. */
+/**
+ * Errors are JSON, except for S3, which answers in XML. Its calls are the only ones with no `x-amz-target`.
+ */
 export function errorResponse(
   headers: ApiRequest["headers"],
   { code, message, status }: ApiError,

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { tenantSource } from "../../../events/routing.ts";
 import type { Log } from "../../../shared/log.ts";
 import { KiB } from "../../../shared/units.ts";
-import { ACCOUNT, BUS, REGION } from "../names.ts";
+import { AWS_ACCOUNT, BUS, REGION } from "../names.ts";
 import { ApiError, type ApiRequest, actionOf, denied, inputOf, json, type Service } from "./api.ts";
 import type { Queues } from "./queues.ts";
 import type { Rules, Target } from "./rules.ts";
@@ -32,7 +32,7 @@ const Entry = z.object({
 type Entry = z.infer<typeof Entry>;
 const PutEvents = z.object({ Entries: z.array(Entry).min(1).max(10) });
 const MAX_PUT_BYTES = 256 * KiB;
-const BUS_ARN = `arn:aws:events:${REGION}:${ACCOUNT}:event-bus/${BUS}`;
+const BUS_ARN = `arn:aws:events:${REGION}:${AWS_ACCOUNT}:event-bus/${BUS}`;
 
 function parseDetail(text: string): object | null {
   try {
@@ -44,7 +44,7 @@ function parseDetail(text: string): object | null {
 }
 
 function eventOf(entry: Entry): BusEvent | { ErrorCode: string; ErrorMessage: string } {
-  // AWS would answer success and drop the event.
+  // AWS would report success and drop the event. An error is more helpful here.
   if (entry.EventBusName !== BUS && entry.EventBusName !== BUS_ARN)
     return { ErrorCode: "InvalidArgument", ErrorMessage: `the local cluster's one bus is "${BUS}"` };
   if (!entry.Source || !entry.DetailType)
@@ -56,7 +56,7 @@ function eventOf(entry: Entry): BusEvent | { ErrorCode: string; ErrorMessage: st
     id: randomUUID(),
     "detail-type": entry.DetailType,
     source: entry.Source,
-    account: ACCOUNT,
+    account: AWS_ACCOUNT,
     time: new Date().toISOString().replace(/\.\d+/, ""),
     region: REGION,
     resources: entry.Resources,
@@ -64,7 +64,7 @@ function eventOf(entry: Entry): BusEvent | { ErrorCode: string; ErrorMessage: st
   };
 }
 
-export interface BusParts {
+export interface BusOptions {
   rules: Rules;
   queues: Queues;
   log: Log;
@@ -72,8 +72,11 @@ export interface BusParts {
   route(event: BusEvent): void;
 }
 
-/** EventBridge: one bus, whose subscribers are queues. A tenant's key puts events under its own source alone. */
-export function busService({ rules, queues, log, route }: BusParts): Service {
+/**
+ * Stands in for EventBridge, with one bus whose subscribers are queues. A tenant's key may use only its own
+ * source.
+ */
+export function busService({ rules, queues, log, route }: BusOptions): Service {
   const forward = (event: BusEvent, { Arn, SqsParameters }: Target) => {
     const fifo = SqsParameters && { ...SqsParameters, MessageDeduplicationId: event.id };
     try {

@@ -1,13 +1,13 @@
 import type { Log } from "../../../shared/log.ts";
 import type { Store } from "../../../store/store.ts";
-import { listen } from "../ports.ts";
+import { listen } from "../listen.ts";
 import { bootstrap } from "../runtime/bootstrap.ts";
 import { directClients } from "../runtime/direct-clients.ts";
 import { pathsIn } from "../state.ts";
 import type { Service } from "./api.ts";
 import { type BusEvent, busService } from "./bus.ts";
 import { combineServices, createEndpoint } from "./endpoint.ts";
-import { Objects } from "./objects.ts";
+import { ObjectFiles } from "./objects.ts";
 import { Queues } from "./queues.ts";
 import { recording } from "./recording.ts";
 import { Rules } from "./rules.ts";
@@ -19,7 +19,7 @@ import { openTable } from "./table.ts";
 export interface ServiceSettings {
   home: string;
   secret: string;
-  /** Taken if it is free. */
+  /** The port to use if it is free. */
   port: number;
   log: Log;
   /** Is given each event on the bus before it is acknowledged. */
@@ -30,7 +30,7 @@ export interface ServiceSettings {
 
 export interface EmbeddedServices {
   port: number;
-  /** All of them, for callers in this process. */
+  /** All the services together, for callers in this process. */
   service: Service;
   queues: Queues;
   store: Store;
@@ -45,7 +45,8 @@ export async function startServices(settings: ServiceSettings): Promise<Embedded
   const table = await openTable(paths.table);
   const store = await bootstrap(directClients(table).dynamo);
 
-  // Queue URLs hold the port, so it is taken first. Nothing below waits, so no request comes before `service` is set.
+  // Queue URLs contain the port, so listening comes first. Nothing below awaits, so no request arrives before
+  // `service` is set.
   const endpoint = createEndpoint(
     settings.secret,
     recording((request) => service(request), settings.recordTo),
@@ -60,7 +61,7 @@ export async function startServices(settings: ServiceSettings): Promise<Embedded
     secretsmanager: secrets,
     AmazonSSM: secrets,
   };
-  const service: Service = combineServices(byTarget, s3Service(new Objects(paths.logs)), log);
+  const service: Service = combineServices(byTarget, s3Service(new ObjectFiles(paths.logs)), log);
 
   const close = () => {
     endpoint.close();

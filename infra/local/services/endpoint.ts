@@ -7,7 +7,7 @@ import { signatureChecker } from "./signature.ts";
 
 const MAX_BODY_BYTES = 16 * MiB;
 
-/** One service out of many, chosen by the target that a call names. A call that names none is S3's. */
+/** Sends each call to the service that its `x-amz-target` names. A call without one goes to S3. */
 export function combineServices(byTarget: Record<string, Service>, s3: Service, log: Log): Service {
   const services = new Map(Object.entries(byTarget));
   return async (request) => {
@@ -39,7 +39,10 @@ function readBody(message: IncomingMessage): Promise<Buffer> {
   });
 }
 
-/** The only door to the cluster: an HTTP server that passes on the requests signed with one of its keys. */
+/**
+ * The only way into the cluster from outside: an HTTP server that passes on requests signed with one of its
+ * keys.
+ */
 export function createEndpoint(secret: string, service: Service): Server {
   const callerOf = signatureChecker(secret);
 
@@ -67,7 +70,8 @@ export function createEndpoint(secret: string, service: Service): Server {
     }
   };
 
-  // Clients close idle connections first, so none writes to one that the server has just closed.
+  // The long timeout makes clients close idle connections first, so that none writes to one that the server
+  // has just closed.
   return createServer({ keepAliveTimeout: 10 * MINUTE_MS }, async (message, response) => {
     const { status, headers, body } = await answer(message, response);
     response.writeHead(status, { ...headers, "content-length": Buffer.byteLength(body) }).end(body);

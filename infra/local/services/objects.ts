@@ -3,7 +3,10 @@ import { dirname, join } from "node:path";
 import { codeOf } from "../../../shared/input-error.ts";
 import { replaceFile } from "../../../shared/system/replace-file.ts";
 
-/** Each part of a key becomes one file name that is never `.` or `..`. The marks keep `a` apart from `a/b`. */
+/**
+ * Each part of a key becomes a file name with one of these prefixes. So a name is never `.` or `..`, and the
+ * object `a` can exist beside `a/b`.
+ */
 const FOLDER = "d";
 const OBJECT = "o";
 
@@ -11,8 +14,8 @@ function orNothing(error: unknown): undefined {
   if (codeOf(error) !== "ENOENT") throw error;
 }
 
-/** A bucket's objects as files, so that they outlive the process and take none of its memory. */
-export class Objects {
+/** Keeps a bucket's objects as files, so that they outlive the process and take none of its memory. */
+export class ObjectFiles {
   constructor(private readonly root: string) {}
 
   async put(key: string, body: Buffer): Promise<void> {

@@ -19,12 +19,18 @@ export interface Outgoing {
   MessageDeduplicationId?: string;
 }
 
-/** A message whose receiver died comes back soon: a local agent applies a command in milliseconds. */
+/**
+ * A local agent applies a command in milliseconds, so a message whose receiver died can be delivered again
+ * soon.
+ */
 const HOST_QUEUE: Attributes = { VisibilityTimeout: "5" };
 
 const md5 = (text: string) => createHash("md5").update(text).digest("hex");
 
-/** fauxqs keeps no sender, and refuses the characters past U+FFFF that SQS takes. Both travel in the body. */
+/**
+ * fauxqs does not record a sender, and refuses the characters above U+FFFF that SQS accepts. So both are
+ * encoded in the body.
+ */
 function wrap(sender: string, body: string): string {
   return `${sender}\n${body.replace(/[\ud800-\ue000]/g, (unit) => `\ue000${unit.charCodeAt(0).toString(16)}`)}`;
 }
@@ -86,12 +92,12 @@ export class Queues {
     return { Successful, Failed };
   }
 
-  /** Waits here rather than in fauxqs, which would hand a message to a poll whose client has gone. */
+  /** The wait is done here, because fauxqs would hand a message to a poll whose client has disconnected. */
   async receive(name: string, options: object, waitMs: number, signal?: AbortSignal) {
     const input = { ...options, QueueUrl: this.urlOf(name), AttributeNames: ["All"], WaitTimeSeconds: 0 };
     const deadline = performance.now() + waitMs;
     while (!signal?.aborted) {
-      // Asked for first, so that a message sent during the receive is not slept through.
+      // The wait is set up before the receive, so that a message sent in between is not missed.
       const change = this.nextChange(name, Math.min(SECOND_MS, deadline - performance.now()), signal);
       const { Messages = [] } = await fauxqs.receiveMessage(input, this.store);
       if (Messages.length === 0 && performance.now() < deadline) {
@@ -112,7 +118,7 @@ export class Queues {
     this.store.getQueueByName(name)?.deleteMessage(receiptHandle);
   }
 
-  /** Has the polls of a queue look again. */
+  /** Makes the polls that wait on a queue check it again. */
   wake(name: string): void {
     for (const wake of this.waiters.get(name) ?? []) wake();
   }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { ACCOUNT, BUS, queueArn, REGION } from "../names.ts";
+import { AWS_ACCOUNT, BUS, queueArn, REGION } from "../names.ts";
 import { readJson, writePrivateJson } from "../private-files.ts";
 import { ApiError, type ApiRequest, actionOf, inputOf, unsupported } from "./api.ts";
 import { matches, Pattern } from "./event-pattern.ts";
@@ -33,7 +33,7 @@ function parsePattern(text: string): Pattern {
 function described({ name, pattern, enabled }: Rule) {
   return {
     Name: name,
-    Arn: `arn:aws:events:${REGION}:${ACCOUNT}:rule/${BUS}/${name}`,
+    Arn: `arn:aws:events:${REGION}:${AWS_ACCOUNT}:rule/${BUS}/${name}`,
     EventBusName: BUS,
     EventPattern: JSON.stringify(pattern),
     State: enabled ? "ENABLED" : "DISABLED",

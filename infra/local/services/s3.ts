@@ -10,7 +10,7 @@ import {
   xml,
   xmlText,
 } from "./api.ts";
-import type { Objects } from "./objects.ts";
+import type { ObjectFiles } from "./objects.ts";
 
 const PAGE = 1000;
 const empty = (status: number): ApiResponse => ({ status, headers: {}, body: "" });
@@ -49,7 +49,7 @@ function inRange(object: Buffer, range: string | undefined): ApiResponse {
   return { status: 206, headers, body };
 }
 
-async function list(objects: Objects, query: URLSearchParams): Promise<ApiResponse> {
+async function list(objects: ObjectFiles, query: URLSearchParams): Promise<ApiResponse> {
   if (query.get("list-type") !== "2" || query.has("delimiter"))
     throw unsupported("listings other than ListObjectsV2 with no delimiter");
   const after = query.get("continuation-token") ?? query.get("start-after") ?? "";
@@ -67,8 +67,11 @@ async function list(objects: Objects, query: URLSearchParams): Promise<ApiRespon
   );
 }
 
-/** As much of S3 as job output needs. A host writes only under its own name, and a tenant reads only its own. */
-export function s3Service(objects: Objects): Service {
+/**
+ * Serves as much of S3 as job output needs. A host may write only under its own name, and a tenant may read
+ * only its own output.
+ */
+export function s3Service(objects: ObjectFiles): Service {
   return async (request) => {
     const { method, caller, query } = request;
     const [, bucket, ...parts] = decodeURIComponent(request.path).split("/");

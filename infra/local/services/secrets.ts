@@ -4,7 +4,10 @@ import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import * as z from "zod";
 import { ApiError, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
 
-/** Secrets Manager and Parameter Store, for reading: a secret is the file of its name, less a final newline. */
+/**
+ * Stands in for Secrets Manager and Parameter Store. A secret's value is the file of that name, without a
+ * final newline.
+ */
 export function secretsService(directory: string): Service {
   const read = async (name: string, errorIfMissing: string) => {
     const path = join(directory, name);

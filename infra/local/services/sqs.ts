@@ -27,7 +27,7 @@ const Input = z.looseObject({
 });
 const Batch = z.object({ Entries: z.array(Message.extend({ Id: z.string() })) });
 
-/** Calls that fauxqs answers as they are. */
+/** The calls that are passed to fauxqs unchanged. */
 const PLAIN = new Map<string, (input: Record<string, unknown>, store: fauxqs.SqsStore) => unknown>([
   ["ChangeMessageVisibility", fauxqs.changeMessageVisibility],
   ["ChangeMessageVisibilityBatch", fauxqs.changeMessageVisibilityBatch],
@@ -85,7 +85,7 @@ async function call(queues: Queues, request: ApiRequest): Promise<unknown> {
   return result;
 }
 
-/** SQS's JSON protocol, holding each host to its own queue and the reports queue. */
+/** Serves SQS's JSON protocol. A host may read only its own queue, and write only to the reports queue. */
 export function sqsService(queues: Queues): Service {
   return async (request) => {
     try {

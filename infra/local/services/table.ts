@@ -40,7 +40,7 @@ function authorize(request: ApiRequest): void {
 const Refusal = z.object({ statusCode: z.int(), body: z.unknown() });
 const AnyObject = z.custom((input) => typeof input === "object" && input !== null);
 
-/** DynamoDB, on disk. A tenant's key only reads, and only its own records and the public ones. */
+/** Stands in for DynamoDB. A tenant's key may only read, and only its own records and the public ones. */
 export async function openTable(directory: string): Promise<Service> {
   const operations = await openDynalite(directory);
   return async (request) => {

@@ -9,11 +9,11 @@ export interface Conditional {
   _condition?: { expression: unknown };
 }
 
-/** Such a condition is valid, and parses the same, whatever its values are. */
+/** A condition of this form is valid, and parses the same way, whatever its values are. */
 const EQUALITIES = /^(\w+ = :\w+|attribute_not_exists\(\w+\))( OR \w+ = :\w+)*$/;
 const MAX_REMEMBERED = 100;
 
-/** Any other value dynalite must check, or put in its own form. */
+/** Whether a value can be used as it is. dynalite must check or normalise any other. */
 function isPlain(value: Values[string]): boolean {
   return Object.keys(value).length === 1 && (value.S !== undefined || /^[1-9]\d{0,14}$/.test(value.N ?? ""));
 }
@@ -28,7 +28,7 @@ function templateOf(node: unknown, values: Values): (others: Values) => unknown 
   return (others) => ({ ...Object(node), args: parts.map((part) => part(others)) });
 }
 
-/** Parsing a condition costs dynalite more than the write does, and Berth has only two. */
+/** Caches parsed conditions. Parsing one costs dynalite more than the write does, and Berth uses only two. */
 export function rememberConditions(validate: (input: Conditional) => void): (input: Conditional) => void {
   const templates = new Map<string, (values: Values) => unknown>();
   return (input) => {

@@ -15,19 +15,22 @@ export interface Level {
   createValueStream(range: unknown): Readable;
 }
 
-/** A trip to the thread pool costs more than a read from LevelDB's cache. */
+/** Reads synchronously, because a trip to the thread pool costs more than a read from LevelDB's cache. */
 function readInPlace(level: Level): void {
   level.get = (key, done) => process.nextTick(done, null, level.getSync(key));
 }
 
-/** dynalite's own stream leaves each query's iterator open, and with it memory and the table's old files. */
+/**
+ * dynalite's own stream never closes a query's iterator, which leaks memory and keeps the table's old files.
+ */
 function closeIterators(level: Level): void {
   level.createValueStream = (range) => Readable.from(level.values(range));
 }
 
 /**
- * Makes the writes of one turn of the event loop one atomic batch. dynalite writes an item once its index rows are
- * written, so those count as written at once: they then share the item's batch, and no crash can part them.
+ * Makes all the writes of one turn of the event loop a single atomic batch. dynalite waits for an item's
+ * index rows before it writes the item, so they are reported as written at once. They then join the item's
+ * batch, and a crash cannot separate them.
  */
 function writeInBatches(level: Level): void {
   let changes: Change[] = [];

@@ -25,7 +25,7 @@ const ON_ITEMS = [
   "UpdateItem",
 ];
 
-/** dynalite reads a table's description from disk for every item that it touches. */
+/** Caches the descriptions of tables, which dynalite would read from disk for every item that it touches. */
 function withKnownTables(store: Store, known: Map<string, unknown>): Store {
   const getTable = (name: string, done: Callback) => {
     if (known.has(name)) return done(null, known.get(name));

@@ -9,11 +9,11 @@ import { SecretsManager } from "@aws-sdk/client-secrets-manager";
 import { SQS } from "@aws-sdk/client-sqs";
 import { SSM } from "@aws-sdk/client-ssm";
 import fc from "fast-check";
-import { clientConfig, hostQueueUrl } from "../../../events/connection.ts";
-import { credentialsOf } from "../../../infra/local/keys.ts";
-import { connectionAt, queueArn } from "../../../infra/local/names.ts";
-import { randomPort } from "../../../infra/local/ports.ts";
-import { startServices } from "../../../infra/local/services/embedded.ts";
+import { clientConfig, hostQueueUrl } from "../../../../events/connection.ts";
+import { credentialsOf } from "../../../../infra/local/keys.ts";
+import { randomPort } from "../../../../infra/local/listen.ts";
+import { connectionAt, queueArn } from "../../../../infra/local/names.ts";
+import { startServices } from "../../../../infra/local/services/embedded.ts";
 
 const secret = "s".repeat(64);
 const OPERATOR = { role: "operator" };

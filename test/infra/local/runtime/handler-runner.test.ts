@@ -1,11 +1,11 @@
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { QUEUES } from "../../../infra/local/names.ts";
-import { Inbox } from "../../../infra/local/runtime/inbox.ts";
-import { Wiring } from "../../../infra/local/runtime/wiring.ts";
-import { Queues } from "../../../infra/local/services/queues.ts";
-import { eventually } from "../../support/cluster.ts";
+import { QUEUES } from "../../../../infra/local/names.ts";
+import { EventSpool } from "../../../../infra/local/runtime/event-spool.ts";
+import { HandlerRunner } from "../../../../infra/local/runtime/handler-runner.ts";
+import { Queues } from "../../../../infra/local/services/queues.ts";
+import { eventually } from "../../../support/cluster.ts";
 
 let folder;
 let running = [];
@@ -13,19 +13,19 @@ let running = [];
 function wire(handlers) {
   const nothing = async () => {};
   const queues = new Queues(1, join(folder, "queues.json"));
-  const wiring = new Wiring({
+  const runner = new HandlerRunner({
     handlers: { intake: nothing, pass: nothing, reports: nothing, tick: nothing, ...handlers },
     queues,
-    inbox: new Inbox(join(folder, "inbox")),
+    spool: new EventSpool(join(folder, "inbox")),
     deadLetterFile: join(folder, "dead"),
     tickMs: 10,
     quietTickMs: 30,
     retryAfterMs: [1, 1],
     log: { info() {}, warn() {}, error() {} },
   });
-  wiring.start();
-  running.push(wiring);
-  return { wiring, queues };
+  runner.start();
+  running.push(runner);
+  return { runner, queues };
 }
 
 function event(id, source = "berth.tenant.a") {
@@ -65,39 +65,39 @@ beforeEach(() => {
 });
 
 afterEach(async () => {
-  await Promise.all(running.map((wiring) => wiring.stop(0)));
+  await Promise.all(running.map((runner) => runner.stop(0)));
   running = [];
   rmSync(folder, { recursive: true });
 });
 
 test("intake gets requests alone, again after a failure, and at last they are set aside", async () => {
   const seen = [];
-  const { wiring } = wire({
+  const { runner } = wire({
     async intake({ id }) {
       seen.push(id);
       if (id === "poison" || seen.filter((each) => each === id).length === 1) throw new Error("no");
     },
   });
   for (const each of [event("flaky"), event("poison"), event("notice", "berth.scheduler")])
-    wiring.route(each);
-  await eventually("the dead letter", () => wiring.idle);
+    runner.route(each);
+  await eventually("the dead letter", () => runner.idle);
   expect(seen.sort()).toEqual(["flaky", "flaky", "poison", "poison", "poison"]);
   expect(deadLetters()).toMatchObject([{ route: "Requests", message: { id: "poison" } }]);
   expect(readdirSync(join(folder, "inbox"))).toEqual([]);
 });
 
 test("an event that one process acknowledged and never handled reaches the next", async () => {
-  wire({ intake: () => new Promise(() => {}) }).wiring.route(event("kept"));
+  wire({ intake: () => new Promise(() => {}) }).runner.route(event("kept"));
   writeFileSync(join(folder, "inbox/cut-short.json"), '{"version":');
   const seen = [];
-  const { wiring } = wire({ intake: async ({ id }) => seen.push(id) });
-  await eventually("the event", () => wiring.idle);
+  const { runner } = wire({ intake: async ({ id }) => seen.push(id) });
+  await eventually("the event", () => runner.idle);
   expect(seen).toEqual(["kept"]);
 });
 
 test("of a batch of reports, only those that failed come again, with their sender", async () => {
   const batches = [];
-  const { queues, wiring } = wire({
+  const { queues, runner } = wire({
     async reports({ Records }) {
       batches.push(
         Records.map(
@@ -108,7 +108,7 @@ test("of a batch of reports, only those that failed come again, with their sende
     },
   });
   queues.send(QUEUES.reports, "host.a", messages(["x", "y", "z"]));
-  await eventually("the retry", () => batches.length > 1 && wiring.idle);
+  await eventually("the retry", () => batches.length > 1 && runner.idle);
   expect(batches).toEqual([["x host.a 1", "y host.a 1", "z host.a 1"], ["y host.a 2"]]);
   expect(existsSync(join(folder, "dead"))).toBe(false);
 });

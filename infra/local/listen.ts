@@ -7,14 +7,14 @@ const MAX_TRIES = 50;
 const unprivilegedPort = () => randomInt(20_000, 32_000);
 
 /**
- * Below the range that the kernel lends to outgoing connections. Root takes a port that no other user can, so that
- * none can stand in for a dead control plane and command its agents.
+ * Picks a port below the range that the kernel uses for outgoing connections. Root picks a privileged port,
+ * so that no other user can take it over from a dead control plane and command its agents.
  */
 export function randomPort(): number {
   return process.getuid?.() === 0 ? randomInt(700, 990) : unprivilegedPort();
 }
 
-/** On loopback, at the wanted port or else a free one. */
+/** Listens on loopback, at the wanted port if it is free and otherwise at another. Returns the port. */
 export async function listen(server: Server, wanted: number): Promise<number> {
   for (let port = wanted, tries = 1; ; tries++) {
     try {

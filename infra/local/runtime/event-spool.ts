@@ -4,29 +4,32 @@ import { sortableTime } from "../../../store/layout.ts";
 import { makePrivateDirectory } from "../private-files.ts";
 import { BusEvent } from "../services/bus.ts";
 
-export interface KeptEvent {
+export interface SpooledEvent {
   event: BusEvent;
   file: string;
 }
 
-/** Events that the bus has acknowledged and a handler has not yet taken in, one file each. */
-export class Inbox {
+/**
+ * Events that the bus has acknowledged and no handler has finished yet. Each is a file, so that it survives a
+ * crash.
+ */
+export class EventSpool {
   constructor(private readonly directory: string) {
     makePrivateDirectory(directory);
   }
 
-  keep(event: BusEvent): KeptEvent {
+  keep(event: BusEvent): SpooledEvent {
     const file = join(this.directory, `${sortableTime(Date.now())}-${event.id}.json`);
     writeFileSync(file, JSON.stringify(event), { mode: 0o600 });
     return { event, file };
   }
 
-  drop({ file }: Pick<KeptEvent, "file">): void {
+  drop({ file }: Pick<SpooledEvent, "file">): void {
     rmSync(file, { force: true });
   }
 
-  /** What the last process left, oldest first. */
-  leftOver(): KeptEvent[] {
+  /** The events that the last process left unfinished, oldest first. */
+  leftOver(): SpooledEvent[] {
     const files = readdirSync(this.directory)
       .sort()
       .map((name) => join(this.directory, name));
@@ -35,7 +38,7 @@ export class Inbox {
       try {
         return [{ event: BusEvent.parse(JSON.parse(text)), file }];
       } catch {
-        // Cut short by a crash, and so never acknowledged.
+        // A crash cut this file short, so its event was never acknowledged.
         this.drop({ file });
         return [];
       }

@@ -10,18 +10,20 @@ import type { BusEvent } from "../services/bus.ts";
 import { matches } from "../services/event-pattern.ts";
 import type { Queues } from "../services/queues.ts";
 import { Dispatcher, type DispatchRules } from "./dispatcher.ts";
-import type { Inbox, KeptEvent } from "./inbox.ts";
+import type { EventSpool, SpooledEvent } from "./event-spool.ts";
 
 /** Each handler checks the event that it is given. */
 export type Handlers = Record<HandlerName, (event: never, context: Context) => Promise<unknown>>;
 
-export interface WiringParts {
+export interface HandlerRunnerOptions {
   handlers: Handlers;
   queues: Queues;
-  inbox: Inbox;
+  spool: EventSpool;
   deadLetterFile: string;
   tickMs: number;
-  /** In place of `tickMs` once the bus has been quiet for a while, so that an idle cluster costs little. */
+  /**
+   * This replaces `tickMs` once the bus has been quiet for a while, so that an idle cluster uses little CPU.
+   */
   quietTickMs: number;
   retryAfterMs?: readonly number[];
   log: Log;
@@ -65,14 +67,14 @@ function recordOf(queue: string, message: Message, tries: number): SQSRecord {
   };
 }
 
-/** Invokes the handlers as the routing table says: what EventBridge and Lambda do on AWS. */
-export class Wiring {
-  private readonly busRoutes: { route: From<"bus">; dispatcher: Dispatcher<KeptEvent> }[] = [];
+/** Invokes the handlers as the routing table says, which on AWS is the work of EventBridge and Lambda. */
+export class HandlerRunner {
+  private readonly busRoutes: { route: From<"bus">; dispatcher: Dispatcher<SpooledEvent> }[] = [];
   private readonly dispatchers: { idle: boolean }[] = [];
   private lastEventAt = performance.now();
   private readonly stopped = new AbortController();
 
-  constructor(private readonly parts: WiringParts) {}
+  constructor(private readonly options: HandlerRunnerOptions) {}
 
   start(): void {
     for (const route of ROUTES) {
@@ -80,14 +82,14 @@ export class Wiring {
       else if (route.from === "queue") void this.poll(route);
       else void this.schedule(route);
     }
-    for (const kept of this.parts.inbox.leftOver()) this.route(kept.event, kept);
+    for (const spooled of this.options.spool.leftOver()) this.route(spooled.event, spooled);
   }
 
-  /** Once this returns, the event outlives the process. */
-  route(event: BusEvent, kept?: KeptEvent): void {
+  /** Once this returns, the event is on disk and survives a crash. */
+  route(event: BusEvent, spooled?: SpooledEvent): void {
     this.lastEventAt = performance.now();
     for (const { route, dispatcher } of this.busRoutes) {
-      if (matches(route.pattern, event)) dispatcher.add(kept ?? this.parts.inbox.keep(event));
+      if (matches(route.pattern, event)) dispatcher.add(spooled ?? this.options.spool.keep(event));
     }
   }
 
@@ -95,7 +97,7 @@ export class Wiring {
     return this.dispatchers.every(({ idle }) => idle);
   }
 
-  /** Gives work in hand a while to finish. The tick repairs whatever does not. */
+  /** Gives the work in progress some time to finish. Whatever does not finish is repaired by a later tick. */
   async stop(withinMs: number): Promise<void> {
     const deadline = performance.now() + withinMs;
     do await sleep(10);
@@ -105,48 +107,54 @@ export class Wiring {
 
   private async invoke(route: Route, event: object): Promise<unknown> {
     try {
-      return await this.parts.handlers[route.handler](event as never, lambdaContext(route.handler));
+      return await this.options.handlers[route.handler](event as never, lambdaContext(route.handler));
     } catch (error) {
-      this.parts.log.error({ err: error, handler: route.handler }, "a handler failed");
+      this.options.log.error({ err: error, handler: route.handler }, "a handler failed");
       throw error;
     }
   }
 
   private dispatcher<T>(rules: Omit<DispatchRules<T>, "retryAfterMs">): Dispatcher<T> {
-    const dispatcher = new Dispatcher({ ...rules, retryAfterMs: this.parts.retryAfterMs ?? RETRY_AFTER_MS });
+    const dispatcher = new Dispatcher({
+      ...rules,
+      retryAfterMs: this.options.retryAfterMs ?? RETRY_AFTER_MS,
+    });
     this.dispatchers.push(dispatcher);
     return dispatcher;
   }
 
   private deadLetter(route: Route, message: unknown): void {
-    const { deadLetterFile, log } = this.parts;
+    const { deadLetterFile, log } = this.options;
     log.error({ route: route.name, file: deadLetterFile }, "gave up on a message");
     const letter = { version: 1, at: Date.now(), route: route.name, message };
     appendFileSync(deadLetterFile, `${JSON.stringify(letter)}\n`, { mode: 0o600 });
   }
 
   private takeEvents(route: From<"bus">): void {
-    const dispatcher = this.dispatcher<KeptEvent>({
+    const dispatcher = this.dispatcher<SpooledEvent>({
       batchSize: 1,
       atOnce: EVENTS_AT_ONCE,
       handle: async (batch) => {
         for (const { item } of batch) {
           await this.invoke(route, item.event);
-          this.parts.inbox.drop(item);
+          this.options.spool.drop(item);
         }
         return [];
       },
-      giveUp: (kept) => {
-        this.deadLetter(route, kept.event);
-        this.parts.inbox.drop(kept);
+      giveUp: (spooled) => {
+        this.deadLetter(route, spooled.event);
+        this.options.spool.drop(spooled);
       },
     });
     this.busRoutes.push({ route, dispatcher });
   }
 
-  /** fauxqs gives out one message of a FIFO group at a time, so messages leave it at once and are batched here. */
+  /**
+   * fauxqs gives out only one message of a FIFO group at a time, so messages are taken from it at once and
+   * batched here.
+   */
   private async poll(route: From<"queue">): Promise<void> {
-    const { queues } = this.parts;
+    const { queues } = this.options;
     const name = QUEUES[route.queue];
     const dispatcher = this.dispatcher<Message>({
       batchSize: route.batchSize,
@@ -169,7 +177,7 @@ export class Wiring {
   }
 
   private async schedule(route: From<"schedule">): Promise<void> {
-    const { tickMs, quietTickMs } = this.parts;
+    const { tickMs, quietTickMs } = this.options;
     const isQuiet = () => performance.now() - this.lastEventAt > QUIET_AFTER_TICKS * tickMs;
     while (!this.stopped.signal.aborted) {
       const event = { source: "aws.events", "detail-type": "Scheduled Event", detail: {} };

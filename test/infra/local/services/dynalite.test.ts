@@ -3,9 +3,9 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { jest } from "@jest/globals";
-import { openDynalite } from "../../../infra/local/services/dynalite/operations.ts";
-import { tableDefinition } from "../../../store/dynamo-table.ts";
-import { eventually } from "../../support/cluster.ts";
+import { openDynalite } from "../../../../infra/local/services/dynalite/operations.ts";
+import { tableDefinition } from "../../../../store/dynamo-table.ts";
+import { eventually } from "../../../support/cluster.ts";
 
 const { AbstractLevel } = createRequire(import.meta.url)("abstract-level");
 
