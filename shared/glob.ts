@@ -1,4 +1,8 @@
 import picomatch from "picomatch";
+import { InputError } from "./input-error.ts";
+import { quoted } from "./text.ts";
+
+const MAX_GLOB_LENGTH = 4096;
 
 /** Only `*`, `?` and `[…]` are special. A glob can grant access, so `!root` must not mean everyone else. */
 const SHELL_GLOBS_ONLY = {
@@ -37,5 +41,9 @@ function withoutBacktracking({ source }: RegExp): RegExp {
 
 /** Matches a whole name against a shell glob, such as `gpu-*`, `n0?`, `n[0-3]` or `n[!0-3]`. */
 export function matchesGlob(glob: string, name: string): boolean {
+  if (glob.length > MAX_GLOB_LENGTH)
+    throw new InputError(
+      `the glob ${quoted(glob)} is longer than the limit of ${MAX_GLOB_LENGTH} characters`,
+    );
   return withoutBacktracking(picomatch.makeRe(asPlainName(glob), SHELL_GLOBS_ONLY)).test(asPlainName(name));
 }

@@ -10,8 +10,11 @@ export function parseJson(text: string, source: string): Document | null {
   const { lines, record } = lineRecorder(source);
   // The parser counts lines from 0.
   function onValue(line: number, path: JSONPath): void {
-    if (path.length > DOCUMENT_LIMITS.depth) throw faultAt(source, line + 1, TOO_DEEP);
     if (typeof path.at(-1) === "number") record(path, line + 1);
+  }
+  function onContainer(line: number, path: JSONPath): void {
+    if (path.length >= DOCUMENT_LIMITS.depth) throw faultAt(source, line + 1, TOO_DEEP);
+    onValue(line, path);
   }
   try {
     visit(
@@ -19,8 +22,8 @@ export function parseJson(text: string, source: string): Document | null {
       {
         onObjectProperty: (key, _offset, _length, line, _column, path) => record([...path(), key], line + 1),
         onLiteralValue: (_value, _offset, _length, line, _column, path) => onValue(line, path()),
-        onObjectBegin: (_offset, _length, line, _column, path) => onValue(line, path()),
-        onArrayBegin: (_offset, _length, line, _column, path) => onValue(line, path()),
+        onObjectBegin: (_offset, _length, line, _column, path) => onContainer(line, path()),
+        onArrayBegin: (_offset, _length, line, _column, path) => onContainer(line, path()),
         onError() {
           throw new NotJson();
         },

@@ -23,6 +23,11 @@ test.each([
   [`${"*a".repeat(100)}*`, "a".repeat(200), true],
 ])("glob %#", (glob, text, matches) => expect(matchesGlob(glob, text)).toBe(matches));
 
+test("a glob may be 4,096 characters long, and no longer", () => {
+  expect(matchesGlob("a*".repeat(2048), "a".repeat(2048))).toBe(true);
+  expect(() => matchesGlob("a".repeat(4097), "a")).toThrow("longer than the limit of 4096 characters");
+});
+
 test("agrees with the shell's own matching", async () => {
   const character = fc.constantFrom(..."ab/.!^-(|)+@{,}$\"' ");
   const part = fc.oneof(

@@ -79,6 +79,7 @@ describe("parseDocument", () => {
     ["a prototype in JSON", '{"__proto__": {}}', "may not be a key"],
     ["a prototype in YAML", "__proto__: {}", "may not be a key"],
     ["deep JSON", "[".repeat(5000) + "]".repeat(5000), "nested more than 32"],
+    ["JSON one level too deep", "[".repeat(33) + "]".repeat(33), "nested more than 32"],
     ["deep YAML", "[".repeat(500_000), "nested more than 32"],
     ["depth by aliases", ["a0: &a0 x", ...tower].join("\n"), "nested more than 32"],
     ["multiplying aliases", ["a0: &a0 x", ...laughs].join("\n"), "aliases stand for more than"],
