@@ -12,8 +12,10 @@ const ENTRY_POINTS = { functions: "functions/index.ts", "edge-agent": "edge-agen
 const SCHEDULER_PACKAGES = ["lru-cache", "node:crypto", "tinyqueue", "zod"];
 const PACKAGES_WITHOUT_IO = [
   ...SCHEDULER_PACKAGES,
+  "@exodus/bytes/encoding-lite.js",
   "fastest-levenshtein",
   "jsonc-parser",
+  "node:buffer",
   "node:util",
   "picomatch",
   "yaml",
