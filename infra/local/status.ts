@@ -12,16 +12,24 @@ export async function localStatus(home: string) {
   if (!state) return null;
   const paths = pathsIn(home);
   const pid = runningProcess(paths.controlPlane)?.pid ?? null;
-  const standingOf = (name: string) =>
+  const stateAndJobsOf = (name: string) =>
     withStore(state, async (store) => {
       const record = await store.hosts.get(name);
       return { state: record ? hostState(record.value).state : null, jobs: await jobsOn(store, [name]) };
     });
   const hosts = localHosts(home).map(async ({ name, pool, primary, pretend = null }) => {
     const { agent, config } = hostPaths(home, name);
-    const standing = pid === null ? { state: null, jobs: null } : await standingOf(name);
+    const stateAndJobs = pid === null ? { state: null, jobs: null } : await stateAndJobsOf(name);
     const files = { config, log: agent.log, cgroupPrefix: cgroupPrefix(state, name) };
-    return { name, pool, primary, pretend, pid: runningProcess(agent)?.pid ?? null, ...standing, ...files };
+    return {
+      name,
+      pool,
+      primary,
+      pretend,
+      pid: runningProcess(agent)?.pid ?? null,
+      ...stateAndJobs,
+      ...files,
+    };
   });
   const letters = existsSync(paths.deadLetters)
     ? readFileSync(paths.deadLetters, "utf8").split("\n").length - 1

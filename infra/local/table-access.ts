@@ -34,6 +34,6 @@ export async function hasActiveJobs(store: Store): Promise<boolean> {
 
 /** How many jobs have an allocation on these hosts. */
 export async function jobsOn(store: Store, hosts: readonly string[]): Promise<number> {
-  const holds = (await store.ledgers.getMany(hosts)).flatMap((ledger) => ledger?.value.entries ?? []);
-  return new Set(holds.map(({ id }) => jobKey(parseJobKey(id)))).size;
+  const entries = (await store.ledgers.getMany(hosts)).flatMap((ledger) => ledger?.value.entries ?? []);
+  return new Set(entries.map(({ id }) => jobKey(parseJobKey(id)))).size;
 }

@@ -1,6 +1,9 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { EventBridge } from "@aws-sdk/client-eventbridge";
+import { SQS } from "@aws-sdk/client-sqs";
 import { execa } from "execa";
+import { queueArn } from "../../infra/local/names.ts";
 import { agentProgram, cannotConfine, eventually, TestCluster, untilExists } from "../support/cluster.ts";
 import { describeUnless } from "../support/requires.ts";
 
@@ -28,6 +31,27 @@ describeUnless(cannotConfine)("a local cluster with pretend GPU hosts", () => {
     const placed = job.placement.flatMap(({ gpus }) => gpus);
     expect(new Set(placed).size).toBe(16);
     expect(job.stdout.match(/PRETEND-GPU-[\w-]+/g).sort()).toEqual(placed.sort());
+  });
+
+  test("marks them in a job's events", async () => {
+    const { region, endpoint, credentials } = cluster.config;
+    const events = new EventBridge({ region, endpoint, credentials });
+    const sqs = new SQS({ region, endpoint, credentials });
+    const { QueueUrl } = await sqs.createQueue({ QueueName: "ended" });
+    const EventPattern = JSON.stringify({ detail: { name: ["followed"], state: ["COMPLETED"] } });
+    await events.putRule({ EventBusName: "berth", Name: "ended", EventPattern });
+    await events.putTargets({
+      EventBusName: "berth",
+      Rule: "ended",
+      Targets: [{ Id: "q", Arn: queueArn("ended") }],
+    });
+    await cluster.submit("--name", "followed", "--gpus", "1", "--", "true");
+    const { Messages } = await sqs.receiveMessage({ QueueUrl, WaitTimeSeconds: 20 });
+    for (const client of [events, sqs]) client.destroy();
+    expect(JSON.parse(Messages[0].Body).detail).toMatchObject({
+      placement: [{ gpus: [expect.stringMatching(/^PRETEND-GPU-/)] }],
+      unenforced: expect.arrayContaining([NO_GPU]),
+    });
   });
 
   test("marks them wherever hosts are shown", async () => {
