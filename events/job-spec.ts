@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { type AgentFeature, ALL_FEATURES } from "../shared/agent-features.ts";
 import { JobArray } from "../shared/job-array.ts";
 import { LIMITS } from "../shared/limits.ts";
 import { mpiFaults } from "../shared/mpi-rules.ts";
@@ -104,6 +105,8 @@ const fields = z.strictObject({
   launch: z.enum(["all", "first"]).optional(),
   constraints: Constraints.prefault({}),
   rlimits: Rlimits.default({}),
+  /** The permission bits that the job's new files do not get. Without it, they are 0o022. */
+  umask: z.int().min(0).max(0o777).optional(),
   /** The most processes and threads at once. Null means the host's default. */
   pids: Count.min(1).nullable().default(null),
   timeLimitMs: Count.min(1).nullable().default(null),
@@ -169,12 +172,25 @@ export function launchOf(spec: JobSpec): "all" | "first" {
   return spec.mpi ? "first" : (spec.launch ?? (spec.script ? "first" : "all"));
 }
 
+/** For each feature, whether a job cannot run as submitted on an agent that lacks it. */
+const NEEDS_FEATURE: Record<AgentFeature, (spec: JobSpec) => boolean> = {
+  umask: (spec) => spec.umask !== undefined,
+};
+
+export function featuresNeeded(spec: JobSpec): AgentFeature[] {
+  return ALL_FEATURES.filter((feature) => NEEDS_FEATURE[feature](spec));
+}
+
 export function placementRequest(spec: JobSpec): PlacementRequest {
   return {
     chunks: chunksOf(spec),
     distinctHosts: !spec.select || spec.scatter,
     constraints: spec.constraints,
-    drivers: [...(spec.mpi ? ["mpi"] : []), ...(spec.container ? ["container"] : [])],
+    drivers: [
+      ...(spec.mpi ? ["mpi"] : []),
+      ...(spec.container ? ["container"] : []),
+      ...featuresNeeded(spec),
+    ],
     timeLimitMs: spec.timeLimitMs,
   };
 }

@@ -32,5 +32,7 @@ export const HostOffer = z.object({
   labels: z.record(z.string(), z.string()).default({}),
   /** Such as `mpi`, `container` and `condor`. */
   drivers: z.array(z.string()).default([]),
+  /** The names in `AGENT_FEATURES` that the host's agent knows. A newer agent may list others too. */
+  features: z.array(z.string()).default([]),
 });
 export type HostOffer = z.infer<typeof HostOffer>;

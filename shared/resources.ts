@@ -64,6 +64,7 @@ export const PlacementRequest = z.object({
   /** Each member on a host of its own (`--nodes`), or wherever it fits (`--select`). */
   distinctHosts: z.boolean(),
   constraints: Constraints,
+  /** The drivers and the agent features that each host must have. */
   drivers: z.array(z.string()),
   timeLimitMs: Count.nullable(),
 });

@@ -1,5 +1,6 @@
 import type { AgentConfig, AgentSettings } from "../../events/agent-config/schema.ts";
 import type { Reserve } from "../../events/agent-config/values.ts";
+import { ALL_FEATURES } from "../../shared/agent-features.ts";
 import type { HostOffer, HostPolicy } from "../../shared/host-offer.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import type { Cpu, Gpu, NumaNode, Topology } from "../../shared/topology.ts";
@@ -158,6 +159,7 @@ function offerOf(found: Topology, config: AgentSettings, allowance: Allowance, d
       policy: hostPolicy(config),
       labels: { ...(type !== null && { type }), ...labels },
       drivers: [...drivers],
+      features: [...ALL_FEATURES],
     },
     warnings: warningsOf(found, topology, config, allowance),
   };

@@ -8,6 +8,7 @@ export interface Redirect {
 
 export interface ScriptPlan {
   directory: string;
+  umask: number | undefined;
   stdout: Redirect | null;
   stderr: Redirect | "stdout" | null;
   env: Record<string, string>;
@@ -111,6 +112,7 @@ export function launchScript(plan: ScriptPlan): string {
     FUNCTIONS,
     `cd ${directory} || { [ -d ${directory} ] && berth_fail closed-directory; berth_fail no-directory; }`,
     "unset OLDPWD",
+    ...(plan.umask === undefined ? [] : [`umask ${plan.umask.toString(8)}`]),
     ...(stdout ? redirectLines(1, "stdout", stdout) : []),
     ...(stderr === "stdout" ? ["exec 5>&1"] : stderr ? redirectLines(5, "stderr", stderr) : []),
     programCheck(steps[0]?.[0] ?? "", env.PATH ?? ""),

@@ -84,7 +84,13 @@ async function runProgram(
   stopped: AbortSignal,
 ): Promise<number> {
   const { command, context, directory, processes, setup } = member;
-  const plan = { directory: setup.workingDirectory, ...redirectsOf(command, member.location), steps, env };
+  const plan = {
+    directory: setup.workingDirectory,
+    umask: command.spec.umask,
+    ...redirectsOf(command, member.location),
+    steps,
+    env,
+  };
   const { ready, gone } = await launchIn(member, plan, directory.files.record);
   member.launcher = "child";
   member.launcherGone = gone.then(() => {
@@ -159,6 +165,7 @@ export async function spawnIn(member: LinuxMember, { id, argv }: Spawn): Promise
   const { stdout, stderr } = redirectsOf(member.command, member.location);
   const plan: ScriptPlan = {
     directory: member.setup.workingDirectory,
+    umask: member.command.spec.umask,
     stdout: stdout && { ...stdout, append: true },
     stderr: typeof stderr === "object" ? stderr && { ...stderr, append: true } : stderr,
     steps,

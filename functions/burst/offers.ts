@@ -1,4 +1,5 @@
 import type { InstanceShape } from "../../events/capacity.ts";
+import { ALL_FEATURES } from "../../shared/agent-features.ts";
 import { HostOffer } from "../../shared/host-offer.ts";
 import { DAY_MS } from "../../shared/units.ts";
 import type { InstanceGroup } from "../../store/burst-records.ts";
@@ -20,7 +21,12 @@ export function nominalOffer(shape: InstanceShape): HostOffer {
     model: gpuModel,
     memoryBytes: null,
   }));
-  return HostOffer.parse({ topology: { cpus, nodes: [{ id: 0, memoryBytes }], gpus }, labels, drivers });
+  return HostOffer.parse({
+    topology: { cpus, nodes: [{ id: 0, memoryBytes }], gpus },
+    labels,
+    drivers,
+    features: ALL_FEATURES,
+  });
 }
 
 /** A real host has less than it is sold as, and a job that fits only on paper would start one after another. */

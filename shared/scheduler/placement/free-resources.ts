@@ -36,6 +36,7 @@ export interface Layout {
   key: string;
   policy: HostPolicy;
   labels: Readonly<Record<string, string>>;
+  /** The host's drivers, and its agent's features. */
   drivers: readonly string[];
   nodes: NodeLayout[];
   threads: number;

@@ -74,7 +74,8 @@ function migMemoryBytes({ memoryBytes, profile }: MigDevice): number {
 }
 
 /** `asIfRepaired` includes the GPUs that are unavailable for now, to tell what a host could ever run. */
-export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, asIfRepaired = false): Hardware {
+export function hardwareOf(offer: HostOffer, asIfRepaired = false): Hardware {
+  const { topology, policy, labels, drivers, features } = offer;
   const nodes = nodesOf(topology);
   const device = (index: number, node: number | null, model: string): Device => {
     const nodeIndex = nodes.findIndex(({ id, cores }) => id === node && cores.length > 0);
@@ -101,7 +102,7 @@ export function hardwareOf({ topology, policy, labels, drivers }: HostOffer, asI
     policy,
     // Sorted, so that the key does not depend on the order in which the labels were read.
     labels: Object.fromEntries(Object.entries(labels).sort(([a], [b]) => compareText(a, b))),
-    drivers,
+    drivers: [...drivers, ...features],
     nodes: nodeLayouts(topology, nodes),
     threads: topology.cpus.length,
     threadsPerCore: topology.cpus.length / (sum(nodes, (node) => node.cores.length) || 1),

@@ -1,3 +1,4 @@
+import { AGENT_FEATURES, isAgentFeature } from "../../agent-features.ts";
 import { cached, sum } from "../../lists.ts";
 import { plural, printable } from "../../text.ts";
 import { type EligibleHosts, eligibleHosts, groupsOf, type HostGroup } from "./eligible-hosts.ts";
@@ -36,6 +37,28 @@ function lowest(groups: readonly HostGroup[], rank: (free: FreeResources) => num
 
 function hostsIn(groups: readonly HostGroup[]): number {
   return sum(groups, (group) => group.hosts.length);
+}
+
+function withoutFeatures(member: MemberRequest): MemberRequest {
+  return { ...member, drivers: member.drivers.filter((it) => !isAgentFeature(it)) };
+}
+
+/** The hosts that have room for the member now, whatever their agents can do. */
+function withRoom(groups: readonly HostGroup[], member: MemberRequest): HostGroup[] {
+  const plain = withoutFeatures(member);
+  return groups.filter(({ free }) => fits(free, plain));
+}
+
+/** Names the hosts among `groups` that would suit the member if their agents were newer. */
+function whyOutdated(groups: readonly HostGroup[], member: MemberRequest): string | null {
+  const features = member.drivers.filter(isAgentFeature);
+  if (features.length === 0) return null;
+  const plain = withoutFeatures(member);
+  const outdated = groups.filter(({ free }) => suits(free.layout, plain) && !suits(free.layout, member));
+  if (outdated.length === 0) return null;
+  const missing = features.filter((it) => outdated.some(({ free }) => !free.layout.drivers.includes(it)));
+  const hosts = outdated.flatMap((group) => group.hosts).sort();
+  return `needs an agent that can ${listed(missing.map((it) => AGENT_FEATURES[it]))}; upgrade berth-agent on ${someOf(hosts)}`;
 }
 
 function whyUnsuited(groups: readonly HostGroup[], member: MemberRequest): string {
@@ -124,7 +147,10 @@ export class Reasons {
       if (hosts) return `may run only on ${someOf(hosts)}; the pool has no such host that the job allows`;
       return `excludes every host of the pool: ${someOf(excludeHosts)}`;
     }
-    if (suited.length === 0) return whyUnsuited(groups, member);
+    if (suited.length === 0)
+      return whyOutdated(groups, member) ?? whyUnsuited(groups, withoutFeatures(member));
+    const outdated = whyOutdated(member.drivers.some(isAgentFeature) ? withRoom(groups, member) : [], member);
+    if (outdated) return outdated;
     let closest: HostGroup | undefined;
     for (const [position, measure] of measuresOf(member).entries()) {
       const most = cached(mostFree, measure.key, () =>
@@ -158,8 +184,10 @@ export class Reasons {
         return `${ranks.length} of its ${request.memberCount} members each ${this.forMember(eligible, member)}`;
       const capacity = capacityFor(eligible, member, ranks.length);
       const count = plural(ranks.length, request.distinctHosts ? "host" : "member");
-      if (capacity < ranks.length)
-        return `needs ${count} with ${describeMember(member, group.free)} each; ${hasRoomFor} ${capacity}`;
+      if (capacity >= ranks.length) continue;
+      const tooFew = `needs ${count} with ${describeMember(member, group.free)} each; ${hasRoomFor} ${capacity}`;
+      const outdated = whyOutdated(this.filter(eligible, member).groups, member);
+      return outdated ? `${tooFew}, since it also ${outdated}` : tooFew;
     }
     const apart = request.distinctHosts ? ", each on a host of its own" : "";
     return `needs ${request.memberCount} members at once${apart}; ${hasRoomFor} each of its ${plural(request.memberGroups.length, "shape")} alone, but not for all together`;

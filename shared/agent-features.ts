@@ -1,0 +1,18 @@
+/**
+ * What newer agents can do and older ones cannot. An agent lists the features that it knows in its offer, and
+ * a job is placed only on hosts that list all that it needs. Each description completes the sentence "needs an
+ * agent that can …".
+ *
+ * Placement matches features and drivers in one list, so a feature must not have a driver's name.
+ */
+export const AGENT_FEATURES = {
+  umask: "set a job's umask",
+} as const;
+export type AgentFeature = keyof typeof AGENT_FEATURES;
+
+export function isAgentFeature(name: string): name is AgentFeature {
+  return Object.hasOwn(AGENT_FEATURES, name);
+}
+
+/** The features of an agent of this version. */
+export const ALL_FEATURES: readonly AgentFeature[] = Object.keys(AGENT_FEATURES).filter(isAgentFeature);
