@@ -224,8 +224,8 @@ describe("hosts", () => {
   test("a job goes only to agents that can do what it needs, and names those to upgrade", () => {
     const pool = new TestPool({ a: offer(), b: offer({ drivers: ["mpi"] }) });
     const upgrade = "needs an agent that can set a job's umask; upgrade berth-agent on";
-    expect(pool.place({ drivers: ["umask"] }).reason).toBe(`${upgrade} a and b`);
-    expect(pool.place({ drivers: ["mpi", "umask"] }).reason).toBe(`${upgrade} b`);
+    expect(pool.place({ drivers: ["umask"] }).reason).toBe(`no host can ever fit it: ${upgrade} a and b`);
+    expect(pool.place({ drivers: ["mpi", "umask"] }).reason).toBe(`no host can ever fit it: ${upgrade} b`);
     expect(pool.place({ drivers: ["condor", "umask"] }).reason).toMatch("needs the condor driver");
     pool.setHost("b", offer({ features: ["umask"] }), null);
     expect(pool.place({ drivers: ["umask"], constraints: { wholeHost: true } }).host).toBe("b");
