@@ -7,7 +7,7 @@ import { codeOf, messageOf } from "../shared/input-error.ts";
 import { noteOutage } from "./connect.ts";
 import { exitStatusOf } from "./exit-status.ts";
 import { note, writeBytes } from "./terminal.ts";
-import { closingLine } from "./views/status.ts";
+import { closingLine, describeUsedId } from "./views/status.ts";
 
 /** A job that waits for less than this gets no message about waiting. */
 const NOTICEABLE_MS = 400;
@@ -78,14 +78,18 @@ export async function runInForeground(
 ): Promise<number> {
   const id = job.id ?? newJobId();
   if (interrupts.status !== null) return interrupts.status;
-  await client.submit(job.spec, { id });
+  await client.submit(job.spec, { id, onUsedId: (status) => note(describeUsedId(status)) });
   const stop = new AbortController();
   interrupts.listen((count) => {
     if (count > 2) return note(`leaving; "berth status ${id}" shows what became of the job`);
     if (!interrupts.quiet)
       note(count === 1 ? `cancelling job ${id}; interrupt again to kill it at once` : `killing job ${id}`);
     client
-      .cancel(id, { graceMs: count === 1 ? undefined : 0, signal: stop.signal })
+      .cancel(id, {
+        reason: "its berth run was interrupted",
+        graceMs: count === 1 ? undefined : 0,
+        signal: stop.signal,
+      })
       .catch((error: unknown) => {
         stop.abort(new Error(`could not cancel job ${id}, which may still run: ${messageOf(error)}`));
       });

@@ -3,10 +3,8 @@ import { parseArray } from "../client/job-input/array.ts";
 import { within } from "../client/job-input/values.ts";
 import { InputError } from "../shared/input-error.ts";
 import { arraySize, hasIndex, indexAt, taskId } from "../shared/job-array.ts";
+import { LIMITS } from "../shared/limits.ts";
 import { quoted } from "../shared/text.ts";
-
-/** The limit is needed because each task that is named takes a request and a table item of its own. */
-const MAX_TASKS = 10_000;
 
 type Jobs = Pick<BerthClient, "spec" | "status">;
 
@@ -20,9 +18,9 @@ async function tasksNamed(client: Jobs, arrayId: string, indexes: string): Promi
   const ids: string[] = [];
   for (let position = 0, size = arraySize(wanted); position < size; position++) {
     const index = indexAt(wanted, position);
-    if (hasIndex(array, index) && ids.push(taskId(arrayId, index)) > MAX_TASKS) {
+    if (hasIndex(array, index) && ids.push(taskId(arrayId, index)) > LIMITS.namedTasks) {
       throw new InputError(
-        `${written} names more than the limit of ${MAX_TASKS} tasks; name fewer, or the whole array`,
+        `${written} names more than the limit of ${LIMITS.namedTasks} tasks; name fewer, or the whole array`,
       );
     }
   }

@@ -3,14 +3,9 @@ import type { JobStatus } from "../events/job-status.ts";
 import type { Signal } from "../events/names.ts";
 import type { OperationInput, OperationResult } from "../events/operations.ts";
 import type { JobChange } from "../events/requests.ts";
+import { type CancelOptions, cancelJobs } from "./cancel.ts";
 import { berthHome, ClientConfig, type ClientConfigInput, readConfig, requireConfig } from "./config.ts";
-import {
-  type CancelOptions,
-  type ControlOptions,
-  type ControlResult,
-  cancelJobs,
-  controlJob,
-} from "./control.ts";
+import { type ControlOptions, type ControlResult, controlJob } from "./control.ts";
 import { UnknownJob } from "./errors.ts";
 import {
   type DrainOptions,
@@ -27,7 +22,7 @@ import { awsLink, type Link } from "./link.ts";
 import { type JobFilter, listJobs } from "./listing.ts";
 import { readLogs } from "./logs.ts";
 import { checked, type RequestOptions } from "./requests.ts";
-import { jobRef, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
+import { jobRef, statusesOf, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
 import { type SubmitOptions, submitJob } from "./submit.ts";
 
 /**
@@ -65,6 +60,11 @@ export class BerthClient {
 
   status(id: string): Promise<JobStatus> {
     return statusOf(this.link, id);
+  }
+
+  /** The statuses in the order of `ids`, with undefined where there is no such job. */
+  statuses(ids: readonly string[]): Promise<(JobStatus | undefined)[]> {
+    return statusesOf(this.link, ids);
   }
 
   /**

@@ -1,16 +1,7 @@
-import type { JobStatus } from "../events/job-status.ts";
-import { mapLimited } from "../shared/batches.ts";
-import { isFinal } from "../shared/job-state.ts";
-import { readStatuses } from "../store/job-status.ts";
 import { RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
-import { ask, confirm, prepare, put, type RequestBody, type RequestOptions } from "./requests.ts";
-
-export interface CancelOptions extends RequestOptions {
-  /** Between TERM and KILL, in place of the job's own. */
-  graceMs?: number;
-}
+import { ask, prepare, type RequestBody, type RequestOptions } from "./requests.ts";
 
 export interface ControlOptions extends RequestOptions {
   /** How long to wait for a request that was taken to be carried out. The default is 10 seconds. */
@@ -26,28 +17,6 @@ export interface ControlResult {
 export type ControlType = `${"Suspend" | "Resume" | "Hold" | "Release" | "Signal" | "Change"} Job`;
 
 const SETTLE_MS = 10_000;
-
-/** All are sent before any is awaited, so that their grace periods run together. */
-export async function cancelJobs(
-  link: Link,
-  ids: readonly string[],
-  options: CancelOptions,
-): Promise<JobStatus[]> {
-  const requests = ids.map((jobId) => ({
-    ...prepare(link, "Cancel Job", { jobId, graceMs: options.graceMs }),
-    jobId,
-  }));
-  await put(link, requests);
-  const jobs = await mapLimited(requests, (request) => {
-    const taken = async () => {
-      const job = (await link.store.jobs.get({ tenant: link.config.tenant, jobId: request.jobId }))?.value;
-      const next = job?.verdict?.next;
-      return job && (isFinal(job.state) || (next && isFinal(next))) ? job : undefined;
-    };
-    return confirm(link, request, taken, options);
-  });
-  return new Poller(link, options).call(() => readStatuses(link.store, jobs));
-}
 
 export async function controlJob<T extends ControlType>(
   link: Link,

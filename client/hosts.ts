@@ -42,8 +42,8 @@ export interface HostFilter {
 
 export interface DrainOptions extends RequestOptions {
   reason?: string;
-  /** In milliseconds since the epoch. Jobs still there then are stopped, and requeued if they allow it. */
-  deadline?: number;
+  /** Null removes an earlier drain's deadline, and leaving it out keeps that. In milliseconds since the epoch. Jobs still there then are stopped, and requeued if they allow it. */
+  deadline?: number | null;
 }
 
 export function isDenied(error: unknown): boolean {

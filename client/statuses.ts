@@ -1,11 +1,11 @@
 import type { JobStatus } from "../events/job-status.ts";
 import { JobId, type JobRef } from "../events/names.ts";
-import { mapLimited } from "../shared/batches.ts";
 import { InputError } from "../shared/input-error.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { quoted } from "../shared/text.ts";
 import type { JobRecord } from "../store/job-record.ts";
 import { readStatus, readStatuses } from "../store/job-status.ts";
+import { readJobsOrTasks } from "../store/tasks.ts";
 import { UnknownJob } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller, type PollOptions } from "./poller.ts";
@@ -26,19 +26,29 @@ export async function statusOf(link: Link, jobId: string): Promise<JobStatus> {
   return status;
 }
 
+export function readJobsNamed(link: Link, ids: readonly string[]): Promise<(JobRecord | undefined)[]> {
+  return readJobsOrTasks(
+    link.store,
+    ids.map((id) => jobRef(link, id)),
+  );
+}
+
+export async function statusesOf(link: Link, ids: readonly string[]): Promise<(JobStatus | undefined)[]> {
+  const jobs = (await readJobsNamed(link, ids)).filter((job) => job !== undefined);
+  const statuses = new Map((await readStatuses(link.store, jobs)).map((status) => [status.id, status]));
+  return ids.map((id) => statuses.get(id));
+}
+
 /** The statuses of those of the jobs that `hasChanged` picks. The others cost one read each. */
 async function changedStatuses(
   link: Link,
   ids: readonly string[],
   hasChanged: (job: JobRecord) => boolean,
 ): Promise<JobStatus[]> {
-  const jobs = await link.store.jobs.getMany(ids.map((id) => jobRef(link, id)));
-  const withoutItem = ids.filter((_, index) => !jobs[index]);
-  const changed = jobs.flatMap((job) => (job && hasChanged(job.value) ? job.value : []));
-  return [
-    ...(await readStatuses(link.store, changed)),
-    ...(await mapLimited(withoutItem, (id) => statusOf(link, id))),
-  ];
+  const jobs = await readJobsNamed(link, ids);
+  const unknown = ids.find((_, index) => !jobs[index]);
+  if (unknown !== undefined) throw new UnknownJob(unknown, link.config.tenant);
+  return readStatuses(link.store, jobs.filter((job) => job !== undefined).filter(hasChanged));
 }
 
 /** The final status of each job, in the order of `ids`. */

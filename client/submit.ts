@@ -1,6 +1,8 @@
 import { randomInt } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { JobSpec, type JobSpecInput } from "../events/job-spec.ts";
+import type { JobStatus } from "../events/job-status.ts";
+import { readStatuses } from "../store/job-status.ts";
 import { NoAnswer, RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { ask, checked, prepare, type RequestOptions } from "./requests.ts";
@@ -8,6 +10,8 @@ import { ask, checked, prepare, type RequestOptions } from "./requests.ts";
 export interface SubmitOptions extends RequestOptions {
   /** Submitting the same job under the same id again is safe: it runs once. */
   id?: string;
+  /** Called if the id has been used, with the status of the job that has it. Nothing new is then run. */
+  onUsedId?(status: JobStatus): void;
 }
 
 /** The letters that could be mistaken for digits are left out. */
@@ -35,7 +39,10 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
     // A cancel that arrived first leaves a record with no `submitId`, which is filled in when the submit
     // arrives.
     if (!job?.submitId) return undefined;
-    if (job.submitId === request.ref.requestId) return jobId;
+    const isOurs = job.submitId === request.ref.requestId;
+    if (options.onUsedId && (!isOurs || job.state === "CANCELLED"))
+      for (const status of await readStatuses(link.store, [job])) options.onUsedId(status);
+    if (isOurs) return jobId;
     const stored = await link.store.specs.get(ref);
     if (isDeepStrictEqual(asStored(stored?.value.spec), asStored(spec))) return jobId;
     throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);

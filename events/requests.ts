@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { LIMITS } from "../shared/limits.ts";
 import { Bytes, Count } from "../shared/topology.ts";
 import { CapacityReport } from "./capacity.ts";
 import { JobName, JobSpec, Priority } from "./job-spec.ts";
@@ -43,18 +44,27 @@ export type JobChange = z.infer<typeof JobChange>;
 /** What clients put on the bus, by `detail-type`. */
 export const REQUESTS = {
   "Submit Job": request.extend({ jobId: NewJobId, spec: JobSpec }),
-  "Cancel Job": request.extend({ jobId: JobId, graceMs: Count.optional() }),
+  "Cancel Job": request.extend({
+    jobId: JobId,
+    /** Only these tasks of the array, by index. */
+    tasks: z.array(Count).min(1).max(LIMITS.namedTasks).optional(),
+    graceMs: Count.optional(),
+    /** The person who asks, as the sender says. It goes into the job's reason, with `reason`. */
+    by: z.string().max(64).optional(),
+    reason: z.string().max(LIMITS.cancelReasonLength).optional(),
+  }),
   "Suspend Job": jobControl,
   "Resume Job": jobControl,
   "Hold Job": jobControl,
   "Release Job": jobControl,
   "Signal Job": jobControl.extend({ signal: Signal }),
   "Change Job": jobControl.extend({ change: JobChange }),
+  /** For a host that is drained already, a field that is left out stays as it is. */
   "Drain Host": ordered.extend({
     host: HostName,
-    reason: Reason.default(""),
+    reason: Reason.optional(),
     /** Jobs still there at this time are stopped, and requeued if they allow it. */
-    deadline: Time.nullable().default(null),
+    deadline: Time.nullable().optional(),
   }),
   "Undrain Host": ordered.extend({ host: HostName }),
   /** Revokes a host. Its jobs end NODE_FAIL, or are requeued if they allow it. */

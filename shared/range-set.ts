@@ -19,6 +19,10 @@ function rangeFrom(set: RangeSet, number: number): number {
   return firstPassing(set.length, (at) => (set[at]?.[1] ?? number) >= number);
 }
 
+export function isIn(set: RangeSet, number: number): boolean {
+  return (set[rangeFrom(set, number)]?.[0] ?? Infinity) <= number;
+}
+
 export function addTo(set: RangeSet, first: number, last = first): void {
   const start = rangeFrom(set, first - 1);
   const end = firstPassing(set.length, (at) => (set[at]?.[0] ?? Infinity) > last + 1);

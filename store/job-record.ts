@@ -37,12 +37,16 @@ export type RequestOutcome = z.infer<typeof RequestOutcome>;
 /** An array hands out its tasks in order. A task is known here by its position, counted from zero. */
 export const ArrayProgress = z.object({
   array: JobArray,
-  /** How many tasks have been handed out. */
+  /** How many tasks have been handed out or passed over. */
   taken: Count,
   /** The tasks that have been handed out and have not ended. */
   active: RangeSet,
   /** The active tasks whose own items may not have been written yet. */
   unwritten: RangeSet,
+  /** Tasks that were cancelled before their turn, which are passed over and need no item. `ended` counts them. */
+  skipped: z.array(z.object({ positions: RangeSet, reason: z.string(), at: Time })).default([]),
+  /** What a request has changed on the array, and the pass has yet to copy to its active tasks. */
+  changedFields: z.array(z.enum(["name", "priority", "timeLimitMs", "resources"])).default([]),
   ended: z.partialRecord(FinalState, Count),
 });
 export type ArrayProgress = z.infer<typeof ArrayProgress>;

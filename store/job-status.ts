@@ -6,8 +6,9 @@ import { isFinal } from "../shared/job-state.ts";
 import { sizeOf } from "../shared/range-set.ts";
 import { type AttemptRecord, totalUsage } from "./attempt-record.ts";
 import type { ArrayProgress, JobRecord } from "./job-record.ts";
-import { joinMembers, presentAttempt, readAttempts, readJobOrTask } from "./jobs.ts";
+import { joinMembers, presentAttempt, readAttempts } from "./jobs.ts";
 import type { Store } from "./store.ts";
+import { readJobsOrTasks, waitingTasks } from "./tasks.ts";
 
 function placementOf({ host, allocation }: AttemptRecord["members"][number]): MemberPlacement {
   const { cpus, mems, gpus, mig } = allocation;
@@ -25,11 +26,13 @@ function attemptStatus(attempt: AttemptRecord): AttemptStatus {
   return { number, state, reason, exitCode, startedAt, endedAt, placement: members.map(placementOf), usage };
 }
 
-function taskCounts({ array, taken, active, ended }: ArrayProgress, over: boolean): JobSummary["tasks"] {
-  const total = arraySize(array);
-  const untaken = total - taken;
-  if (!over || untaken === 0) return { total, waiting: untaken, active: sizeOf(active), ended };
-  return { total, waiting: 0, active: 0, ended: { ...ended, CANCELLED: (ended.CANCELLED ?? 0) + untaken } };
+/** Once the array itself is cancelled, so are the tasks that had not had their turn. */
+function taskCounts(tasks: ArrayProgress, cancelled: boolean): JobSummary["tasks"] {
+  const { array, active, ended } = tasks;
+  const waiting = waitingTasks(tasks);
+  const counts = { total: arraySize(array), waiting, active: sizeOf(active), ended };
+  if (!cancelled || waiting === 0) return counts;
+  return { ...counts, waiting: 0, ended: { ...ended, CANCELLED: (ended.CANCELLED ?? 0) + waiting } };
 }
 
 /** `attempts` must include the job's latest. */
@@ -57,7 +60,7 @@ export function jobSummary(job: JobRecord, attempts: readonly AttemptRecord[]): 
     submittedAt: job.submittedAt,
     startedAt: job.startedAt,
     endedAt: job.endedAt,
-    tasks: job.tasks && taskCounts(job.tasks, isFinal(state)),
+    tasks: job.tasks && taskCounts(job.tasks, isFinal(state) || job.verdict !== null),
   };
 }
 
@@ -92,6 +95,6 @@ export async function readStatuses(store: Store, jobs: readonly JobRecord[]): Pr
 }
 
 export async function readStatus(store: Store, ref: JobRef): Promise<JobStatus | undefined> {
-  const job = await readJobOrTask(store, ref);
+  const [job] = await readJobsOrTasks(store, [ref]);
   return job && (await readStatuses(store, [job]))[0];
 }

@@ -1,9 +1,6 @@
 // Reads that put a job together from its items.
 import type { JobRef, MemberRef } from "../events/names.ts";
-import { hasIndex, parseTaskId } from "../shared/job-array.ts";
-import { isFinal } from "../shared/job-state.ts";
 import { type AttemptRecord, fromMembers } from "./attempt-record.ts";
-import { blankTask } from "./blank-jobs.ts";
 import type { Stored } from "./items.ts";
 import type { Job, JobRecord } from "./job-record.ts";
 import { type Assignment, beforeFirstReport, type Member } from "./member-record.ts";
@@ -58,32 +55,6 @@ export async function readJobs(store: Store, refs: readonly JobRef[]): Promise<(
     const value = item && joined.next().value;
     return item && value && { value, rev: item.rev };
   });
-}
-
-/** A job's item. For a task that has none yet, it is what the array says of that task. */
-export async function readJobOrTask(store: Store, ref: JobRef): Promise<JobRecord | undefined> {
-  const job = await store.jobs.get(ref);
-  const task = parseTaskId(ref.jobId);
-  if (job || !task) return job?.value;
-  const array = (await store.jobs.get({ tenant: ref.tenant, jobId: task.arrayId }))?.value;
-  if (!array?.tasks || !hasIndex(array.tasks.array, task.index)) return undefined;
-  const waiting = blankTask(array, task.index, array.submittedAt);
-  if (!isFinal(array.state)) {
-    return {
-      ...waiting,
-      state: array.state === "HELD" ? "HELD" : "PENDING",
-      reason: array.reason ?? "waits for its turn in the array",
-    };
-  }
-  // The task may have started and ended between the two reads.
-  return (
-    (await store.jobs.get(ref))?.value ?? {
-      ...waiting,
-      state: "CANCELLED",
-      reason: array.reason,
-      endedAt: array.endedAt,
-    }
-  );
 }
 
 /** The attempt that is under way, in the form of one that has ended. */

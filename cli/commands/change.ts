@@ -61,6 +61,6 @@ export const resize = changeCommand(
 );
 
 export const update = changeCommand(
-  "Change a pending job. Its time limit, priority and name can be changed later too.",
+  "Change a pending job. The time limit, priority and name can be changed while a job or an array's tasks run, too.",
   [...SIZES, ...OTHERS],
 );

@@ -38,20 +38,25 @@ function onHosts(
 export const drain = {
   define(command: Command): void {
     command
-      .description("Give hosts no new jobs, until they are undrained. Running jobs go on. For operators.")
+      .description(
+        "Give hosts no new jobs, until they are undrained. Running jobs go on. A second drain changes only what it names. For operators.",
+      )
       .argument("<host...>", "names, or ranges such as gpu-[01-04]")
       .option("--reason <TEXT>", "shown by berth hosts")
       .option(
         "--deadline <WHEN>",
-        "stop the jobs still there then, requeueing those that allow it: 2h, now, or 2030-01-31T18:00",
-        (text) => within("--deadline", () => parseDeadline(text, Date.now())),
+        "stop the jobs still there then, requeueing those that allow it: 2h, now, 2030-01-31T18:00, or none",
+        (text) => (text === "none" ? text : within("--deadline", () => parseDeadline(text, Date.now()))),
       )
       .option("--json", "print the hosts as JSON")
       .action(
         (
           hosts: string[],
-          { reason, deadline, json }: { reason?: string; deadline?: number; json?: boolean },
-        ) => onHosts(hosts, json, (client, host) => client.drain(host, { reason, deadline })),
+          { reason, deadline, json }: { reason?: string; deadline?: number | "none"; json?: boolean },
+        ) =>
+          onHosts(hosts, json, (client, host) =>
+            client.drain(host, { reason, deadline: deadline === "none" ? null : deadline }),
+          ),
       );
   },
 };

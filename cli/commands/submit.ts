@@ -4,6 +4,7 @@ import { LIMITS } from "../../shared/limits.ts";
 import { formatDuration } from "../../shared/units.ts";
 import { defineJobFlags, type JobFlags, printDryRun } from "../job-flags.ts";
 import { note, printJson, printLines } from "../terminal.ts";
+import { describeUsedId } from "../views/status.ts";
 
 const EXAMPLES = `
 Examples:
@@ -31,7 +32,7 @@ export function define(command: Command): void {
           const wait = formatDuration(LIMITS.dependencyArrivalMs);
           note(`there is no job ${jobId} yet; this one is cancelled unless it arrives within ${wait}`);
         });
-        return client.submit(job.spec, { id: job.id });
+        return client.submit(job.spec, { id: job.id, onUsedId: (status) => note(describeUsedId(status)) });
       });
       if (json) printJson({ id });
       else printLines([id]);

@@ -40,6 +40,15 @@ export function describeOutcome(status: JobStatus): string {
   return `job ${status.id} ${describeState(status)}${cause ? `: ${cause}` : ""}`;
 }
 
+/** What a user is told on submitting under an id that has been used. */
+export function describeUsedId(status: JobStatus): string {
+  const { id, state, endedAt, startedAt } = status;
+  if (endedAt === null) return `job ${id} was already submitted and is ${state}; it is not submitted again`;
+  const cause = causeOf(status);
+  const outcome = `ended ${describeState(status)} at ${formatTime(endedAt)}${cause ? ` (${cause})` : ""}`;
+  return `job ${id} ${startedAt === null ? "already" : "already ran and"} ${outcome}; it will not run again, so give a new --id for a new run`;
+}
+
 /**
  * The last line that `berth run` prints. `shown` is the end of the job's output, where the host may already
  * have given the cause.

@@ -11,7 +11,7 @@ export interface Submitter {
   environment: Environment;
 }
 
-function userName(): string | null {
+export function userName(): string | null {
   try {
     return userInfo().username;
   } catch {

@@ -11,17 +11,37 @@ function noSuchHost(host: string): Refusal {
   return new Refusal("host", `there is no host ${host}; berth hosts lists them`);
 }
 
-export async function setDrain(
+async function setDrain(
   control: Control,
   sender: Sender,
   { host, requestedAt }: Request<"Undrain Host">,
-  drain: HostRecord["drain"],
+  drainAfter: (drain: HostRecord["drain"]) => HostRecord["drain"],
 ): Promise<void> {
   operatorsOnly(sender, "drain or undrain a host");
   const record = await changeHost(control, host, (before) =>
-    requestedAt > before.drainRequestedAt ? { ...before, drain, drainRequestedAt: requestedAt } : before,
+    requestedAt > before.drainRequestedAt
+      ? { ...before, drain: drainAfter(before.drain), drainRequestedAt: requestedAt }
+      : before,
   );
   if (record?.removedAt !== null) throw noSuchHost(host);
+}
+
+/** A second drain changes only what it names. */
+export function drainHost(control: Control, sender: Sender, request: Request<"Drain Host">): Promise<void> {
+  const { reason, deadline } = request;
+  return setDrain(control, sender, request, (drain) => ({
+    ...drain,
+    reason: reason ?? drain?.reason ?? "",
+    deadline: deadline === undefined ? (drain?.deadline ?? null) : deadline,
+  }));
+}
+
+export function undrainHost(
+  control: Control,
+  sender: Sender,
+  request: Request<"Undrain Host">,
+): Promise<void> {
+  return setDrain(control, sender, request, () => null);
 }
 
 export async function removeHost(

@@ -7,9 +7,10 @@ import { LIMITS } from "../../shared/limits.ts";
 import { nearest, quoted, redact, shorten } from "../../shared/text.ts";
 import type { Control } from "../control.ts";
 import { holdBack, release, resume, signal, suspend } from "../jobs/controls.ts";
+import { cancelJob } from "./cancel.ts";
 import { asProvider, reportCapacity } from "./capacity-requests.ts";
-import { removeHost, runOperation, setDrain } from "./host-requests.ts";
-import { cancelJob, changeJob, controlJob } from "./job-requests.ts";
+import { drainHost, removeHost, runOperation, undrainHost } from "./host-requests.ts";
+import { changeJob, controlJob } from "./job-requests.ts";
 import { Refusal, tenantOf } from "./refusal.ts";
 import { submitJob } from "./submit.ts";
 
@@ -33,9 +34,8 @@ const USE_CASES: UseCases = {
   "Signal Job": (control, sender, request) =>
     controlJob(control, sender, request, "signal", signal(request.signal)),
   "Change Job": changeJob,
-  "Drain Host": (control, sender, request) =>
-    setDrain(control, sender, request, { reason: request.reason, deadline: request.deadline }),
-  "Undrain Host": (...given) => setDrain(...given, null),
+  "Drain Host": drainHost,
+  "Undrain Host": undrainHost,
   "Remove Host": removeHost,
   "Run Operation": runOperation,
   "Report Capacity": reportCapacity,

@@ -1,35 +1,13 @@
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import type { Sender } from "../../events/routing.ts";
-import { hasIndex, parseTaskId } from "../../shared/job-array.ts";
-import { blankJob, blankTask } from "../../store/blank-jobs.ts";
-import type { Job, RequestOutcome } from "../../store/job-record.ts";
+import { parseTaskId } from "../../shared/job-array.ts";
+import type { RequestOutcome } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { type Action, applyControl, change } from "../jobs/controls.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
-import { cancel, setState } from "../jobs/lifecycle.ts";
 import { Refusal, tenantOf } from "./refusal.ts";
 import { checkPriority, tenantRecord } from "./submit.ts";
-
-export async function cancelJob(
-  control: Control,
-  sender: Sender,
-  request: Request<"Cancel Job">,
-): Promise<void> {
-  const ref = { tenant: tenantOf(sender, request), jobId: request.jobId };
-  const now = control.now();
-  const stop = (job: Job) => cancel(job, "cancelled on request", request.graceMs ?? null, now);
-  const task = parseTaskId(ref.jobId);
-  const array = task && (await control.store.jobs.get({ ...ref, jobId: task.arrayId }))?.value;
-  // A job that has no item yet gets a cancelled one, so that neither a late submit nor its array can start it.
-  const orCreate = () => {
-    const isTask = task && array?.tasks && hasIndex(array.tasks.array, task.index);
-    const job = isTask ? blankTask(array, task.index, now) : blankJob(ref, now);
-    setState(job, "CANCELLED", "cancelled before it started", now);
-    return job;
-  };
-  await changeJobs(control, [{ ref, change: stop, orCreate }]);
-}
 
 function noSuchJob({ jobId }: JobRef): Refusal {
   const task = parseTaskId(jobId);

@@ -148,6 +148,25 @@ export function change(requestId: string, spec: JobSpec, wanted: JobChange): Act
       return "pending";
     }
     job.resources = resources ?? job.resources;
+    if (!job.tasks || job.tasks.active.length === 0) return "done";
+    const named = (["name", "priority", "timeLimitMs"] as const).filter(
+      (field) => wanted[field] !== undefined,
+    );
+    const fields = [...job.tasks.changedFields, ...named, ...(resources ? ["resources" as const] : [])];
+    job.tasks.changedFields = [...new Set(fields)];
+    return "pending";
+  };
+}
+
+/** Gives a task what has been changed on its array. One that runs keeps its resources. */
+export function inheritChanges(array: Job): Action {
+  return (task) => {
+    const fields = (array.tasks?.changedFields ?? []).filter(
+      (field) => field !== "resources" || !task.current,
+    );
+    Object.assign(task, Object.fromEntries(fields.map((field) => [field, array[field]])));
+    if (fields.includes("timeLimitMs")) for (const member of liveMembers(task)) member.seq += 1;
+    askForReview(task);
     return "done";
   };
 }

@@ -31,7 +31,9 @@ export function newJob(ref: JobRef, submitId: string, spec: JobSpec, now: number
     ...describedBy(spec),
     submitId,
     dependenciesMet: spec.after.length === 0,
-    tasks: spec.array ? { array: spec.array, taken: 0, active: [], unwritten: [], ended: {} } : null,
+    tasks: spec.array
+      ? { array: spec.array, taken: 0, active: [], unwritten: [], skipped: [], changedFields: [], ended: {} }
+      : null,
   };
   setState(job, spec.hold ? "HELD" : "PENDING", spec.hold ? "submitted on hold" : null, now);
   return job;

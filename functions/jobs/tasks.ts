@@ -1,9 +1,14 @@
 // An array's item hands out its tasks in order and counts their ends. A task gets an item of its own when it is placed.
+
+import { InputError } from "../../shared/input-error.ts";
 import { arraySize, indexAt, parseTaskId, positionOf } from "../../shared/job-array.ts";
 import { isFinal } from "../../shared/job-state.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { sum } from "../../shared/lists.ts";
 import { addTo, removeFrom, sizeOf } from "../../shared/range-set.ts";
-import type { Job, JobRecord } from "../../store/job-record.ts";
-import { finish, setState } from "./lifecycle.ts";
+import type { ArrayProgress, Job, JobRecord } from "../../store/job-record.ts";
+import { skipOf, waitingTasks } from "../../store/tasks.ts";
+import { answer, askForReview, finish, setState } from "./lifecycle.ts";
 
 /** The array's item lists its active tasks, and an item's size is bounded. */
 export const MAX_ACTIVE_TASKS = 50_000;
@@ -11,7 +16,7 @@ export const MAX_ACTIVE_TASKS = 50_000;
 export function startableTasks({ tasks, state, verdict, dependenciesMet }: JobRecord): number {
   if (!tasks || verdict || !dependenciesMet || state === "HELD" || isFinal(state)) return 0;
   const cap = Math.min(tasks.array.maxRunning ?? Infinity, MAX_ACTIVE_TASKS);
-  return Math.max(0, Math.min(arraySize(tasks.array) - tasks.taken, cap - sizeOf(tasks.active)));
+  return Math.max(0, Math.min(waitingTasks(tasks), cap - sizeOf(tasks.active)));
 }
 
 /** Hands out up to `count` more tasks, and returns their indexes. */
@@ -19,12 +24,42 @@ export function takeTasks(job: Job, count: number, now: number): number[] {
   const { tasks } = job;
   const length = Math.min(count, startableTasks(job));
   if (!tasks || length === 0) return [];
-  const first = tasks.taken;
-  tasks.taken += length;
-  addTo(tasks.active, first, tasks.taken - 1);
-  addTo(tasks.unwritten, first, tasks.taken - 1);
+  const indexes: number[] = [];
+  for (; indexes.length < length; tasks.taken++) {
+    if (skipOf(tasks, tasks.taken)) continue;
+    addTo(tasks.active, tasks.taken);
+    addTo(tasks.unwritten, tasks.taken);
+    indexes.push(indexAt(tasks.array, tasks.taken));
+  }
   if (job.state === "PENDING") setState(job, "RUNNING", null, now);
-  return Array.from({ length }, (_, offset) => indexAt(tasks.array, first + offset));
+  return indexes;
+}
+
+/** The array keeps who cancelled its tasks, and why, for this many cancels. Older ones share a plain reason. */
+const MAX_SKIP_REASONS = 32;
+
+/** Cancels those of the tasks that have not had their turn. `positions` must rise. */
+export function skipTasks(job: Job, positions: readonly number[], reason: string, now: number): void {
+  const { tasks } = job;
+  if (!tasks || job.verdict || isFinal(job.state)) return;
+  const skip: ArrayProgress["skipped"][number] = { positions: [], reason, at: now };
+  for (const position of positions)
+    if (position >= tasks.taken && !skipOf(tasks, position)) addTo(skip.positions, position);
+  if (skip.positions.length === 0) return;
+  tasks.skipped.push(skip);
+  const [oldest, next] = tasks.skipped;
+  if (oldest && next && tasks.skipped.length > MAX_SKIP_REASONS) {
+    for (const [first, last] of next.positions) addTo(oldest.positions, first, last);
+    tasks.skipped.splice(0, 2, { ...oldest, reason: "cancelled before its turn" });
+  }
+  if (sum(tasks.skipped, ({ positions }) => positions.length) > LIMITS.skippedRanges) {
+    throw new InputError(
+      `an array can have at most ${LIMITS.skippedRanges} separate runs of cancelled tasks; cancel the whole array, and submit the tasks that you want`,
+    );
+  }
+  tasks.ended.CANCELLED = (tasks.ended.CANCELLED ?? 0) + sizeOf(skip.positions);
+  askForReview(job);
+  countTasks(job, [], now);
 }
 
 /** Takes in the items of some of the array's tasks. Each end is counted once, and the array ends after its last. */
@@ -40,9 +75,10 @@ export function countTasks(job: Job, items: readonly JobRecord[], now: number): 
   }
 
   const total = arraySize(tasks.array);
-  if (tasks.active.length > 0 || (tasks.taken < total && !job.verdict)) return;
+  if (tasks.active.length > 0 || (waitingTasks(tasks) > 0 && !job.verdict)) return;
   const others = total - (tasks.ended.COMPLETED ?? 0);
   if (job.verdict && others > 0) finish(job, "CANCELLED", job.verdict.reason, now);
+  else if (tasks.ended.CANCELLED === total) finish(job, "CANCELLED", "all of its tasks were cancelled", now);
   else {
     job.exitCode = others === 0 ? 0 : 1;
     finish(
@@ -53,4 +89,5 @@ export function countTasks(job: Job, items: readonly JobRecord[], now: number): 
     );
   }
   job.verdict = null;
+  answer(job, () => true, null);
 }

@@ -5,30 +5,51 @@ import { isFinal } from "../../shared/job-state.ts";
 import { numbersIn, sizeOf } from "../../shared/range-set.ts";
 import { blankTask } from "../../store/blank-jobs.ts";
 import type { Job } from "../../store/job-record.ts";
+import { applyControl, inheritChanges } from "../jobs/controls.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
-import { askForReview, cancel } from "../jobs/lifecycle.ts";
+import { answer, askForReview, cancel } from "../jobs/lifecycle.ts";
 import { countTasks, takeTasks } from "../jobs/tasks.ts";
 import type { Round } from "./round.ts";
 
-/** Gives an item to each task that a crash left without one, and passes a cancel on to the active tasks. */
+/** Passes on to a task what has been asked of its array. */
+function passOn(array: Job, task: Job, now: number): void {
+  const { verdict, tasks, requests } = array;
+  const request = requests.findLast(({ kind, outcome }) => kind === "change" && outcome !== "refused");
+  if (verdict) cancel(task, `its array was ${verdict.reason}`, verdict.graceMs ?? null, now);
+  else if (request && tasks?.changedFields.length && !isFinal(task.state)) {
+    const { id, kind, requestedAt } = request;
+    applyControl(task, { id, kind, requestedAt }, inheritChanges(array), now);
+  }
+}
+
+/** Gives an item to each task that a crash left without one, and passes a cancel or a change on to the active tasks. */
 async function tendArray(round: Round, array: Job): Promise<void> {
   const { control } = round;
   const { tasks, verdict } = array;
   if (!tasks) return;
-  const indexes = numbersIn(verdict ? tasks.active : tasks.unwritten).map((at) => indexAt(tasks.array, at));
-  if (indexes.length === 0) return;
+  const isChanged = tasks.changedFields.length > 0;
+  const indexes = numbersIn(verdict || isChanged ? tasks.active : tasks.unwritten).map((at) =>
+    indexAt(tasks.array, at),
+  );
+  if (indexes.length === 0 && !isChanged) return;
   const now = control.now();
   const results = await changeJobs(
     control,
     indexes.map((index) => ({
       ref: { tenant: array.tenant, jobId: taskId(array.jobId, index) },
       orCreate: () => blankTask(array, index, now),
-      change: (task) =>
-        verdict ? cancel(task, "its array was cancelled", verdict.graceMs ?? null, now) : undefined,
+      change: (task) => passOn(array, task, now),
     })),
   );
   const items = results.flatMap(({ after }) => after?.value ?? []);
-  await round.update([{ ref: array, change: (draft) => countTasks(draft, items, now) }]);
+  const change = (draft: Job) => {
+    if (draft.tasks && draft.queueVersion === array.queueVersion) {
+      draft.tasks.changedFields = [];
+      answer(draft, ({ kind }) => kind === "change", null);
+    }
+    countTasks(draft, items, now);
+  };
+  await round.update([{ ref: array, change }]);
 }
 
 export async function tendArrays(round: Round): Promise<void> {

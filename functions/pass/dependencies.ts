@@ -7,8 +7,8 @@ import { parseTaskId } from "../../shared/job-array.ts";
 import { isFinal, type JobState } from "../../shared/job-state.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import type { Job } from "../../store/job-record.ts";
-import { readJobOrTask } from "../../store/jobs.ts";
 import { type Store, waitersPartition } from "../../store/store.ts";
+import { readJobsOrTasks } from "../../store/tasks.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { askForReview, cancel } from "../jobs/lifecycle.ts";
 import type { Round } from "./round.ts";
@@ -17,7 +17,7 @@ function isMet({ outcome }: Dependency, state: JobState): boolean {
   return outcome === "any" || (outcome === "ok") === (state === "COMPLETED");
 }
 
-/** A task ends with its array if the array is cancelled before its turn, so its waiters sign up with both. */
+/** A task that is cancelled before its turn has no item and only its array changes, so its waiters sign up with both. */
 async function signUp(store: Store, { tenant, jobId }: JobRef, after: readonly Dependency[]): Promise<void> {
   const ids = new Set(
     after.flatMap((other) => [other.jobId, parseTaskId(other.jobId)?.arrayId ?? other.jobId]),
@@ -30,11 +30,11 @@ async function signUp(store: Store, { tenant, jobId }: JobRef, after: readonly D
 }
 
 async function readStates(store: Store, tenant: string, after: readonly Dependency[]) {
-  const items = await store.jobs.getMany(after.map(({ jobId }) => ({ tenant, jobId })));
-  return mapLimited(after.entries(), async ([index, dependency]) => {
-    const other = items[index]?.value ?? (await readJobOrTask(store, { tenant, jobId: dependency.jobId }));
-    return { dependency, state: other?.state };
-  });
+  const others = await readJobsOrTasks(
+    store,
+    after.map(({ jobId }) => ({ tenant, jobId })),
+  );
+  return after.map((dependency, index) => ({ dependency, state: others[index]?.state }));
 }
 
 async function checkDependencies(round: Round, job: Job): Promise<void> {
@@ -79,13 +79,19 @@ export async function followDependencies(round: Round): Promise<void> {
   await mapLimited(blocked, ({ value }) => checkDependencies(round, value), 4);
 }
 
+function hasCancelledTasks({ tasks, verdict }: Job): boolean {
+  return tasks !== null && (verdict !== null || tasks.skipped.length > 0);
+}
+
 /** Asks for a review of each job that waits for one that has just ended. */
 export async function wakeWaiters(round: Round): Promise<void> {
   const { control } = round;
   const ended = round
     .ownJobs()
     .map(({ value }) => value)
-    .filter((job) => isFinal(job.state) && job.queueVersion > job.reviewedVersion);
+    .filter(
+      (job) => (isFinal(job.state) || hasCancelledTasks(job)) && job.queueVersion > job.reviewedVersion,
+    );
   const marks = await control.store.awaited.getMany(ended);
   const awaited = ended.filter((job, index) => marks[index] || job.migratedAsAwaited);
   const rows = await control.store.waiters.within(awaited.map(waitersPartition));

@@ -135,7 +135,7 @@ describeUnless(cannotConfine)("a cluster that is given the worst", () => {
     await shown("undrain", host.name);
     expect(await shown("run", "--cpus", "0", "--name", wild, "--", wild)).toContain("EVIL");
     await shown("hold", running, waiting);
-    await shown("cancel", "--all", "--grace", "0", "--wait");
+    await shown("cancel", "--all", "--all-users", "--grace", "0", "--wait");
     expect(readFileSync(host.log, "utf8").match(/[^\P{Cc}\n]|\u202e/gu)).toBeNull();
   }, 180_000);
 });

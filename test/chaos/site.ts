@@ -106,7 +106,9 @@ export class Site {
           host.disk.free();
           host.start();
         }
-        await this.cluster.spawn(["cancel", "--all", "--grace", "0", "--wait"], { timeout: 30_000 });
+        await this.cluster.spawn(["cancel", "--all", "--all-users", "--grace", "0", "--wait"], {
+          timeout: 30_000,
+        });
         for (const host of this.hosts) await this.hostIs(host, "READY");
       }
     } finally {

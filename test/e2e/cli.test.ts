@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { BerthClient } from "../../client/index.ts";
@@ -205,6 +206,40 @@ describeUnless(cannotConfine)("the CLI, on a local cluster", () => {
     expect((await client.status(ids[2])).state).toBe("CANCELLED");
     await expect(client.status("typo")).rejects.toThrow(/no job typo/);
     expect(await cluster.json("queue", "--finished", "--name", "x-?")).toHaveLength(2);
+  });
+
+  test("cancel --all ends only the caller's own jobs, and status says who cancelled and why", async () => {
+    const me = userInfo().username;
+    await cluster.berth("tenants", "set", client.config.tenant, "--users", "*");
+    const [mine, theirs, others] = await Promise.all(
+      [me, "ana", "ben"].map((user) => client.submit(job("true", { user, hold: true }))),
+    );
+    const states = async () => (await client.statuses([mine, theirs, others])).map(({ state }) => state);
+    expect((await cluster.spawn(["cancel", "--all", "--reason", "wrong data"])).stderr).toContain(
+      "left 2 jobs of other users alone",
+    );
+    expect(await states()).toEqual(["CANCELLED", "HELD", "HELD"]);
+    expect(await cluster.berth("status", mine)).toContain(`cancelled by ${me}: wrong data`);
+    await cluster.berth("cancel", "--user", "ana");
+    expect(await states()).toEqual(["CANCELLED", "CANCELLED", "HELD"]);
+    await cluster.berth("cancel", "--all", "--all-users");
+    expect(await states()).toEqual(["CANCELLED", "CANCELLED", "CANCELLED"]);
+  });
+
+  test("a used id says that its job already ran, and how it ended", async () => {
+    const words = ["--id", "used", "--cpus", "0", "--", "sh", "-c", "exit 3"];
+    expect(await cluster.spawn(["run", ...words])).toMatchObject({ exitCode: 3, stderr: "" });
+    const said = expect.stringMatching(/job used already ran and ended FAILED, exit 3 at /);
+    expect(await cluster.spawn(["submit", ...words])).toMatchObject({
+      exitCode: 0,
+      stdout: "used",
+      stderr: said,
+    });
+    expect(await cluster.spawn(["run", ...words])).toMatchObject({ exitCode: 3, stderr: said });
+    expect(await cluster.spawn(["submit", "--id", "used", "--", "true"])).toMatchObject({
+      exitCode: 2,
+      stderr: said,
+    });
   });
 
   test("cancel takes some tasks of an array, and starts none of them", async () => {

@@ -156,3 +156,17 @@ test("a host changes pool only by being removed", async () => {
     "remove it",
   );
 });
+
+test("a second drain keeps what it does not name", async () => {
+  const drainAfter = async (type, fields) => {
+    await plane.operate(type, { host: "a", ...fields });
+    return (await plane.store.hosts.get("a")).value.drain;
+  };
+  const deadline = plane.time + 3_600_000;
+  await drainAfter("Drain Host", { reason: "new fans" });
+  expect(await drainAfter("Drain Host", { deadline })).toEqual({ reason: "new fans", deadline });
+  expect(await drainAfter("Drain Host", { reason: "new disks" })).toEqual({ reason: "new disks", deadline });
+  expect(await drainAfter("Drain Host", { deadline: null })).toEqual({ reason: "new disks", deadline: null });
+  await drainAfter("Undrain Host");
+  expect(await drainAfter("Drain Host")).toEqual({ reason: "", deadline: null });
+});

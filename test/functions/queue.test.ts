@@ -122,3 +122,32 @@ test("a warm pass reads no more with many hosts and many jobs that cannot fit", 
   for (let n = 0; n < 300; n++) await plane.submit(`huge${n}`, { resources: { cpus: 100 + (n % 7) } });
   expect(await readsFor("two")).toBe(few);
 });
+
+describe("a change to an array", () => {
+  const change = (change, more) => plane.request("Change Job", { jobId: "j", change, ...more });
+  const limits = () => plane.started().map((id) => plane.latest(id).spec.timeLimitMs);
+  beforeEach(() => plane.submit("j", { ...array(3, 2), timeLimitMs: 1000, requeue: true }));
+
+  test("reaches its running tasks and those still to come, and is done only then", async () => {
+    await plane.send("Change Job", { jobId: "j", change: { timeLimitMs: 5000, name: "longer" } });
+    expect(await plane.lastRequest("j")).toMatchObject({ outcome: "pending" });
+    plane.facts.length = 0;
+    await plane.pass(1);
+    expect(await plane.lastRequest("j")).toMatchObject({ outcome: "done" });
+    expect([limits(), (await plane.status("j_2")).name]).toEqual([[5000, 5000], "longer"]);
+    await plane.end(plane.latest("j_1"));
+    expect(plane.latest("j_3").spec.timeLimitMs).toBe(5000);
+  });
+
+  test("leaves a task what it does not name, and a running one its resources", async () => {
+    await plane.request("Change Job", { jobId: "j_1", change: { timeLimitMs: 9000 } });
+    await plane.request("Hold Job", { jobId: "j" });
+    await plane.operate("Drain Host", { host: "a" });
+    await plane.end(plane.latest("j_2"), { cause: "lost", exitCode: null });
+    await change({ priority: 3, cpus: 2 });
+    expect([await plane.status("j_1"), await plane.status("j_2")]).toMatchObject([
+      { timeLimitMs: 9000, priority: 3, resources: { cpus: 1 } },
+      { timeLimitMs: 1000, priority: 3, resources: { cpus: 2 } },
+    ]);
+  });
+});

@@ -260,7 +260,7 @@ export class TestCluster {
     const { running, hosts } = await this.json("local", "status");
     if (!running && this.cgroups().length === 0) return;
     if (!running || hosts.some((host) => host.pid === null)) await this.up();
-    await this.spawn(["cancel", "--all", "--grace", "0", "--wait"], { timeout: 30_000 });
+    await this.spawn(["cancel", "--all", "--all-users", "--grace", "0", "--wait"], { timeout: 30_000 });
   }
 }
 

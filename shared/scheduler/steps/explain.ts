@@ -28,7 +28,8 @@ function whyNoFit(hosts: PoolHosts, request: JobRequest, policy: Policy): Refusa
 function whyBlocked({ job, plannedStart }: KeptFor, tenant: string, now: number): string {
   const { membersByHost, at, waitsFor } = plannedStart;
   // A tenant may not see another tenant's job ids.
-  const ahead = job.queue.tenant === tenant ? `job ${job.key}` : "another tenant's job";
+  const ahead =
+    job.queue.tenant === tenant ? `job ${job.key.replace(`${tenant}.`, "")}` : "another tenant's job";
   const kept = `the free room is kept for ${ahead}, which is ahead in the queue and waits for ${plural(waitsFor, "job")} on ${plural(membersByHost.size, "host")} to end`;
   if (at === Number.POSITIVE_INFINITY) return `${kept}; a job with a time limit may use it meanwhile`;
   if (at <= now) return kept;
