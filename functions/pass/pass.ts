@@ -48,6 +48,9 @@ async function runRound(
   };
   const decision = decide(snapshot, round.now);
 
+  if (decision.state.usage.droppedTenants !== pool.saved.value.scheduler.usage.droppedTenants)
+    control.log.warn({ pool: pool.name }, "too many tenants to keep the fair-share usage of the lightest");
+
   const started = await commit(round, decision, reshaped);
   return { again: [...round.again], more: decision.more || reshaped.length > 0, started };
 }
