@@ -39,9 +39,9 @@ export interface Decision {
  * Decides which pending jobs start now, and where. It leaves the snapshot as it was: the caller commits the
  * starts, stores the next state and updates the index.
  *
- * The answer depends only on what the snapshot holds, with one exception. Where more than 40 unlike hosts are
- * open, the default policy compares only some of them for each job, and which ones depends on what the index
- * has seen. A job that fits is still always placed, but perhaps on another host.
+ * The answer depends only on what the snapshot holds, with one exception. Where the open hosts are in more than
+ * 40 different states, the default policy compares only some of them for each job, and which ones depends on
+ * what the index has seen, earlier calls included. A job that fits is still placed, but perhaps on another host.
  */
 export function decide(snapshot: Snapshot, now: number): Decision {
   const { index, shares, maxStarts } = snapshot;

@@ -96,6 +96,8 @@ export function learnJobMix(mix: JobMix, queues: readonly JobClassQueue[]): JobM
   const counted = { ...mix, countedUntil: last.submittedAt, countsUntilRelearning, shapes };
   if (countsUntilRelearning >= 0) return counted;
   counted.shapes = relearned(shapes);
+  // Halving makes the weights longer to write.
+  if (isTooLong(counted.shapes)) counted.shapes = commonest(counted.shapes);
   counted.countsUntilRelearning = Math.floor(
     GROWTH_BEFORE_RELEARNING * sum(counted.shapes, (shape) => shape[WEIGHT]),
   );

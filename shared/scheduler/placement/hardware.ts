@@ -166,7 +166,7 @@ export function freeOf(hardware: Hardware, allocations: readonly Allocation[]): 
     layout,
     nodes,
     gpus: withFreeMilli(hardware.gpus, ({ index }) => freeMilli(topology.gpus[index]?.uuid)),
-    // A job may still hold the whole of a GPU that has since been split.
+    // A job may still have the whole of a GPU that has since been split.
     mig: withFreeMilli(hardware.mig, ({ index }) =>
       milli.has(migIds[index]?.parent) ? 0 : freeMilli(migIds[index]?.uuid),
     ),

@@ -76,7 +76,7 @@ export function fractionLeft(free: FreeResources, member: MemberRequest): number
 /** Small enough to decide only between costs that are otherwise equal. */
 export const TIE = 1e-6;
 
-/** Puts a share on the fullest GPU that holds it. */
+/** Puts a share on the fullest GPU that it fits. */
 export function tightestGpu(gpu: Device | undefined): number {
   return (TIE * (gpu?.freeMilli ?? 0)) / WHOLE_GPU_MILLI;
 }

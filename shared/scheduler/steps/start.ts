@@ -41,7 +41,7 @@ export class Starts {
     return queue.count - (this.countByQueue.get(queue) ?? 0);
   }
 
-  /** Call it before looking at the hosts again. `add` does not, because after a last start nobody need look. */
+  /** Shows the starts in the index. `add` leaves this until it is needed, which for a last start may be never. */
   occupyHosts(): void {
     if (this.notYetIndexed.size === 0) return;
     for (const [host, allocations] of this.notYetIndexed) {
