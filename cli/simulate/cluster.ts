@@ -45,8 +45,17 @@ export function clusterOf(nodes: readonly TraceNode[], jobs: readonly TraceJob[]
       };
     });
   };
+  const allocators = new Map<string, Allocator>();
+  const allocatorFor = (node: TraceNode) => {
+    const model = modelOf(node.model);
+    // Equal costs are settled by this key, so the kind of node that the trace lists first wins a tie.
+    const layoutKey = String(allocators.size).padStart(String(nodes.length).length, "0");
+    return cached(allocators, `${node.cpuMilli}:${node.memoryBytes}:${node.gpus}:${model}`, () =>
+      nodeAllocator(node, model, layoutKey),
+    );
+  };
   return {
-    hosts: new Map(nodes.map((node) => [node.name, nodeAllocator(node, modelOf(node.model))])),
+    hosts: new Map(nodes.map((node) => [node.name, allocatorFor(node)])),
     gpuMilli: nodes.reduce((total, node) => total + node.gpus * WHOLE_GPU_MILLI, 0),
     jobs: jobs.map((job) => ({ name: job.name, gpuMilli: job.gpuMilli, ...requestFor(job) })),
   };

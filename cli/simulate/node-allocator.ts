@@ -25,9 +25,10 @@ interface TraceAllocation extends Allocation {
 export function nodeAllocator(
   { cpuMilli, memoryBytes, gpus: gpuCount }: TraceNode,
   model: string,
+  layoutKey: string,
 ): Allocator {
   const layout: Layout = {
-    key: `${cpuMilli}:${memoryBytes}:${gpuCount}:${model}`,
+    key: layoutKey,
     policy: POLICY,
     labels: {},
     drivers: [],

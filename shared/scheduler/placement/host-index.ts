@@ -1,4 +1,3 @@
-import { crc32 } from "node:zlib";
 import { LRUCache } from "lru-cache";
 import TinyQueue from "tinyqueue";
 import { cached, compareText, firstPassing } from "../../lists.ts";
@@ -10,7 +9,6 @@ import type { MemberRequest } from "./request.ts";
 /** Hosts in the same state. Once a group has no hosts it is never used again, so its costs cannot go stale. */
 export interface IndexedGroup {
   key: string;
-  keyHash: number;
   /** Groups are numbered as they appear. */
   serial: number;
   free: FreeResources;
@@ -28,12 +26,9 @@ interface CostedGroup {
   cost: number;
 }
 
-/**
- * Ties go by the groups' states and never by their age, so that every index of one pool ranks them alike. The
- * hash comes first because the order of the keys would always favour one kind of host, which packs worse.
- */
+/** Ties go by the groups' states and never by their age, so that every index of one pool ranks them alike. */
 function cheapestFirst(a: CostedGroup, b: CostedGroup): number {
-  return a.cost - b.cost || a.group.keyHash - b.group.keyHash || compareText(a.group.key, b.group.key);
+  return a.cost - b.cost || compareText(a.group.key, b.group.key);
 }
 
 /** Bounded by `maxSize`, because with `max` the memory for every entry is set aside at once. */
@@ -106,7 +101,7 @@ export class HostIndex {
   private groupFor(free: FreeResources): IndexedGroup {
     const key = stateKey(free);
     return cached(this.byKey, key, () => {
-      const group: IndexedGroup = { key, keyHash: crc32(key), serial: this.nextSerial++, free, hosts: [] };
+      const group: IndexedGroup = { key, serial: this.nextSerial++, free, hosts: [] };
       this.byAge.push(group);
       return group;
     });
