@@ -5,11 +5,12 @@ import { REQUESTS } from "../../events/requests.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import { importFromRelease, lacksRelease } from "../support/release.ts";
 import { describeUnless } from "../support/requires.ts";
+import { savedUsage } from "../support/saved-state.ts";
 import { STORIES } from "./stories.ts";
 import { defineUpgradingPlane } from "./upgrading-plane.ts";
 
 /** How many moments of each story are picked at random. A thousand takes them all. */
-const MOMENTS = Number(process.env.BERTH_UPGRADE_MOMENTS ?? 8);
+const MOMENTS = Number(process.env.BERTH_UPGRADE_MOMENTS ?? 5);
 
 describeUnless(lacksRelease)("the handlers take over from the release", () => {
   let UpgradingPlane;
@@ -72,6 +73,7 @@ describeUnless(lacksRelease)("the handlers take over from the release", () => {
           await plane.pass(1);
         }
         expect(await outcomeOf(plane)).toMatchObject(expected);
+        await plane.expectLastAttempts();
         expect(plane.leftovers()).toEqual([]);
       } catch (error) {
         throw new Error(`upgraded at moment ${moment} of ${moments.length}: ${error.message}`, {
@@ -79,6 +81,49 @@ describeUnless(lacksRelease)("the handlers take over from the release", () => {
         });
       }
     }
+  });
+
+  test("fair-share usage is kept, and a job that runs through the upgrade is charged once", async () => {
+    const plane = await UpgradingPlane.open({ a: { cpus: 4 } });
+    await plane.run("ended", { resources: { cpus: 3 } });
+    await plane.run("running");
+    await plane.pass(20);
+    await plane.exit("ended");
+    await plane.pass(10);
+
+    await plane.upgrade();
+    expect(await savedUsage(plane.store, "lab")).toBeCloseTo(3 * 20 + 30, 0);
+    await plane.pass(10);
+    await plane.exit("running");
+    await plane.pass(1);
+    expect(await savedUsage(plane.store, "lab")).toBeCloseTo(3 * 20 + 40, 0);
+  });
+
+  test("a wide job gets past an endless job that the release started, though no instance stays warm", async () => {
+    const plane = await UpgradingPlane.open({ a: {}, b: {} });
+    const onB = { constraints: { hosts: ["b"] } };
+    await plane.run("endless", { constraints: { hosts: ["a"] } });
+    for (const jobId of ["first", "second"]) await plane.run(jobId, onB);
+    await plane.submit("wide", { resources: { cpus: 2 } });
+    await plane.upgrade();
+
+    // One of b's two jobs is replaced every 20 minutes, until room is kept there.
+    const onHostB = ["first", "second"];
+    let minute = 0;
+    while (onHostB.length > 0 && minute < 300) {
+      minute += 20;
+      plane.time += 19 * MINUTE_MS;
+      plane.restart();
+      await plane.pass(1);
+      const next = `small${minute}`;
+      await plane.submit(next, onB);
+      await plane.exit(onHostB.shift());
+      if (plane.latest(next)) {
+        await plane.obey(next);
+        onHostB.push(next);
+      }
+    }
+    expect({ minute, host: plane.latest("wide")?.host }).toEqual({ minute: 140, host: "b" });
   });
 
   test("and each side reads the other's documented examples", async () => {

@@ -63,11 +63,23 @@ export async function defineUpgradingPlane() {
       this.before = async () => {};
       this.current = new ControlPlane();
       for (const row of this.table.rows()) this.current.table.store(row);
-      const { queues, bus, log, now, newId } = this.services;
-      this.handlers = createHandlers({ ...this.current.services, queues, bus, log, now, newId });
+      this.restart();
       this.table = this.current.table;
       this.store = this.current.store;
       expect(await this.statuses()).toMatchObject(before);
+      await this.expectLastAttempts();
+    }
+
+    restart() {
+      if (!this.current) return super.restart();
+      const { queues, bus, log, now, newId } = this.services;
+      this.handlers = createHandlers({ ...this.current.services, queues, bus, log, now, newId });
+    }
+
+    /** The release erased earlier attempts, but the one that a job's status describes must be listed. */
+    async expectLastAttempts() {
+      for (const { placement, attempt, state, exitCode, attempts } of Object.values(await this.statuses()))
+        if (placement.length > 0) expect(attempts.at(-1)).toMatchObject({ number: attempt, state, exitCode });
     }
 
     /** Job items as the release wrote them, by id. */
