@@ -1,5 +1,6 @@
 import { Journal } from "../../edge-agent/core/journal.ts";
 import { MemoryTable } from "../support/memory-table.ts";
+import { SCHEDULER_MUTANTS } from "./days/mutants.ts";
 import { SimulatedDisk } from "./disk.ts";
 
 const { swap } = MemoryTable.prototype;
@@ -20,7 +21,7 @@ export const MUTANTS = {
 };
 
 export async function without(name, work) {
-  const [owner, method, replacement] = MUTANTS[name];
+  const [owner, method, replacement] = MUTANTS[name] ?? SCHEDULER_MUTANTS[name];
   const original = owner[method];
   owner[method] = replacement;
   try {
