@@ -66,7 +66,7 @@ export async function burstChange(
 export function showInstances(pool: string, { json }: { json?: boolean }): Promise<void> {
   return asOperator("see a pool's instances", async ({ link: { store } }) => {
     const settings = await requireBurst(store, pool);
-    const instances = (await store.fleets.get(pool))?.value ?? { groups: [] };
+    const instances = (await store.cloudInstances.get(pool))?.value ?? { groups: [] };
     adoptSettings(instances, settings);
     if (json) printJson(instances.groups);
     else printLines(instanceLines(settings, instances, Date.now()));

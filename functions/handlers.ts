@@ -27,7 +27,7 @@ function batchHandler(take: (messages: QueueMessage[]) => Promise<string[]>) {
 export function createHandlers(services: Services) {
   const control = openControl(services);
   const handler = <Event, Result>(name: string, work: (event: Event) => Promise<Result>) =>
-    // Answering early would leave the work frozen half done, to wake in a later call.
+    // If middy answered just before the timeout, Lambda would freeze the unfinished work and resume it in a later call.
     middy<Event, Result>(work, { timeoutEarlyInMillis: 0 }).onError(({ error, context }) => {
       services.log.error(
         { err: error, handler: name, awsRequestId: context?.awsRequestId },

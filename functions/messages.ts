@@ -38,7 +38,7 @@ export async function sendFacts(services: Services, facts: readonly PoolFact[]):
   const messages = [...groupBy(facts, ({ pool }) => pool)].flatMap(([pool, group]) =>
     batches(group, { count: FACTS_PER_BATCH }).map((batch) => {
       const body: FactBatch = { version: VERSION, pool, facts: batch.map(({ fact }) => fact) };
-      // SQS would drop a repeated id for five minutes, and the same facts can be news twice.
+      // SQS drops a repeated id for five minutes, and the same facts may need to be sent again within that time.
       return { body: JSON.stringify(body), fifo: { group: pool, deduplicationId: services.newId() } };
     }),
   );

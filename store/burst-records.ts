@@ -39,7 +39,7 @@ export type BurstSettings = z.infer<typeof BurstSettings>;
 export const Instance = z.object({
   host: HostName,
   askedAt: Time,
-  /** The group's `sequence` when it was first reported. Only the answer to a later one can show it gone. */
+  /** The group's `sequence` when it was first reported. Only an answer to a later notice can show that it has gone. */
   knownAfter: Count,
   /** When it was first seen able to take jobs. */
   readyAt: Time.nullable(),
@@ -52,10 +52,10 @@ export const InstanceGroup = InstanceType.extend({
   instances: z.array(Instance).default([]),
   /** When each instance that has no name yet was asked for, oldest first. */
   asks: z.array(Time).default([]),
-  /** Of the latest notice, with the count that it asked for. */
+  /** The number of the latest notice to the provider. `wanted` is how many instances it asked for. */
   sequence: Count.default(0),
   wanted: Count.default(0),
-  /** Of the latest notice that asked for fewer than the one before. */
+  /** The number of the latest notice that asked for fewer instances than the one before. */
   loweredAt: Count.default(0),
   answered: Count.default(0),
   /** The most instances that the provider may have, whichever notice it last acted on. The caps count this. */
@@ -68,5 +68,5 @@ export const InstanceGroup = InstanceType.extend({
 export type InstanceGroup = z.infer<typeof InstanceGroup>;
 
 /** A pool's instances. Its pass is the only writer. */
-export const FleetRecord = z.object({ groups: z.array(InstanceGroup) });
-export type FleetRecord = z.infer<typeof FleetRecord>;
+export const CloudInstances = z.object({ groups: z.array(InstanceGroup) });
+export type CloudInstances = z.infer<typeof CloudInstances>;

@@ -15,7 +15,7 @@ export function tenantPrefix(tenant: string): string {
 /** Partition keys that begin with these describe hosts and pools, and name no tenant's jobs. */
 export const PUBLIC_PREFIXES = ["hosts#", "profile#", "heartbeats#", "pools"] as const;
 
-/** Part of the stored format: rows are found by it. Every job writes due rows several times, so they have more. */
+/** Changing these would lose stored rows. Due rows have more shards because every job writes several of them. */
 function shardCount(prefix: string): number {
   return prefix === "due" ? 16 : 8;
 }

@@ -6,7 +6,7 @@ import { parseTaskId } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { DAY_MS } from "../shared/units.ts";
 import { AttemptRecord } from "./attempt-record.ts";
-import { FleetRecord } from "./burst-records.ts";
+import { CloudInstances } from "./burst-records.ts";
 import {
   jobFromFormat1,
   ledgerFromFormat1,
@@ -41,7 +41,7 @@ export function listingPrefix(tenant: string, stage: "active" | "ended"): string
   return `${tenantPrefix(tenant)}${stage}`;
 }
 
-export function fleetPartition(pool: string): string {
+export function instancesPartition(pool: string): string {
   return `fleet#${pool}`;
 }
 
@@ -126,7 +126,7 @@ export function openStore(table: Table, newId: () => string) {
     poolStates: items(PoolStateRecord, (pool: string) => ({ pk: `pass#${pool}`, sk: "memory" }), {
       migrations: [poolStateFromFormat1],
     }),
-    fleets: items(FleetRecord, (pool: string) => ({ pk: fleetPartition(pool), sk: "fleet" })),
+    cloudInstances: items(CloudInstances, (pool: string) => ({ pk: instancesPartition(pool), sk: "fleet" })),
     pending: items(
       PendingRow,
       (id: PendingId) => ({

@@ -10,9 +10,9 @@ export interface Row extends Key {
   rev: number;
   /** Unique to one write, so that a retry can tell its own success from a rival's. */
   writer: string;
-  /** JSON. */
+  /** The record, as JSON. */
   data: string;
-  /** Its place in the listing index, which only people read. */
+  /** Its place in the listing index. That index can lag, so the scheduler decides nothing by it. */
   listing?: Key;
   /** In seconds since the epoch. */
   expiresAt?: number;

@@ -1,8 +1,8 @@
 import { sum } from "../../shared/lists.ts";
 import { plural, printable } from "../../shared/text.ts";
 import { formatDuration, formatSize } from "../../shared/units.ts";
-import type { BurstSettings, FleetRecord } from "../../store/burst-records.ts";
-import { charged, restsUntil } from "../../store/instance-groups.ts";
+import type { BurstSettings, CloudInstances } from "../../store/burst-records.ts";
+import { countedInstances, passedOverUntil } from "../../store/instance-groups.ts";
 import { columns } from "../terminal.ts";
 
 const price = (cost: number) => String(Number(cost.toFixed(4)));
@@ -13,15 +13,15 @@ export function describeCaps({ maxInstances, maxHourlyCost }: BurstSettings): st
 }
 
 /** A row for each type, then the totals beside the caps. */
-export function instanceLines(settings: BurstSettings, { groups }: FleetRecord, now: number): string[] {
+export function instanceLines(settings: BurstSettings, { groups }: CloudInstances, now: number): string[] {
   const shown = groups.filter(
-    (group) => charged(group) > 0 || settings.types.some((type) => type.group === group.group),
+    (group) => countedInstances(group) > 0 || settings.types.some((type) => type.group === group.group),
   );
   const rows = shown.map((group) => {
     const { shape, instances, asks, failure } = group;
     const kept = instances.filter(({ released }) => !released);
     const ready = kept.filter(({ readyAt }) => readyAt !== null).length;
-    const restMs = restsUntil(group, settings) - now;
+    const restMs = passedOverUntil(group, settings) - now;
     const unanswered = group.sequence - group.answered;
     const notes = [
       ...(restMs > 0 ? [`passed over for ${formatDuration(restMs)}: ${failure?.reason}`] : []),
@@ -36,9 +36,9 @@ export function instanceLines(settings: BurstSettings, { groups }: FleetRecord, 
       printable(notes.join("; ")),
     ];
   });
-  const cost = price(sum(groups, (group) => charged(group) * group.hourlyCost));
+  const cost = price(sum(groups, (group) => countedInstances(group) * group.hourlyCost));
   return [
     ...columns([["GROUP", "SIZE", "AN HOUR", "BOOTING", "READY", "ENDING", "NOTE"], ...rows]),
-    `${plural(sum(groups, charged), "instance")} at ${cost} an hour, of at most ${describeCaps(settings)}`,
+    `${plural(sum(groups, countedInstances), "instance")} at ${cost} an hour, of at most ${describeCaps(settings)}`,
   ];
 }

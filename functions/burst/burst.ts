@@ -7,9 +7,16 @@ import { adoptSettings } from "../../store/instance-groups.ts";
 import { Conflict } from "../../store/items.ts";
 import type { Control } from "../control.ts";
 import type { Pool } from "../pass/pool.ts";
+import {
+  needsWatching,
+  noticeOf,
+  numberNextNotice,
+  releasedOf,
+  takeInReport,
+  wantedOf,
+} from "./capacity-notices.ts";
 import { foreignAmong, matchHosts, moveHosts, releaseRetired, viewHosts } from "./instance-hosts.ts";
 import { planInstances, type WaitingJob } from "./plan-instances.ts";
-import { absorb, advance, needsWatching, noticeOf, releasedOf, wantedOf } from "./provider-accounts.ts";
 
 function waitingJobs(pool: Pool): WaitingJob[] {
   return [...pool.pending].flatMap(([key, row]) => {
@@ -26,7 +33,7 @@ function noticesOf(pool: string, provider: string, group: InstanceGroup): Notice
 }
 
 /**
- * Takes in the provider's answers, decides, writes the fleet down, and only then tells the provider.
+ * Takes in the provider's answers, decides, writes the pool's instances down, and only then tells the provider.
  * Each tick tells it again, which makes up for any message that was lost.
  */
 export async function burst(
@@ -37,30 +44,30 @@ export async function burst(
 ): Promise<void> {
   const { name } = pool;
   const now = control.now();
-  const stored = (await control.store.fleets.get(name)) ?? { value: { groups: [] }, rev: 0 };
-  const fleet = copyOf(stored.value);
-  adoptSettings(fleet, settings);
+  const stored = (await control.store.cloudInstances.get(name)) ?? { value: { groups: [] }, rev: 0 };
+  const cloud = copyOf(stored.value);
+  adoptSettings(cloud, settings);
   const foreign = await foreignAmong(
     control,
     pool,
     reports.flatMap(({ instances }) => instances),
   );
-  for (const report of reports) absorb(fleet, settings, report, foreign, now);
+  for (const report of reports) takeInReport(cloud, settings, report, foreign, now);
 
   const hosts = viewHosts(pool);
-  const { moves, forecast } = planInstances(fleet, { settings, hosts, jobs: waitingJobs(pool), now, ticked });
+  const { moves, forecast } = planInstances(cloud, { settings, hosts, jobs: waitingJobs(pool), now, ticked });
   await moveHosts(control, pool, moves);
-  await releaseRetired(control, pool, fleet);
+  await releaseRetired(control, pool, cloud);
 
   const told = new Set(stored.value.groups.flatMap(releasedOf));
   const hasNews = (group: InstanceGroup) =>
     wantedOf(group) !== group.wanted || releasedOf(group).some((host) => !told.has(host));
-  const telling = fleet.groups.filter((group) => hasNews(group) || (ticked && needsWatching(group)));
-  for (const group of telling) advance(group);
-  if (!isSame(fleet, stored.value) && !(await control.store.fleets.swap(name, fleet, stored.rev)))
-    throw new Conflict(`another pass has written the fleet of pool ${name}`);
+  const telling = cloud.groups.filter((group) => hasNews(group) || (ticked && needsWatching(group)));
+  for (const group of telling) numberNextNotice(group);
+  if (!isSame(cloud, stored.value) && !(await control.store.cloudInstances.swap(name, cloud, stored.rev)))
+    throw new Conflict(`another pass has written the instances of pool ${name}`);
 
-  await matchHosts(control, pool, fleet, settings.sender);
+  await matchHosts(control, pool, cloud, settings.sender);
   pool.forecast = forecast;
   if (telling.length === 0) return;
   await control.bus

@@ -5,13 +5,13 @@ import type { Waiting } from "../../shared/scheduler/types.ts";
 import { plural, shorten } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
 import type { BurstSettings, InstanceGroup } from "../../store/burst-records.ts";
-import { restsUntil } from "../../store/instance-groups.ts";
+import { passedOverUntil } from "../../store/instance-groups.ts";
 
-/** What bursting holds in store for a pool's waiting jobs. */
+/** Which of a pool's waiting jobs will get an instance. */
 export interface CapacityForecast {
   /** The jobs that no instance is coming for, by key. */
   unserved: Set<string>;
-  /** By resource class. */
+  /** What to add to the pending reason of each resource class. */
   notes: Map<string, string>;
 }
 
@@ -35,9 +35,9 @@ function stopNote(stop: Stop, { groups, settings, now }: Facts): string {
       return "none of the pool's instance types fits it";
     case "unavailable":
       return groups
-        .filter((group) => now < restsUntil(group, settings))
+        .filter((group) => now < passedOverUntil(group, settings))
         .map((group) => {
-          const until = new Date(restsUntil(group, settings)).toISOString();
+          const until = new Date(passedOverUntil(group, settings)).toISOString();
           return `${group.group} is passed over until ${until} (${group.failure?.reason})`;
         })
         .join("; ");
@@ -67,7 +67,7 @@ export function forecastCapacity(facts: Facts): CapacityForecast {
   };
 }
 
-/** Puts what is coming before what the pool's present hosts lack. */
+/** Starts a pending reason with the instances that are coming for the job, or with why none is. */
 export function withForecast(
   why: Waiting,
   settings: BurstSettings | null,

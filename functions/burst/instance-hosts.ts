@@ -1,7 +1,7 @@
-// The host records of a pool's instances. Each step can be repeated, and each follows from the fleet's record.
+// The host records of a pool's instances. Each step can be repeated, and each follows from the record of those instances.
 import { mapLimited } from "../../shared/batches.ts";
 import { HOUR_MS } from "../../shared/units.ts";
-import { type FleetRecord, HOST_IN_SENDER } from "../../store/burst-records.ts";
+import { type CloudInstances, HOST_IN_SENDER } from "../../store/burst-records.ts";
 import { newHost } from "../../store/enrolment.ts";
 import { type HostRecord, hostState } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
@@ -55,9 +55,9 @@ export async function moveHosts(control: Control, pool: Pool, moves: ReadonlyMap
  * Marks for ending each instance that is retired and holds nothing. Its ledger is written first, though nothing in
  * it changes: that fails if another pass has put a job there, and makes any pass that is about to do so fail.
  */
-export async function releaseRetired(control: Control, pool: Pool, fleet: FleetRecord): Promise<void> {
+export async function releaseRetired(control: Control, pool: Pool, cloud: CloudInstances): Promise<void> {
   const views = viewHosts(pool);
-  const empty = fleet.groups
+  const empty = cloud.groups
     .flatMap(({ instances }) => instances)
     .filter(({ host, released }) => !released && views.get(host)?.retired && !views.get(host)?.busy);
   await writeLedgers(
@@ -81,10 +81,10 @@ async function forget({ store }: Control, pool: Pool, name: string): Promise<voi
   pool.changedHosts.add(name);
 }
 
-/** Enrols the fleet's new instances, and removes the hosts of those that are gone. */
-export async function matchHosts(control: Control, pool: Pool, fleet: FleetRecord, sender: string) {
+/** Enrols the pool's new instances, and removes the hosts of those that are gone. */
+export async function matchHosts(control: Control, pool: Pool, cloud: CloudInstances, sender: string) {
   const now = control.now();
-  const instances = fleet.groups.flatMap(({ group, instances }) =>
+  const instances = cloud.groups.flatMap(({ group, instances }) =>
     instances.map((one) => ({ ...one, group })),
   );
   const fresh = instances.filter(({ host, released }) => !released && !pool.hosts.has(host));

@@ -4,8 +4,8 @@ import { HostOffer } from "../../shared/host-offer.ts";
 import { DAY_MS } from "../../shared/units.ts";
 import type { InstanceGroup } from "../../store/burst-records.ts";
 
-/** One sick instance must not speak for its type for ever. */
-const LESSON_MS = DAY_MS;
+/** What an instance offered is forgotten after this long, in case that instance was faulty. */
+const LEARNED_OFFER_MS = DAY_MS;
 
 export function nominalOffer(shape: InstanceShape): HostOffer {
   const { threadsPerCore, memoryBytes, gpuModel, labels, drivers } = shape;
@@ -29,7 +29,10 @@ export function nominalOffer(shape: InstanceShape): HostOffer {
   });
 }
 
-/** A real host has less than it is sold as, and a job that fits only on paper would start one after another. */
+/**
+ * What a new instance of the group will offer. A real one has less memory than its type's nominal size, and going
+ * by the nominal size would start one instance after another for a job that fits none of them.
+ */
 export function expectedOffer({ learned, shape }: InstanceGroup, now: number): HostOffer {
-  return learned && now - learned.at < LESSON_MS ? learned.offer : nominalOffer(shape);
+  return learned && now - learned.at < LEARNED_OFFER_MS ? learned.offer : nominalOffer(shape);
 }

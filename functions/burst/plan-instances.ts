@@ -1,15 +1,15 @@
 import type { HostOffer } from "../../shared/host-offer.ts";
 import { type Machine, planCapacity, type Want } from "../../shared/scheduler/placement/capacity.ts";
 import { formatDuration } from "../../shared/units.ts";
-import type { BurstSettings, FleetRecord, Instance, InstanceGroup } from "../../store/burst-records.ts";
-import { restsUntil } from "../../store/instance-groups.ts";
+import type { BurstSettings, CloudInstances, Instance, InstanceGroup } from "../../store/burst-records.ts";
+import { passedOverUntil } from "../../store/instance-groups.ts";
+import { fail, roomLeft, withdrawOverCaps } from "./capacity-notices.ts";
 import { type CapacityForecast, forecastCapacity } from "./forecast.ts";
 import { expectedOffer } from "./offers.ts";
-import { fail, roomLeft, withdrawOverCaps } from "./provider-accounts.ts";
 
 /** An instance's host, as its pool sees it. */
 export interface HostView {
-  /** Null unless it could take jobs, were it not drained for being idle. */
+  /** Null if it cannot take jobs. Being drained for idleness does not count, since that can be undone. */
   offer: HostOffer | null;
   busy: boolean;
   idleSince: number | null;
@@ -31,7 +31,7 @@ export interface Situation {
   hosts: ReadonlyMap<string, HostView>;
   jobs: readonly WaitingJob[];
   now: number;
-  /** Whether time has passed since the last tick: a drained host is retired only then. */
+  /** Whether this pass is a tick's. A drained host is retired only then, which gives jobs time to claim it. */
   ticked: boolean;
 }
 
@@ -50,7 +50,7 @@ function followBoots(group: InstanceGroup, { settings, hosts, now }: Situation, 
     const host = hosts.get(instance.host);
     if (host?.retired) continue;
     if (host?.offer) {
-      if (instance.readyAt === null && now >= restsUntil(group, settings)) group.failure = null;
+      if (instance.readyAt === null && now >= passedOverUntil(group, settings)) group.failure = null;
       instance.readyAt ??= now;
       if (instance.readyAt >= settings.setAt) group.learned = { at: now, offer: host.offer };
     } else if (instance.readyAt === null && isLate(instance.askedAt)) {
@@ -88,19 +88,19 @@ function idleMove(instance: Instance, needed: boolean, situation: Situation): Mo
   return !host.busy && !needed && idleMs >= settings.idleMs ? "drain" : null;
 }
 
-/** Adds to the fleet the instances that waiting jobs need, and says what to do with the hosts that it has. */
-export function planInstances(fleet: FleetRecord, situation: Situation): Decision {
+/** Asks for the instances that waiting jobs need, and says what to do with the hosts that it has. */
+export function planInstances(cloud: CloudInstances, situation: Situation): Decision {
   const { settings, jobs, now } = situation;
   const moves: Decision["moves"] = new Map();
-  for (const group of fleet.groups) followBoots(group, situation, moves);
-  withdrawOverCaps(fleet, settings);
+  for (const group of cloud.groups) followBoots(group, situation, moves);
+  withdrawOverCaps(cloud, settings);
 
   const isDue = (job: WaitingJob) => now - job.poolSince >= settings.afterMs;
-  const groups = settings.types.flatMap((type) => fleet.groups.filter(({ group }) => group === type.group));
-  const present: (Machine & { group: string; booting: boolean })[] = fleet.groups.flatMap((group) =>
+  const groups = settings.types.flatMap((type) => cloud.groups.filter(({ group }) => group === type.group));
+  const present: (Machine & { group: string; booting: boolean })[] = cloud.groups.flatMap((group) =>
     machinesOf(group, situation, moves),
   );
-  // Jobs not yet due are planned for last, to learn whether waiting here will serve them.
+  // Jobs that have not waited long enough for an instance are planned last, only to learn whether one would come.
   const wants = jobs.toSorted(
     (a, b) => Number(isDue(b)) - Number(isDue(a)) || b.priority - a.priority || a.submittedAt - b.submittedAt,
   );
@@ -111,9 +111,9 @@ export function planInstances(fleet: FleetRecord, situation: Situation): Decisio
       name: group.group,
       offer: expectedOffer(group, now),
       hourlyCost: group.hourlyCost,
-      available: now >= restsUntil(group, settings),
+      available: now >= passedOverUntil(group, settings),
     })),
-    room: roomLeft(fleet, settings),
+    room: roomLeft(cloud, settings),
   });
 
   const due = new Set(jobs.filter(isDue).map(({ key }) => key));
@@ -125,7 +125,7 @@ export function planInstances(fleet: FleetRecord, situation: Situation): Decisio
     booting.set(name, type);
   }
   const needed = new Set([...plan.served.values()].flatMap(({ machines }) => [...machines]));
-  for (const instance of fleet.groups.flatMap(({ instances }) => instances)) {
+  for (const instance of cloud.groups.flatMap(({ instances }) => instances)) {
     const move = instance.released ? null : idleMove(instance, needed.has(instance.host), situation);
     if (move) moves.set(instance.host, move);
   }

@@ -1,6 +1,6 @@
 import type { CapacityReport, CapacityWanted } from "../../events/capacity.ts";
 import type { Store } from "../../store/store.ts";
-import { noticeOf } from "./provider-accounts.ts";
+import { noticeOf } from "./capacity-notices.ts";
 
 export type Provided = Pick<CapacityReport, "instances" | "unavailable">;
 
@@ -12,11 +12,11 @@ export type Provide = (wanted: CapacityWanted, known: readonly string[]) => Prom
  * late one does no harm. Calls for one group must not overlap.
  */
 export async function serveCapacity(
-  store: Pick<Store, "fleets">,
+  store: Pick<Store, "cloudInstances">,
   { pool, provider, group: name }: Pick<CapacityWanted, "pool" | "provider" | "group">,
   provide: Provide,
 ) {
-  const group = (await store.fleets.get(pool))?.value.groups.find(({ group }) => group === name);
+  const group = (await store.cloudInstances.get(pool))?.value.groups.find(({ group }) => group === name);
   if (!group) return null;
   const wanted = noticeOf(pool, provider, group);
   const provided = await provide(

@@ -5,7 +5,7 @@ import { newDueKey } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
 
-/** Tells subscribers and then the pool, whose pass deletes the due row: so neither is ever skipped. */
+/** Tells subscribers and then the pool. The pool's pass deletes the due row, so until both know, the tick tries again. */
 export async function announceHost(
   control: Control,
   host: HostRecord,

@@ -5,7 +5,7 @@ import type { Control } from "../control.ts";
 import { changeHost } from "../hosts/change-host.ts";
 import { emitMetrics } from "../metrics.ts";
 
-/** So many silent hosts point to the network or to Berth, and requeueing their jobs would run them all twice. */
+/** When this many hosts are silent, the fault is likely the network's, and requeueing their jobs would run them twice. */
 export function isMassSilence(silent: number, hosts: number): boolean {
   return silent >= 2 && silent * 3 > hosts;
 }

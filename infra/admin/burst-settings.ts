@@ -9,7 +9,7 @@ import { Count } from "../../shared/topology.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { Duration, Size } from "../../shared/written-values.ts";
 import { BurstSettings, HOST_IN_SENDER } from "../../store/burst-records.ts";
-import { charged } from "../../store/instance-groups.ts";
+import { countedInstances } from "../../store/instance-groups.ts";
 import type { Store } from "../../store/store.ts";
 import { keyIdOf } from "../local/keys.ts";
 
@@ -100,7 +100,7 @@ export function burstSettingsOf(file: BurstFile, cluster: "local" | "deployed", 
 
 /** A pool with instances must keep its burst settings and its provider, or nothing would ever end them. */
 export async function requireNoInstances(store: Store, pool: string): Promise<void> {
-  const count = sum((await store.fleets.get(pool))?.value.groups ?? [], charged);
+  const count = sum((await store.cloudInstances.get(pool))?.value.groups ?? [], countedInstances);
   if (count === 0) return;
   throw new InputError(
     `pool ${pool} has ${plural(count, "instance")}; run "berth pools set ${pool} --max-instances 0", and try again once they have ended`,

@@ -6,7 +6,7 @@ import type { Role } from "aws-cdk-lib/aws-iam";
 import type { Function as Lambda } from "aws-cdk-lib/aws-lambda";
 import type { Construct } from "constructs";
 import { PROVIDERS, providerPattern, providerSource } from "../../events/routing.ts";
-import { fleetPartition } from "../../store/store.ts";
+import { instancesPartition } from "../../store/store.ts";
 import { allow, allowPutEvents, allValuesMatch } from "./access.ts";
 import type { ClusterParts } from "./cluster-parts.ts";
 import { createHandler } from "./handlers.ts";
@@ -44,7 +44,7 @@ export function createProvider(scope: Construct, cluster: ClusterParts, props: P
       allow(
         ["dynamodb:GetItem"],
         [arns.table],
-        allValuesMatch("dynamodb:LeadingKeys", [fleetPartition(pool)]),
+        allValuesMatch("dynamodb:LeadingKeys", [instancesPartition(pool)]),
       ),
       allowPutEvents(arns, providerSource(pool)),
       allow(["sqs:CreateQueue", "sqs:DeleteQueue"], [`${arns.hostQueuePrefix}${ANY_INSTANCE}`]),

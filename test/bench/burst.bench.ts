@@ -1,14 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
+import { noticeOf, numberNextNotice, takeInReport } from "../../functions/burst/capacity-notices.ts";
 import { nominalOffer } from "../../functions/burst/offers.ts";
-import { decide } from "../../functions/burst/plan-instances.ts";
-import { absorb, advance, noticeOf } from "../../functions/burst/provider-accounts.ts";
+import { planInstances } from "../../functions/burst/plan-instances.ts";
 import { groupBy } from "../../shared/batches.ts";
 import { resourceClass } from "../../shared/scheduler/placement/resource-class.ts";
 import { formatDuration, HOUR_MS, MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
 import { BurstSettings } from "../../store/burst-records.ts";
-import { adoptSettings, charged } from "../../store/instance-groups.ts";
+import { adoptSettings, countedInstances } from "../../store/instance-groups.ts";
 import { TestPool } from "../support/pool.ts";
 import { dataDir } from "../support/requires.ts";
 
@@ -60,18 +60,18 @@ function peakGpus(jobs) {
 /** A bursting pool's pass and its provider, without the table and the bus. */
 class Cloud {
   pool = new TestPool();
-  fleet = { groups: [] };
+  cloud = { groups: [] };
   hosts = new Map();
   used = { launches: 0, hours: 0, gpuHours: 0, peak: 0 };
 
   constructor(settings) {
     this.settings = settings;
-    adoptSettings(this.fleet, settings);
+    adoptSettings(this.cloud, settings);
   }
 
   /** Returns the jobs that it cannot serve. */
   tick(now, poolSince) {
-    const { pool, fleet, hosts, settings } = this;
+    const { pool, cloud, hosts, settings } = this;
     for (const [name, host] of hosts) {
       if (!host.offer && now >= host.launchedAt + BOOT_MS) this.boot(name, host);
       host.busy = pool.ledgers.get(name)?.length > 0;
@@ -80,15 +80,15 @@ class Cloud {
       entry.resourceClass ??= resourceClass(entry.request);
       return { ...entry, poolSince: poolSince.get(entry.key) };
     });
-    const { moves, outlook } = decide(fleet, { settings, hosts, jobs, now, ticked: true });
+    const { moves, forecast } = planInstances(cloud, { settings, hosts, jobs, now, ticked: true });
     for (const [name, move] of moves) {
       const host = hosts.get(name);
       Object.assign(host, { drainedAt: move === "undrain" ? null : now, retired: move === "retire" });
       pool.setHost(name, host.offer, move === "undrain" ? null : "drained");
     }
-    for (const group of fleet.groups.filter((each) => charged(each) > 0)) this.provide(group, now);
+    for (const group of cloud.groups.filter((each) => countedInstances(each) > 0)) this.provide(group, now);
     this.used.peak = Math.max(this.used.peak, hosts.size);
-    return outlook.unserved;
+    return forecast.unserved;
   }
 
   get settled() {
@@ -107,7 +107,7 @@ class Cloud {
   provide(group, now) {
     const { hosts, used } = this;
     for (const instance of group.instances) instance.released = hosts.get(instance.host).retired;
-    advance(group);
+    numberNextNotice(group);
     const { release, instances: wanted, shape, sequence } = noticeOf("cloud", "bench", group);
     for (const name of release) {
       const hours = (now - hosts.get(name).launchedAt) / HOUR_MS;
@@ -123,8 +123,8 @@ class Cloud {
       const blank = { offer: null, idleSince: null, drainedAt: null, retired: false, evicted: false };
       hosts.set(instances.at(-1), { ...blank, shape, launchedAt: now });
     }
-    absorb(
-      this.fleet,
+    takeInReport(
+      this.cloud,
       this.settings,
       { group: group.group, sequence, instances, unavailable: null },
       new Set(),

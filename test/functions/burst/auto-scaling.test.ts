@@ -6,7 +6,7 @@ import { REQUESTS } from "../../../events/requests.ts";
 import { AutoScalingGroups } from "../../../functions/aws/auto-scaling.ts";
 import { awsClients } from "../../../functions/aws/services.ts";
 import { createAutoScalingProvider } from "../../../functions/burst/auto-scaling-provider.ts";
-import { advance, noticeOf } from "../../../functions/burst/provider-accounts.ts";
+import { noticeOf, numberNextNotice } from "../../../functions/burst/capacity-notices.ts";
 import { newId } from "../../../shared/system/new-id.ts";
 import { InstanceGroup } from "../../../store/burst-records.ts";
 import { DynamoTable, tableDefinition } from "../../../store/dynamo-table.ts";
@@ -150,8 +150,8 @@ describeUnless(motoMissing)("the Auto Scaling provider, against moto", () => {
       released: release.includes(host),
     });
     Object.assign(group, { instances: names.map(instance), asks: Array(more).fill(0) });
-    advance(group);
-    await store.fleets.put("cloud", { groups: [group] });
+    numberNextNotice(group);
+    await store.cloudInstances.put("cloud", { groups: [group] });
     await handler({ detail: stale ?? noticeOf("cloud", "auto-scaling", group) });
     return answers.at(-1);
   }

@@ -77,7 +77,7 @@ test.each(Array.from({ length: SEEDS }, (_, seed) => seed))(
     await plane.minutes(2);
     expect(await Promise.all(jobs.map((id) => plane.state(id)))).toEqual(jobs.map(() => "COMPLETED"));
     expect([plane.instances.size, plane.leftovers()]).toEqual([0, []]);
-    const { groups } = (await plane.store.fleets.get("cloud")).value;
+    const { groups } = (await plane.store.cloudInstances.get("cloud")).value;
     expect(groups.map(({ ceiling }) => ceiling)).toEqual([0, 0]);
     const hosts = plane.table.rows().filter(({ pk }) => pk.startsWith("hosts#"));
     expect(hosts.filter(({ data }) => JSON.parse(data).removedAt === null)).toEqual([]);

@@ -1,60 +1,60 @@
-// The accounts that a pool keeps with its provider. Nothing here does I/O.
+// Keeps track of what a pool has asked of its provider, and what the provider has answered. Nothing here does I/O.
 
 import type { CapacityReport, CapacityWanted } from "../../events/capacity.ts";
 import { VERSION } from "../../events/names.ts";
 import { sum } from "../../shared/lists.ts";
 import { COST_TOLERANCE } from "../../shared/scheduler/placement/capacity.ts";
-import type { BurstSettings, FleetRecord, InstanceGroup } from "../../store/burst-records.ts";
-import { charged, restsUntil } from "../../store/instance-groups.ts";
+import type { BurstSettings, CloudInstances, InstanceGroup } from "../../store/burst-records.ts";
+import { countedInstances, passedOverUntil } from "../../store/instance-groups.ts";
 
 const LOOKS_AFTER_LOWERING = 2;
 
-/** A launch that was under way when it was given up can still yield an instance, which only an answer will show. */
+/** Whether to keep asking about the group. A launch that was given up can still yield an instance later. */
 export function needsWatching(group: InstanceGroup): boolean {
   const { loweredAt, answered } = group;
-  return charged(group) > 0 || (loweredAt > 0 && answered < loweredAt + LOOKS_AFTER_LOWERING);
+  return countedInstances(group) > 0 || (loweredAt > 0 && answered < loweredAt + LOOKS_AFTER_LOWERING);
 }
 
-function leftBy(fleet: FleetRecord, settings: BurstSettings, count: (group: InstanceGroup) => number) {
-  const cost = sum(fleet.groups, (group) => count(group) * group.hourlyCost);
+function leftBy(cloud: CloudInstances, settings: BurstSettings, count: (group: InstanceGroup) => number) {
+  const cost = sum(cloud.groups, (group) => count(group) * group.hourlyCost);
   return {
-    instances: settings.maxInstances - sum(fleet.groups, count),
+    instances: settings.maxInstances - sum(cloud.groups, count),
     hourlyCost: (settings.maxHourlyCost ?? Infinity) - cost,
   };
 }
 
-export function roomLeft(fleet: FleetRecord, settings: BurstSettings) {
-  return leftBy(fleet, settings, charged);
+export function roomLeft(cloud: CloudInstances, settings: BurstSettings) {
+  return leftBy(cloud, settings, countedInstances);
 }
 
-/** For caps that an operator has lowered. Instances that exist are left to fall idle. */
-export function withdrawOverCaps(fleet: FleetRecord, settings: BurstSettings): void {
+/** Takes back requests that are over a cap which an operator has lowered. Instances that exist end when idle. */
+export function withdrawOverCaps(cloud: CloudInstances, settings: BurstSettings): void {
   const isOver = () => {
-    const left = leftBy(fleet, settings, ({ instances, asks }) => instances.length + asks.length);
+    const left = leftBy(cloud, settings, ({ instances, asks }) => instances.length + asks.length);
     return left.instances < 0 || left.hourlyCost < -COST_TOLERANCE;
   };
-  for (const { asks } of fleet.groups.toReversed()) while (asks.length > 0 && isOver()) asks.pop();
+  for (const { asks } of cloud.groups.toReversed()) while (asks.length > 0 && isOver()) asks.pop();
 }
 
 export function fail(group: InstanceGroup, settings: BurstSettings, reason: string, now: number): void {
   group.asks = [];
-  if (now >= restsUntil(group, settings))
+  if (now >= passedOverUntil(group, settings))
     group.failure = { at: now, reason, count: (group.failure?.count ?? 0) + 1 };
 }
 
 /** `foreign` names belong to hosts that the pool did not start: they count toward the caps and are never touched. */
-export function absorb(
-  fleet: FleetRecord,
+export function takeInReport(
+  cloud: CloudInstances,
   settings: BurstSettings,
   report: CapacityReport,
   foreign: ReadonlySet<string>,
   now: number,
 ): void {
-  const group = fleet.groups.find((each) => each.group === report.group);
+  const group = cloud.groups.find((each) => each.group === report.group);
   if (!group || report.sequence <= group.answered || report.sequence > group.sequence) return;
   group.answered = report.sequence;
   const listed = new Set(report.instances);
-  const known = new Set(fleet.groups.flatMap(({ instances }) => instances.map(({ host }) => host)));
+  const known = new Set(cloud.groups.flatMap(({ instances }) => instances.map(({ host }) => host)));
   group.instances = group.instances.filter(
     ({ host, knownAfter }) => listed.has(host) || report.sequence <= knownAfter,
   );
@@ -85,13 +85,12 @@ export function wantedOf(group: InstanceGroup): number {
   return group.instances.length - releasedOf(group).length + group.asks.length;
 }
 
-/** Numbers the group's next notice. */
-export function advance(group: InstanceGroup): void {
+export function numberNextNotice(group: InstanceGroup): void {
   const wanted = wantedOf(group);
   group.sequence += 1;
   if (wanted < group.wanted) group.loweredAt = group.sequence;
   group.wanted = wanted;
-  group.ceiling = charged(group);
+  group.ceiling = countedInstances(group);
 }
 
 export function noticeOf(pool: string, provider: string, group: InstanceGroup): CapacityWanted {
