@@ -61,7 +61,7 @@ export function bundle(entry, outfile) {
     mainFields: ["module", "main"],
     external: ["koffi"],
     banner: {
-      js: 'import { createRequire as __require } from "node:module"; const require = __require(import.meta.url);',
+      js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
     },
     logLevel: "error",
   });
