@@ -25,6 +25,17 @@ function endingAs(state, exitCode, result) {
   };
 }
 
+const cancelledArray = {
+  ends: { j: ["CANCELLED", null], j_1: COMPLETED, j_2: ["CANCELLED", 143], j_3: ["CANCELLED", null] },
+  async tell(plane) {
+    await plane.submit("j", array(3, 1));
+    await plane.exit("j_1");
+    await plane.obey("j_2", { type: "run" });
+    await plane.request("Cancel Job", { jobId: "j" });
+    await plane.obey("j_2", { type: "stop" });
+  },
+};
+
 export const STORIES = {
   "a job that has ended COMPLETED": endingAs("COMPLETED", 0),
   "a job that has ended FAILED": endingAs("FAILED", 3),
@@ -260,15 +271,13 @@ export const STORIES = {
   },
 
   "an array whose task is taken and has no item yet": {
+    ...cancelledArray,
     isStored: ({ j, j_1 }) => j?.tasks.unborn.includes(1) && !j_1,
-    ends: { j: ["CANCELLED", null], j_1: COMPLETED, j_2: ["CANCELLED", 143], j_3: ["CANCELLED", null] },
-    async tell(plane) {
-      await plane.submit("j", array(3, 1));
-      await plane.exit("j_1");
-      await plane.obey("j_2", { type: "run" });
-      await plane.request("Cancel Job", { jobId: "j" });
-      await plane.obey("j_2", { type: "stop" });
-    },
+  },
+
+  "an array that is being cancelled": {
+    ...cancelledArray,
+    isStored: ({ j }) => j?.verdict && j.state === "RUNNING",
   },
 
   "a drained host with an operation under way": {

@@ -7,6 +7,12 @@ import { importFromRelease } from "../support/release.ts";
 const isWrite = (service, first, second) =>
   ["swap", "send", "publish"].includes(service) || (service === "write" && first.length + second.length > 0);
 
+/** The release counted a cancelled array's unstarted tasks as waiting until its last running task had stopped. */
+function withWaitingCancelled({ waiting, ended, ...counts }) {
+  const cancelled = waiting > 0 && { CANCELLED: (ended.CANCELLED ?? 0) + waiting };
+  return { ...counts, waiting: 0, ended: { ...ended, ...cancelled } };
+}
+
 /**
  * Extends the release's own test plane, so clients, agents and subscribers stay on the release throughout: each
  * command and event must parse with the release's schemas. Only the handlers are replaced.
@@ -60,6 +66,8 @@ export async function defineUpgradingPlane() {
     /** Replaces the handlers, and checks that every job reads as it did. */
     async upgrade() {
       const before = await this.statuses();
+      for (const { jobId, tasks, verdict } of Object.values(this.storedJobs()))
+        if (tasks && verdict) before[jobId].tasks = withWaitingCancelled(before[jobId].tasks);
       this.before = async () => {};
       this.current = new ControlPlane();
       for (const row of this.table.rows()) this.current.table.store(row);
