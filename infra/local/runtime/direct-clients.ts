@@ -14,6 +14,12 @@ function toWire(this: Record<string, unknown>, key: string, value: unknown): unk
   return original instanceof Uint8Array ? Buffer.from(original).toString("base64") : value;
 }
 
+/** A replacer makes JSON several times slower, so it is used only for the few calls that hold a binary value. */
+function bodyOf(input: object): Buffer {
+  const text = JSON.stringify(input);
+  return Buffer.from(text.includes('"B":') ? JSON.stringify(input, toWire) : text);
+}
+
 function fromWire(key: string, value: unknown): unknown {
   return key === "B" && typeof value === "string" ? Buffer.from(value, "base64") : value;
 }
@@ -27,7 +33,7 @@ function answerFrom(service: Service, target: string) {
         path: "/",
         query: new URLSearchParams(),
         headers: { "x-amz-target": `${target}.${commandName.replace(/Command$/, "")}` },
-        body: Buffer.from(JSON.stringify(input, toWire)),
+        body: bodyOf(input),
         caller: { role: "operator" },
       });
       const text = answer.body.toString();

@@ -96,7 +96,7 @@ export class PoolHosts {
       if (closed !== null) return [`${name} (${closed})`];
       return wantsGpus && gpuOutage ? [`a GPU of ${name} (${printable(gpuOutage.reason)})`] : [];
     });
-    return `${notes.length} of ${plural(relevant.length, "host")} cannot take it now, and it does not fit without: ${someOf(notes)}`;
+    return `it fits only with hosts that cannot take it now (${notes.length} of ${relevant.length}): ${someOf(notes)}`;
   }
 
   /** Why the job could not start even if every running job ended; null if it could. */
