@@ -22,6 +22,7 @@ import { awsLink, type Link } from "./link.ts";
 import { type JobFilter, listJobs } from "./listing.ts";
 import { readLogs } from "./logs.ts";
 import { checked, type RequestOptions } from "./requests.ts";
+import { withHiddenValues } from "./sealed-environment.ts";
 import { jobRef, statusesOf, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
 import { type SubmitOptions, submitJob } from "./submit.ts";
 
@@ -68,11 +69,12 @@ export class BerthClient {
   }
 
   /**
-   * The job as it was submitted. It is undefined if the id was never used, or was cancelled before its job
-   * arrived.
+   * The job as it was submitted, but with `***` for each variable's value, and without the inherited variables. It
+   * is undefined if the id was never used, or was cancelled before its job arrived.
    */
   async spec(id: string): Promise<JobSpec | undefined> {
-    return (await this.link.store.specs.get(jobRef(this.link, id)))?.value.spec;
+    const stored = await this.link.store.specs.get(jobRef(this.link, id));
+    return stored && withHiddenValues(stored.value);
   }
 
   jobs(filter: JobFilter = {}): Promise<JobStatus[]> {

@@ -1,15 +1,19 @@
 import { randomInt } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { JobSpec, type JobSpecInput } from "../events/job-spec.ts";
+import { JobSpec, type JobSpecInput, namedVariables } from "../events/job-spec.ts";
 import type { JobStatus } from "../events/job-status.ts";
+import { NewJobId } from "../events/names.ts";
 import { readStatuses } from "../store/job-status.ts";
 import { NoAnswer, RequestRejected } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { ask, checked, prepare, type RequestOptions } from "./requests.ts";
+import { forgetClusterKey, sealedJob, variableNamesOf } from "./sealed-environment.ts";
 
 export interface SubmitOptions extends RequestOptions {
   /** Submitting the same job under the same id again is safe: it runs once. */
   id?: string;
+  /** The names in `env` that came from the submitter's shell. A job that differs only in those is the same job. */
+  inherited?: readonly string[];
   /** Called if the id has been used, with the status of the job that has it. Nothing new is then run. */
   onUsedId?(status: JobStatus): void;
 }
@@ -27,13 +31,17 @@ export function newJobId(): string {
   return pick(LETTERS) + Array.from({ length: 11 }, () => pick(SYMBOLS)).join("");
 }
 
-const asStored = (value: unknown): unknown => JSON.parse(JSON.stringify(value ?? null));
+const withoutVariables = (spec: JobSpec): unknown => JSON.parse(JSON.stringify({ ...spec, env: {} }));
 
 export async function submitJob(link: Link, input: JobSpecInput, options: SubmitOptions): Promise<string> {
   const spec = checked(JobSpec, input);
   const jobId = options.id ?? newJobId();
-  const request = prepare(link, "Submit Job", { jobId, spec });
-  const ref = { tenant: link.config.tenant, jobId };
+  const ref = { tenant: link.config.tenant, jobId: checked(NewJobId, jobId, "jobId:") };
+  const environment = { env: spec.env, inherited: [...(options.inherited ?? [])] };
+  const request = prepare(link, "Submit Job", {
+    jobId,
+    ...(await sealedJob(link, ref, spec, environment, options)),
+  });
   const accepted = async () => {
     const job = (await link.store.jobs.get(ref))?.value;
     // A cancel that arrived first leaves a record with no `submitId`, which is filled in when the submit
@@ -43,13 +51,17 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
     if (options.onUsedId && (!isOurs || job.state === "CANCELLED"))
       for (const status of await readStatuses(link.store, [job])) options.onUsedId(status);
     if (isOurs) return jobId;
-    const stored = await link.store.specs.get(ref);
-    if (isDeepStrictEqual(asStored(stored?.value.spec), asStored(spec))) return jobId;
-    throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);
+    const stored = (await link.store.specs.get(ref))?.value;
+    if (!stored || !isDeepStrictEqual(withoutVariables(stored.spec), withoutVariables(spec)))
+      throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);
+    if (variableNamesOf(stored).length + Object.keys(namedVariables(environment)).length === 0) return jobId;
+    // Only the cluster can compare the values. It answers with this item, or with a rejection.
+    return (await link.store.repeatedSubmits.get(request.ref)) && jobId;
   };
   try {
     return await ask(link, request, accepted, options);
   } catch (error) {
+    if (error instanceof RequestRejected && error.field === "sealedEnv") forgetClusterKey(link);
     if (!(error instanceof NoAnswer)) throw error;
     throw new NoAnswer(`${error.message}. Submit again with id ${jobId}, and the job runs only once`);
   }

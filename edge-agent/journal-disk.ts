@@ -26,7 +26,7 @@ async function flush(path: string): Promise<void> {
   }
 }
 
-/** The journal's files. Commands hold jobs' environments, so only the agent's user may read them. */
+/** The journal's files. They hold jobs' commands and the host's key, so only the agent's user may read them. */
 export async function journalDisk(directory: string): Promise<Disk> {
   if (mkdirSync(directory, { recursive: true, mode: 0o700 })) await flush(dirname(directory));
   const path = (name: string) => join(directory, name);

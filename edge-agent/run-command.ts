@@ -8,7 +8,6 @@ import type { Log } from "../shared/log.ts";
 import { bootId, readProcFile } from "../shared/system/proc.ts";
 import { readJsonFile } from "../shared/system/read-json.ts";
 import { DAY_MS, SECOND_MS } from "../shared/units.ts";
-import { secretReader } from "./aws/secret-stores.ts";
 import { untilInterrupted } from "./aws/spot.ts";
 import { sqsLink } from "./aws/sqs-link.ts";
 import { openTree } from "./cgroups/index.ts";
@@ -19,6 +18,7 @@ import type { Clock, CoreSettings } from "./core/ports.ts";
 import { enterDelegatedScope } from "./delegated-scope.ts";
 import { driversFor } from "./drivers/index.ts";
 import { journalDisk } from "./journal-disk.ts";
+import { hostKeyIn } from "./launch/secrets.ts";
 import type { MachineContext } from "./machine/context.ts";
 import { HostInspector } from "./machine/host-inspector.ts";
 import { jobRoots, makeEnterable } from "./machine/job-directory.ts";
@@ -137,6 +137,8 @@ export async function runAgent(options: { config?: string }, version: string): P
   closeInherited();
   claimStateDirectory(stateDir);
   const cgroups = await openCgroups(config);
+  const journalDirectory = join(stateDir, "journal");
+  const disk = await journalDisk(journalDirectory);
   const context: MachineContext = {
     config,
     cgroups,
@@ -150,14 +152,13 @@ export async function runAgent(options: { config?: string }, version: string): P
       put: lazyBucket(connection),
       log,
     },
-    readSecret: secretReader(connection),
+    hostKey: hostKeyIn(journalDirectory),
     bootId: bootId(),
     sharedCpus: [],
     events: null,
     log,
   };
   const machine = new LinuxMachine(context);
-  const disk = await journalDisk(join(stateDir, "journal"));
   const link = sqsLink(connection, host.name);
   const agent = new Agent(
     { clock, disk, link, machine, log, newIncarnation: randomUUID },

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { Allocation } from "../shared/allocation.ts";
 import { Count } from "../shared/topology.ts";
 import { AcceptedSpec } from "./job-spec.ts";
-import { Argv, HostName, MemberRef, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
+import { Argv, HostName, MemberRef, Reason, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
 import { Operation } from "./operations.ts";
 
 /** What a tenant may use. A user of `*` allows any user, and an empty prefix allows any secret. */
@@ -40,6 +40,13 @@ const memberCommand = z.object({
 export const RunCommand = memberCommand.extend({
   type: z.literal("run"),
   spec: AcceptedSpec,
+  /**
+   * The job's variables and secrets, sealed to the host's key, in place of `spec.env`. The agent keeps the first
+   * that it gets, so this is empty once the member has started.
+   */
+  sealedEnv: z.string().optional(),
+  /** Why the job's variables or secrets cannot be had. A member that has not got them fails with this reason. */
+  cannotStart: Reason.optional(),
   grant: Grant,
   allocation: Allocation,
   suspended: z.boolean(),

@@ -53,6 +53,7 @@ const instance = "i-0123456789abcdef0";
 
 export const REQUEST_EXAMPLES: { [T in RequestType]: RequestInput<T> } = {
   "Submit Job": { version, jobId, spec },
+  "Publish Key": { version },
   "Cancel Job": { version, jobId, graceMs: 30_000 },
   "Suspend Job": { ...asked, jobId },
   "Resume Job": { ...asked, jobId },

@@ -1,9 +1,13 @@
 import * as z from "zod";
 
+/** The one field of the JSON in the secret that holds a cluster's key. */
+export const CLUSTER_KEY_FIELD = "berthClusterKey";
+
 /** What the CDK construct tells each function. */
 export const FunctionEnvironment = z.object({
   BERTH_BUS: z.string().min(1),
   BERTH_TABLE: z.string().min(1),
+  BERTH_CLUSTER_KEY_ARN: z.string().min(1),
   BERTH_FACTS_QUEUE_URL: z.url(),
   /** Separated by commas. */
   BERTH_BUSY_POOLS: z.string().optional(),

@@ -10,6 +10,18 @@ import { Argv, JobId, PoolName, Text, UserName } from "./names.ts";
 export const DEFAULT_POOL = "default";
 
 const VariableName = z.string().regex(/^[^=\0]+$/, { error: "must be a variable's name, without =" });
+export const Variables = z.record(VariableName, Text);
+
+/** What `sealedEnv` holds in a submit request. `inherited` names the variables that came from the submitter's shell. */
+export const SubmittedEnvironment = z.object({ env: Variables, inherited: z.array(z.string()) });
+export type SubmittedEnvironment = z.infer<typeof SubmittedEnvironment>;
+
+/** The variables that the submitter wrote out for this job. */
+export function namedVariables({ env, inherited }: SubmittedEnvironment): Record<string, string> {
+  const fromShell = new Set(inherited);
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !fromShell.has(name)));
+}
+
 const Path = Text.min(1).max(4096);
 
 export const RlimitName = z.enum([
@@ -35,7 +47,7 @@ const RlimitValue = z.union([Count, z.literal("unlimited")]);
 export const Rlimits = z.partialRecord(RlimitName, z.strictObject({ soft: RlimitValue, hard: RlimitValue }));
 export type Rlimits = z.infer<typeof Rlimits>;
 
-/** Where a secret is kept. Only the host ever sees its value. */
+/** Where a secret is kept. Its value is fetched for each attempt, and is never stored. */
 export const SecretRef = z.strictObject({
   store: z.enum(["secretsmanager", "ssm"]),
   name: Text.min(1).max(2048),
@@ -83,8 +95,8 @@ const fields = z.strictObject({
   steps: z.array(Argv).min(1).max(LIMITS.steps).optional(),
   /** A batch script's text, run by its `#!` line or else by `/bin/sh`. */
   script: z.strictObject({ text: Text, args: z.array(Text).default([]) }).optional(),
-  env: z.record(VariableName, Text).default({}),
-  /** Variables whose values the host fetches. */
+  env: Variables.default({}),
+  /** Variables whose values are fetched when the job starts. */
   secrets: z.record(VariableName, SecretRef).default({}),
   /** The working directory. By default it is the user's home. */
   chdir: Path.optional(),
@@ -175,6 +187,7 @@ export function launchOf(spec: JobSpec): "all" | "first" {
 /** For each feature, whether a job cannot run as submitted on an agent that lacks it. */
 const NEEDS_FEATURE: Record<AgentFeature, (spec: JobSpec) => boolean> = {
   umask: (spec) => spec.umask !== undefined,
+  secrets: (spec) => Object.keys(spec.secrets).length > 0,
 };
 
 export function featuresNeeded(spec: JobSpec): AgentFeature[] {

@@ -85,3 +85,6 @@ export function parseJobKey(key: string): JobRef {
   const [tenant = "", jobId = ""] = key.split(".");
   return { tenant, jobId };
 }
+
+/** An X25519 public key in base64url. */
+export const PublicKey = z.string().regex(/^[\w-]{43}$/);

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { HostOffer } from "../shared/host-offer.ts";
 import { Count } from "../shared/topology.ts";
 import { OperationRef, Spawn } from "./commands.ts";
-import { HostName, MemberRef, Reason, Time, Version } from "./names.ts";
+import { HostName, MemberRef, PublicKey, Reason, Time, Version } from "./names.ts";
 import { OperationResult } from "./operations.ts";
 import { ShippedOutput, Usage } from "./usage.ts";
 
@@ -14,6 +14,8 @@ export const HostProfile = z.object({
   revision: Count,
   offer: HostOffer,
   agentVersion: z.string(),
+  /** Jobs' variables are sealed to this key. An older agent has none, and gets them in plain. */
+  publicKey: PublicKey.optional(),
   /** For each driver, the version of its tool if it is offered, or else what the host lacks. */
   driverNotes: z.record(z.string(), Reason).optional(),
   /** Where other hosts of a gang reach this one. */

@@ -43,7 +43,14 @@ export type JobChange = z.infer<typeof JobChange>;
 
 /** What clients put on the bus, by `detail-type`. */
 export const REQUESTS = {
-  "Submit Job": request.extend({ jobId: NewJobId, spec: JobSpec }),
+  "Submit Job": request.extend({
+    jobId: NewJobId,
+    spec: JobSpec,
+    /** The job's variables, sealed to the cluster's public key, in place of `spec.env`. */
+    sealedEnv: z.string().max(LIMITS.sealedJobBytes).optional(),
+  }),
+  /** Asks for the cluster's public key to be put in the table. */
+  "Publish Key": request,
   "Cancel Job": request.extend({
     jobId: JobId,
     /** Only these tasks of the array, by index. */

@@ -1,14 +1,21 @@
 import { LRUCache } from "lru-cache";
 import type { JobRef } from "../events/names.ts";
+import type { KeyPair } from "../events/sealing.ts";
 import { keyText } from "../store/items.ts";
 import type { SpecRecord } from "../store/job-record.ts";
 import { openStore, type Store } from "../store/store.ts";
 import type { Services } from "./ports.ts";
+import { clusterKeyFrom } from "./secrets/cluster-key.ts";
+import { HostKeys } from "./secrets/host-keys.ts";
+import { SecretValues } from "./secrets/secret-values.ts";
 
 /** All that a handler works with: the services, and the table as typed records. */
 export interface Control extends Services {
   store: Store;
   specOf(job: JobRef): Promise<SpecRecord>;
+  clusterKey(): Promise<KeyPair>;
+  hostKeys: HostKeys;
+  secretValues: SecretValues;
 }
 
 const SPECS_KEPT = 200;
@@ -24,5 +31,12 @@ export function openControl(services: Services): Control {
     specs.set(key, record);
     return record;
   }
-  return { ...services, store, specOf };
+  return {
+    ...services,
+    store,
+    specOf,
+    clusterKey: clusterKeyFrom(services.secretStores),
+    hostKeys: new HostKeys(store, services.now),
+    secretValues: new SecretValues(services),
+  };
 }

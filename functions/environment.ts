@@ -12,6 +12,7 @@ export function settingsFrom(env: Record<string, string | undefined>): AwsSettin
     region: data.AWS_REGION,
     bus: data.BERTH_BUS,
     table: data.BERTH_TABLE,
+    clusterKey: { secretId: data.BERTH_CLUSTER_KEY_ARN },
     factsQueueUrl: data.BERTH_FACTS_QUEUE_URL,
     hostQueueUrlPrefix: data.BERTH_HOST_QUEUE_URL_PREFIX,
   };

@@ -1,3 +1,4 @@
+import type { SecretRef } from "../events/job-spec.ts";
 import type { Notice } from "../events/notices.ts";
 import type { OutgoingMessage } from "../events/send-messages.ts";
 import type { Timing } from "../events/timing.ts";
@@ -14,11 +15,19 @@ export interface Bus {
   publish(notices: readonly Notice[]): Promise<void>;
 }
 
+export interface SecretStores {
+  /** Returns undefined for a secret that is not text. An error has AWS's name for it. */
+  read(secret: SecretRef): Promise<string | undefined>;
+  /** The long random text from which the cluster's key pair is derived. */
+  clusterKeySeed(): Promise<string>;
+}
+
 /** All that the handlers take from the world. */
 export interface Services {
   table: Table;
   queues: Queues;
   bus: Bus;
+  secretStores: SecretStores;
   factsQueueUrl: string;
   /** The pools that have a facts queue of their own, named by the prefix, the pool and `.fifo`. */
   busyPools?: { pools: readonly string[]; queueUrlPrefix: string };

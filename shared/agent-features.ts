@@ -7,6 +7,7 @@
  */
 export const AGENT_FEATURES = {
   umask: "set a job's umask",
+  secrets: "take a job's secrets from the cluster",
 } as const;
 export type AgentFeature = keyof typeof AGENT_FEATURES;
 

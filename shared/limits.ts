@@ -4,6 +4,10 @@ import { KiB, MINUTE_MS } from "./units.ts";
 export const LIMITS = {
   /** A job as JSON, with its script and environment: it must fit one EventBridge entry. */
   jobBytes: 240 * KiB,
+  /** The same job once its variables are encrypted, which makes them larger if they do not compress. */
+  sealedJobBytes: 248 * KiB,
+  /** The values of all of a job's secrets, which travel in each member's command. */
+  secretBytes: 256 * KiB,
   /** Members of a gang: the job item and each command list them all. */
   gangMembers: 1024,
   arrayTasks: 1_000_000,

@@ -11,7 +11,14 @@ import { AttemptRecord } from "./attempt-record.ts";
 import { Assignment, type Member } from "./member-record.ts";
 
 /** The job as submitted. It is written once, apart from the job item, and an array's tasks share it. */
-export const SpecRecord = z.object({ spec: AcceptedSpec, grant: Grant });
+export const SpecRecord = z.object({
+  spec: AcceptedSpec,
+  grant: Grant,
+  /** The job's variables, sealed to the cluster's key. `spec.env` is then empty. */
+  sealedEnv: z.string().optional(),
+  /** The names of those that were not inherited from a shell. */
+  variableNames: z.array(z.string()).optional(),
+});
 export type SpecRecord = z.infer<typeof SpecRecord>;
 
 /** What becomes of a job once every member of its attempt has ended. */

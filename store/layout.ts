@@ -12,8 +12,8 @@ export function tenantPrefix(tenant: string): string {
   return `tenant#${tenant}#`;
 }
 
-/** Partition keys that begin with these describe hosts and pools, and name no tenant's jobs. */
-export const PUBLIC_PREFIXES = ["hosts#", "profile#", "heartbeats#", "pools"] as const;
+/** Partition keys that begin with these describe the cluster, its hosts and its pools, and name no tenant's jobs. */
+export const PUBLIC_PREFIXES = ["hosts#", "profile#", "heartbeats#", "pools", "public-key"] as const;
 
 /** Changing these would lose stored rows. Due rows have more shards because every job writes several of them. */
 function shardCount(prefix: string): number {

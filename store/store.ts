@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { OperationRef } from "../events/commands.ts";
-import { JobRef, jobKey, type MemberRef, Time } from "../events/names.ts";
+import { JobRef, jobKey, type MemberRef, PublicKey, Time } from "../events/names.ts";
 import { Rejection } from "../events/notices.ts";
 import { parseTaskId } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
@@ -104,6 +104,10 @@ export function openStore(table: Table, newId: () => string) {
     rejections: items(Rejection, (id: OperationRef) => requestKey(id, "rejection"), {
       extras: ({ at }) => expiry(at, 7),
     }),
+    /** Answers a submit that repeated a stored job. Only the functions can compare the variables of the two. */
+    repeatedSubmits: items(z.object({ at: Time }), (id: OperationRef) => requestKey(id, "repeat"), {
+      extras: ({ at }) => expiry(at, 7),
+    }),
     operations: items(OperationRecord, (id: OperationRef) => requestKey(id, "operation"), {
       extras: ({ command, result }) => (result ? expiry(command.requestedAt, 30) : {}),
     }),
@@ -113,6 +117,7 @@ export function openStore(table: Table, newId: () => string) {
       { extras: ({ at }) => expiry(at, 90) },
     ),
 
+    clusterKey: items(z.object({ publicKey: PublicKey }), (_: null) => ({ pk: "public-key", sk: "key" })),
     tenants: items(TenantRecord, (tenant: string) => ({ pk: "tenants", sk: tenant })),
     pools: items(PoolRecord, (pool: string) => ({ pk: "pools", sk: pool })),
     hosts: items(HostRecord, inShards("hosts")),

@@ -83,7 +83,7 @@ export function define(command: Command): void {
     .option("--name <name>", `the cluster's name (default: the one in use, or ${DEFAULT_CLUSTER})`)
     .option("--region <region>", "the AWS region (default: the cluster's, or your AWS profile's)")
     .option("--bus <name>", "use this existing event bus")
-    .option("--secret-prefixes <list>", "the secrets that hosts may read (default: berth/)", commaList)
+    .option("--secret-prefixes <list>", "the secrets that jobs may name (default: berth/)", commaList)
     .option("--busy-pools <list>", "the pools that each get a scheduling function of their own", commaList)
     .option("--alarm-topic <arn>", "the SNS topic that alarms go to")
     .option("--tenant <name>", "the first tenant (default: default)")

@@ -21,6 +21,7 @@ import { Operations } from "./operations.ts";
 import { Outbox } from "./outbox.ts";
 import { type CoreSettings, type HostDescription, type Ports, sleep } from "./ports.ts";
 import { Registration } from "./registration.ts";
+import { SealedEnvironments } from "./sealed-environments.ts";
 
 const JOURNAL_CHECK_MS = 2 * SECOND_MS;
 
@@ -47,7 +48,8 @@ export class Agent {
     const outbox = new Outbox(ports);
     const allocations = new AllocationGuard((cpus) => machine.share(cpus));
     const health = new Health(ports, settings.healAfterMs, () => this.register());
-    this.context = { clock, machine, log, settings, journal, outbox, allocations, health };
+    const environments = new SealedEnvironments(ports.disk);
+    this.context = { clock, machine, log, settings, journal, environments, outbox, allocations, health };
     this.registration = new Registration(settings.host, journal, outbox, clock);
     this.operations = new Operations(this.context);
   }
@@ -65,6 +67,7 @@ export class Agent {
       const state = MemberState.parse(value);
       this.add(state, RunCommand.nullable().parse(journal.get(commandEntry(state.ref)) ?? null));
     }
+    this.context.environments.keepOnly((key) => !!this.members.get(key)?.record.command);
     await this.discover();
     await mapLimited(this.members.values(), (member) => member.recover());
     this.resumed = true;

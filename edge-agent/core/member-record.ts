@@ -6,14 +6,21 @@ import type { Journal } from "./journal.ts";
 import { commandEntry, type MemberState, reportOf, stateEntry } from "./member-state.ts";
 import type { Outbox } from "./outbox.ts";
 import type { CoreSettings, Ports } from "./ports.ts";
+import type { SealedEnvironments } from "./sealed-environments.ts";
 
 /** The parts of the agent that all its members use. */
 export interface AgentContext extends Pick<Ports, "clock" | "machine" | "log"> {
   settings: CoreSettings;
   journal: Journal;
+  environments: SealedEnvironments;
   outbox: Outbox;
   allocations: AllocationGuard;
   health: Health;
+}
+
+/** A member's variables never change, and a command that follows its start does not repeat them. */
+function withEnvironmentOf({ spec, sealedEnv, cannotStart }: RunCommand, latest: RunCommand): RunCommand {
+  return { ...latest, spec: { ...latest.spec, env: spec.env }, sealedEnv, cannotStart };
 }
 
 /** A member's state and latest command, kept in step with the journal and the allocation guard. */
@@ -32,6 +39,7 @@ export class MemberRecord {
     public command: RunCommand | null,
   ) {
     this.key = memberKey(state.ref);
+    if (command?.sealedEnv !== undefined) command.sealedEnv = context.environments.get(this.key);
     this.trackAllocation();
   }
 
@@ -42,9 +50,19 @@ export class MemberRecord {
   }
 
   setCommand(command: RunCommand | null): void {
-    this.command = command;
-    if (command) this.context.journal.put(commandEntry(this.state.ref), command);
-    else this.context.journal.drop(commandEntry(this.state.ref));
+    const { journal, environments } = this.context;
+    const entry = commandEntry(this.state.ref);
+    if (!command) {
+      this.command = null;
+      journal.drop(entry);
+      environments.remove(this.key);
+      return;
+    }
+    const kept = this.command;
+    if (!kept && command.sealedEnv !== undefined) environments.put(this.key, command.sealedEnv);
+    this.command = kept ? withEnvironmentOf(kept, command) : command;
+    // The journal records only that there are sealed variables.
+    journal.put(entry, this.command.sealedEnv ? { ...this.command, sealedEnv: "" } : this.command);
   }
 
   trackAllocation(): void {

@@ -32,7 +32,7 @@ export function launchFault(
     }
     case "missing":
       return byUser(
-        `the program ${quoted(program)} was not found${program.includes("/") ? "" : ` on PATH (${plan.env.PATH})`}`,
+        `the program ${quoted(program)} was not found${program.includes("/") ? "" : " on PATH"}`,
         NOT_FOUND,
       );
     case "unrunnable":

@@ -1,33 +1,51 @@
-import { grantsSecret, type RunCommand } from "../../events/commands.ts";
-import type { SecretRef } from "../../events/job-spec.ts";
-import { mapLimited } from "../../shared/batches.ts";
-import { messageOf } from "../../shared/input-error.ts";
+// Opens the variables and secrets that the control plane sealed to this host.
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import type { RunCommand } from "../../events/commands.ts";
+import { Variables } from "../../events/job-spec.ts";
+import type { MemberRef } from "../../events/names.ts";
+import { CannotOpen, KeyPair, sealedFor } from "../../events/sealing.ts";
+import { InputError } from "../../shared/input-error.ts";
+import { replaceFileSync } from "../../shared/system/replace-file.ts";
 import { quoted } from "../../shared/text.ts";
 import { StartFailure } from "../drivers/driver.ts";
 import { isShellVariable } from "./script.ts";
 
-/** Returns undefined for a secret that is not text. */
-export type SecretReader = (secret: SecretRef) => Promise<string | undefined>;
+const SEED_BYTES = 32;
 
-const USER_FAULTS = /NotFound|^Validation|^Invalid(Parameter|Request)/;
-const OPERATOR_FAULTS = /^AccessDenied|^DecryptionFailure|^InvalidKeyId/;
-
-function failureOf(error: unknown): StartFailure["failure"] {
-  const name = error instanceof Error ? error.name : "";
-  if (USER_FAULTS.test(name)) return "user";
-  return OPERATOR_FAULTS.test(name) ? "unknown" : "host";
+/**
+ * The host's key pair, which is made at the first start. It lies beside the journal, so that a host which loses
+ * one loses both, and the control plane learns of the new key from the new journal.
+ */
+export function hostKeyIn(journalDirectory: string): KeyPair {
+  const path = join(journalDirectory, "host-key");
+  if (!existsSync(path)) replaceFileSync(path, randomBytes(SEED_BYTES), { flush: true });
+  const seed = readFileSync(path);
+  if (seed.length !== SEED_BYTES)
+    throw new InputError(`${path} is damaged; remove it, and the agent will make a new key`);
+  return new KeyPair(seed);
 }
 
-/** The job's secret variables. Nothing is fetched unless the tenant's grant covers every one. */
-export async function resolveSecrets(
-  { spec, grant, ref }: RunCommand,
-  read: SecretReader,
-): Promise<Record<string, string>> {
-  const wanted = Object.entries(spec.secrets);
-  for (const [variable, { name }] of wanted) {
-    if (!grantsSecret(grant, name)) {
-      throw new StartFailure("user", `tenant ${ref.tenant} may not read the secret ${quoted(name)}`);
-    }
+/** The command with the job's variables, its secrets among them, in `spec.env`. */
+export function opened({ sealedEnv, ...command }: RunCommand, key: KeyPair): RunCommand {
+  if (sealedEnv === undefined) return command;
+  try {
+    const env = Variables.parse(key.open(sealedEnv, sealedFor.member(command.ref)));
+    return { ...command, spec: { ...command.spec, env } };
+  } catch (error) {
+    if (!(error instanceof CannotOpen)) throw error;
+    return { ...command, sealedEnv };
+  }
+}
+
+/** Refuses to start a process that would lack some of its variables. It takes what `opened` returned. */
+export function requireEnvironment({ spec, sealedEnv, cannotStart }: RunCommand): void {
+  if (cannotStart !== undefined) throw new StartFailure("user", cannotStart);
+  if (sealedEnv !== undefined)
+    throw new StartFailure("host", "the job's variables cannot be opened with this host's key");
+  for (const variable of Object.keys(spec.secrets)) {
     // A name that a shell cannot export would have to go in an argument list, where anyone could read its
     // value.
     if (!isShellVariable(variable)) {
@@ -36,26 +54,25 @@ export async function resolveSecrets(
         `a secret cannot go in ${quoted(variable)}; use a plain name such as API_KEY`,
       );
     }
-  }
-  const fetchOne = async ([variable, secret]: [string, SecretRef]) => {
-    const shown = `the secret ${quoted(secret.name)} in ${secret.store}`;
-    const value = await read(secret).catch((error: unknown) => {
-      const kind = error instanceof Error && error.name !== "Error" ? `${error.name}: ` : "";
-      throw new StartFailure(failureOf(error), `cannot read ${shown}: ${kind}${messageOf(error)}`);
-    });
-    if (value === undefined || value.includes("\0")) {
-      throw new StartFailure("user", `${shown} is binary, so it cannot be a variable's value`);
+    if (!Object.hasOwn(spec.env, variable)) {
+      throw new StartFailure(
+        "unknown",
+        `the cluster sent no value for the secret in ${variable}; upgrade it with "berth deploy"`,
+      );
     }
-    return [variable, value] as const;
-  };
-  return Object.fromEntries(await mapLimited(wanted, fetchOne, 4));
+  }
 }
 
-/** Fetches the values again, to mask them in output. A secret that has since been deleted is left out. */
-export async function refetchSecrets(secrets: readonly SecretRef[], read: SecretReader): Promise<string[]> {
-  const fetchOne = (secret: SecretRef) =>
-    read(secret).catch((error: unknown) => {
-      if (failureOf(error) !== "user") throw error;
-    });
-  return (await mapLimited(secrets, fetchOne, 4)).flatMap((value) => value ?? []);
+/** The values of an opened command's secrets. */
+export function secretValuesOf({ spec }: RunCommand): string[] {
+  return Object.keys(spec.secrets).flatMap((variable) => spec.env[variable] ?? []);
+}
+
+/** Seals the values that must be masked in output which is still to be shipped after its job has ended. */
+export function sealMasks(values: readonly string[], ref: MemberRef, key: KeyPair): string {
+  return values.length === 0 ? "" : key.seal(values, key.publicKey, sealedFor.member(ref));
+}
+
+export function openMasks(sealed: string, ref: MemberRef, key: KeyPair): string[] {
+  return sealed === "" ? [] : z.array(z.string()).parse(key.open(sealed, sealedFor.member(ref)));
 }

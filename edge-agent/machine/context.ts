@@ -1,8 +1,8 @@
 import type { AgentConfig } from "../../events/agent-config/schema.ts";
+import type { KeyPair } from "../../events/sealing.ts";
 import type { Log } from "../../shared/log.ts";
 import type { OpenedTree } from "../cgroups/types.ts";
 import type { MachineEvents } from "../core/ports.ts";
-import type { SecretReader } from "../launch/secrets.ts";
 import type { OutputSettings } from "../output/member-output.ts";
 import type { HostInspector } from "./host-inspector.ts";
 import type { JobRoots } from "./job-directory.ts";
@@ -14,7 +14,7 @@ export interface MachineContext {
   roots: JobRoots;
   inspector: HostInspector;
   output: OutputSettings;
-  readSecret: SecretReader;
+  hostKey: KeyPair;
   bootId: string;
   /** Where members without CPUs of their own run. */
   sharedCpus: readonly number[];

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
-import { Rlimits, SecretRef } from "../../events/job-spec.ts";
+import { Rlimits } from "../../events/job-spec.ts";
 import { MemberRef } from "../../events/names.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { makeDirectory } from "../../shared/system/make-directory.ts";
@@ -21,7 +21,6 @@ const StoredSetup = z.object({
   cgroup: CgroupLocation.nullable(),
   procsFiles: z.array(z.string()),
   rlimits: Rlimits,
-  secrets: z.array(SecretRef).default([]),
   unenforced: z.array(z.string()),
 });
 export type MemberSetup = Omit<z.infer<typeof StoredSetup>, "account"> & { unixUser: UnixUser };

@@ -1,4 +1,4 @@
-import { readdirSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { OperateCommand, RunCommand, Spawn } from "../../events/commands.ts";
@@ -12,7 +12,7 @@ import { readStat } from "../../shared/system/proc.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import type { Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
-import { refetchSecrets } from "../launch/secrets.ts";
+import { opened, openMasks } from "../launch/secrets.ts";
 import { shrinkWhenIdle } from "../lean-heap.ts";
 import { sweep } from "../operations/sweep.ts";
 import { MemberOutput } from "../output/member-output.ts";
@@ -45,8 +45,9 @@ export class LinuxMachine implements Machine {
     this.context.events = events;
   }
 
-  describe() {
-    return this.context.inspector.inspect((pid) => this.keyOf(pid) !== null);
+  async describe() {
+    const { inspector, hostKey } = this.context;
+    return { ...(await inspector.inspect((pid) => this.keyOf(pid) !== null)), publicKey: hostKey.publicKey };
   }
 
   /** The member that a process belongs to. */
@@ -62,7 +63,7 @@ export class LinuxMachine implements Machine {
 
   async start(command: RunCommand, stopped: AbortSignal) {
     try {
-      const member = this.keep(await setUpMember(this.context, command));
+      const member = this.keep(await setUpMember(this.context, opened(command, this.context.hostKey)));
       member.startedAt = await startMember(member, stopped);
       return { startedAt: member.startedAt, unenforced: member.setup.unenforced };
     } catch (error) {
@@ -74,7 +75,7 @@ export class LinuxMachine implements Machine {
   }
 
   async adopt(command: RunCommand, allocation: Allocation) {
-    const member = await adoptMember(this.context, command, allocation);
+    const member = await adoptMember(this.context, opened(command, this.context.hostKey), allocation);
     if (member) this.keep(member);
     return member?.startedAt ? { startedAt: member.startedAt, unenforced: member.setup.unenforced } : null;
   }
@@ -216,14 +217,17 @@ export class LinuxMachine implements Machine {
   }
 
   private shipBacklog(): void {
-    const { output, roots, readSecret } = this.context;
+    const { output, roots, hostKey } = this.context;
     for (const key of readdirSync(output.backlogDirectory)) {
       const directory = new JobDirectory(roots, key);
       const setup = directory.readSetup();
       if (!setup) rmSync(join(output.backlogDirectory, key));
       else {
-        const secrets = () => refetchSecrets(setup.secrets, readSecret);
-        new MemberOutput(setup.ref, directory.path, output, secrets).shipLater().catch(this.warner(key));
+        this.orWarn(key, () => {
+          const sealed = readFileSync(join(output.backlogDirectory, key), "utf8");
+          const masks = { values: openMasks(sealed, setup.ref, hostKey), sealed };
+          new MemberOutput(setup.ref, directory.path, output, masks).shipLater().catch(this.warner(key));
+        });
       }
     }
   }

@@ -12,7 +12,7 @@ import type { Exit } from "../core/ports.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
 import type { JobLocation } from "../launch/environment.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
-import { refetchSecrets } from "../launch/secrets.ts";
+import { sealMasks, secretValuesOf } from "../launch/secrets.ts";
 import { runTool, tool } from "../launch/tools.ts";
 import { runAsUser } from "../launch/unix-users.ts";
 import { MemberOutput } from "../output/member-output.ts";
@@ -69,9 +69,9 @@ export class LinuxMember {
     readonly processes: MemberProcesses,
     public allocation: Allocation,
   ) {
-    this.output = new MemberOutput(command.ref, directory.path, context.output, () =>
-      refetchSecrets(setup.secrets, context.readSecret),
-    );
+    const values = secretValuesOf(command);
+    const masks = { values, sealed: sealMasks(values, command.ref, context.hostKey) };
+    this.output = new MemberOutput(command.ref, directory.path, context.output, masks);
     this.driver = context.inspector.drivers.find((driver) => driver.handles(command.spec)) ?? null;
   }
 

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { grantsSecret, grantsUser, type RunCommand } from "../../events/commands.ts";
+import { grantsUser, type RunCommand } from "../../events/commands.ts";
 import { memberKey } from "../../events/names.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
@@ -69,7 +69,6 @@ export async function setUpMember(context: MachineContext, command: RunCommand):
       cgroup: made?.cgroup.location ?? null,
       procsFiles: made?.cgroup.procsFiles ?? [],
       rlimits: { ...context.config.defaults.rlimits, ...spec.rlimits },
-      secrets: Object.values(spec.secrets).filter(({ name }) => grantsSecret(command.grant, name)),
       unenforced: made?.unenforced ?? unconfined(limits, context.cgroups.why ?? ""),
     };
     directory.writeSetup(setup);

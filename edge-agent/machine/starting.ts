@@ -9,7 +9,7 @@ import { runHook } from "../launch/hooks.ts";
 import { asLimitedUser, type Launched, launch } from "../launch/launcher.ts";
 import { redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
-import { resolveSecrets } from "../launch/secrets.ts";
+import { requireEnvironment, secretValuesOf } from "../launch/secrets.ts";
 import { runTool } from "../launch/tools.ts";
 import { loginEnvironment } from "../launch/unix-users.ts";
 import { finishedMark } from "./finishing.ts";
@@ -36,20 +36,18 @@ function stepsOf(member: LinuxMember): string[][] {
 }
 
 async function prepare(member: LinuxMember, steps: string[][], stopped: AbortSignal): Promise<Launch> {
-  const { command, context, driver } = member;
-  const secrets = await resolveSecrets(command, context.readSecret);
-  member.output.hide(Object.values(secrets));
+  const { command, driver } = member;
   const own = jobVariables(command, member.location);
   const plain = {
     steps,
-    env: { ...loginEnvironment(member.setup.unixUser), ...command.spec.env, ...secrets, ...own },
+    env: { ...loginEnvironment(member.setup.unixUser), ...command.spec.env, ...own },
   };
   if (!driver) return plain;
   try {
     return await driver.prepare(member.forDriver, plain, stopped);
   } catch (error) {
     const failure = error instanceof StartFailure ? error.failure : "unknown";
-    throw new StartFailure(failure, redact(messageOf(error), Object.values(secrets)));
+    throw new StartFailure(failure, redact(messageOf(error), secretValuesOf(command)));
   }
 }
 
@@ -112,8 +110,7 @@ async function runProgram(
   }
   const hasRlimits = Object.keys(command.spec.rlimits).length > 0;
   const { failure, reason, exitCode } = launchFault(record, plan, setup.unixUser.name, hasRlimits);
-  const secrets = Object.keys(command.spec.secrets).map((name) => env[name] ?? "");
-  throw new StartFailure(failure, redact(reason, secrets), exitCode);
+  throw new StartFailure(failure, redact(reason, secretValuesOf(command)), exitCode);
 }
 
 /**
@@ -135,12 +132,13 @@ async function requireRlimits({ command, context, setup }: LinuxMember): Promise
 }
 
 /**
- * Runs the prologue, fetches the secrets and starts the program through its driver. Returns the time of the
+ * Runs the prologue and starts the program through its driver. Returns the time of the
  * start.
  */
 export async function startMember(member: LinuxMember, stopped: AbortSignal): Promise<number> {
   const { command, directory, setup, context } = member;
   const { prologue } = context.config.jobs;
+  requireEnvironment(command);
   context.inspector.requireDrivers(command.spec);
   directory.createFile("nodes", nodeFile(command), 0o400, setup.unixUser);
   writeEnvironmentFile(member);
@@ -161,6 +159,7 @@ export async function startMember(member: LinuxMember, stopped: AbortSignal): Pr
 
 /** Starts one more process in a running member, as its user. */
 export async function spawnIn(member: LinuxMember, { id, argv }: Spawn): Promise<void> {
+  requireEnvironment(member.command);
   const { steps, env } = await prepare(member, [argv], new AbortController().signal);
   const { stdout, stderr } = redirectsOf(member.command, member.location);
   const plan: ScriptPlan = {

@@ -1,4 +1,4 @@
-import { rmSync, statfsSync, writeFileSync } from "node:fs";
+import { rmSync, statfsSync } from "node:fs";
 import { truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { logPrefix, type Stream } from "../../events/connection.ts";
@@ -6,6 +6,7 @@ import { type MemberRef, memberKey } from "../../events/names.ts";
 import type { ShippedOutput } from "../../events/usage.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import type { Log } from "../../shared/log.ts";
+import { replaceFileSync } from "../../shared/system/replace-file.ts";
 import { MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
 import type { UnixUser } from "../drivers/driver.ts";
 import type { ScriptPlan } from "../launch/script.ts";
@@ -48,24 +49,19 @@ export class MemberOutput {
   private shipAt = 0;
   private warned = false;
   private ended = false;
-  private secrets: Buffer[] | null = null;
   private readonly trimming = new Set<string>();
 
   constructor(
     private readonly ref: MemberRef,
     directory: string,
     private readonly settings: OutputSettings,
-    /** Fetches the values to mask, for a member that an earlier agent started. */
-    private readonly fetchSecrets: () => Promise<string[]>,
+    /** The values to mask. The sealed copy goes in the backlog's file, for an agent that ships the rest later. */
+    private readonly masks: { values: readonly string[]; sealed: string },
   ) {
     const { host, capBytes, put } = settings;
     const shipper = (stream: Stream) =>
       new StreamShipper(`${directory}/${stream}`, logPrefix(host, ref, stream), capBytes, put);
     this.streams = { stdout: shipper("stdout"), stderr: shipper("stderr") };
-  }
-
-  hide(secrets: readonly string[]): void {
-    this.secrets = [...(this.secrets ?? []), ...patternsOf(secrets)];
   }
 
   /** Starts copying the files that the job named for its output, so that they are shipped too. */
@@ -134,7 +130,7 @@ export class MemberOutput {
     this.ended = true;
     const marker = join(this.settings.backlogDirectory, memberKey(this.ref));
     try {
-      writeFileSync(marker, "");
+      replaceFileSync(marker, this.masks.sealed);
     } catch {
       // Without the marker file, shipping goes on only until this agent exits.
     }
@@ -148,10 +144,7 @@ export class MemberOutput {
   }
 
   private ship(): Promise<boolean> {
-    const secrets = async () => {
-      this.secrets ??= patternsOf(await this.fetchSecrets());
-      return this.secrets;
-    };
+    const secrets = async () => patternsOf(this.masks.values);
     this.shipping ??= Promise.allSettled(
       Object.values(this.streams).map((stream) => stream.catchUp(secrets, this.ended)),
     ).then((outcomes) => {

@@ -1,6 +1,8 @@
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
+import { SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { SQSClient } from "@aws-sdk/client-sqs";
+import { SSMClient } from "@aws-sdk/client-ssm";
 import { type Connection, clientConfig } from "../../events/connection.ts";
 import { DEFAULT_TIMING, type Timing } from "../../events/timing.ts";
 import type { Log } from "../../shared/log.ts";
@@ -9,11 +11,13 @@ import { KiB } from "../../shared/units.ts";
 import { DynamoTable } from "../../store/dynamo-table.ts";
 import type { Services } from "../ports.ts";
 import { EventBus } from "./event-bus.ts";
+import { awsSecretStores, type KeySource, type SecretClients } from "./secret-stores.ts";
 import { SqsQueues } from "./sqs-queues.ts";
 
 export interface AwsSettings
   extends Pick<Connection, "region" | "endpoint" | "credentials" | "bus" | "table" | "hostQueueUrlPrefix"> {
   factsQueueUrl: string;
+  clusterKey: KeySource;
   busyPools?: Services["busyPools"];
   timing?: Partial<Timing>;
 }
@@ -33,12 +37,22 @@ export function awsClients(settings: Parameters<typeof clientConfig>[0]): AwsCli
   };
 }
 
-export function awsServices(settings: AwsSettings, log: Log, clients = awsClients(settings)): Services {
+function secretClients(settings: AwsSettings): SecretClients {
+  const config = clientConfig(settings);
+  return { secretsManager: new SecretsManagerClient(config), ssm: new SSMClient(config) };
+}
+
+export function awsServices(
+  settings: AwsSettings,
+  log: Log,
+  clients: AwsClients & SecretClients = { ...awsClients(settings), ...secretClients(settings) },
+): Services {
   return {
     // An emulator bills nothing, so there only a large item is worth the time to compress.
     table: new DynamoTable(clients.dynamo, settings.table, settings.endpoint ? 4 * KiB : undefined),
     queues: new SqsQueues(clients.sqs),
     bus: new EventBus(clients.events, settings.bus),
+    secretStores: awsSecretStores(clients, settings.clusterKey),
     factsQueueUrl: settings.factsQueueUrl,
     busyPools: settings.busyPools,
     hostQueueUrlPrefix: settings.hostQueueUrlPrefix,

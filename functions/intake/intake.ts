@@ -7,6 +7,7 @@ import { LIMITS } from "../../shared/limits.ts";
 import { nearest, quoted, redact, shorten } from "../../shared/text.ts";
 import type { Control } from "../control.ts";
 import { holdBack, release, resume, signal, suspend } from "../jobs/controls.ts";
+import { publishKey } from "../secrets/cluster-key.ts";
 import { cancelJob } from "./cancel.ts";
 import { asProvider, reportCapacity } from "./capacity-requests.ts";
 import { drainHost, removeHost, runOperation, undrainHost } from "./host-requests.ts";
@@ -26,6 +27,7 @@ type UseCases = {
 
 const USE_CASES: UseCases = {
   "Submit Job": (control, sender, request) => submitJob(control, tenantOf(sender, request), request),
+  "Publish Key": publishKey,
   "Cancel Job": cancelJob,
   "Suspend Job": (...given) => controlJob(...given, "pause", suspend),
   "Resume Job": (...given) => controlJob(...given, "pause", resume),

@@ -1,7 +1,6 @@
 import { grantsSecret, grantsUser } from "../../events/commands.ts";
 import type { JobSpec } from "../../events/job-spec.ts";
 import type { Request } from "../../events/requests.ts";
-import { isSame } from "../../shared/plain-data.ts";
 import { quoted } from "../../shared/text.ts";
 import type { Job } from "../../store/job-record.ts";
 import type { TenantRecord } from "../../store/pool-records.ts";
@@ -9,6 +8,7 @@ import type { Control } from "../control.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { askForReview } from "../jobs/lifecycle.ts";
 import { describedBy, newJob } from "../jobs/new-job.ts";
+import { repeatsStoredJob, sealForTable, submittedEnvironment } from "../secrets/stored-environment.ts";
 import { Refusal } from "./refusal.ts";
 
 export async function tenantRecord(control: Control, tenant: string): Promise<TenantRecord> {
@@ -53,7 +53,7 @@ function checkGrants(record: TenantRecord, spec: JobSpec): void {
 export async function submitJob(
   control: Control,
   tenant: string,
-  { jobId, spec, requestId }: Request<"Submit Job">,
+  { jobId, spec, sealedEnv, requestId }: Request<"Submit Job">,
 ): Promise<void> {
   const { store } = control;
   const [record, pools] = await Promise.all([tenantRecord(control, tenant), store.pools.getMany(spec.pools)]);
@@ -66,8 +66,10 @@ export async function submitJob(
 
   const ref = { tenant, jobId };
   const grant = { users: record.users, secretPrefixes: record.secretPrefixes };
-  const first = await store.specs.swap(ref, { spec, grant }, 0);
-  if (!first && !isSame((await control.specOf(ref)).spec, spec)) {
+  const environment = await submittedEnvironment(control, ref, { spec, sealedEnv });
+  const sealed = await sealForTable(control, ref, spec, environment);
+  const first = await store.specs.swap(ref, { ...sealed, grant }, 0);
+  if (!first && !(await repeatsStoredJob(control, ref, spec, environment))) {
     throw new Refusal("jobId", `a different job already has the id ${jobId}; choose another`);
   }
   const submitId = requestId ?? jobId;
@@ -79,4 +81,5 @@ export async function submitJob(
     askForReview(job);
   };
   await changeJobs(control, [{ ref, known, change: nameTombstone }]);
+  if (!first && requestId) await store.repeatedSubmits.put({ tenant, requestId }, { at: control.now() });
 }

@@ -1,4 +1,4 @@
-import type { Command } from "../../events/commands.ts";
+import type { Command, RunCommand } from "../../events/commands.ts";
 import { VERSION } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import type { Job, JobRecord, SpecRecord } from "../../store/job-record.ts";
@@ -6,6 +6,7 @@ import { allMembers, refOf } from "../../store/jobs.ts";
 import { commandSeq, type Member } from "../../store/member-record.ts";
 import type { Control } from "../control.ts";
 import { sendCommands } from "../messages.ts";
+import { withEnvironment } from "../secrets/member-environment.ts";
 import { currentSpec } from "./new-job.ts";
 import { unansweredMembers } from "./unfinished-work.ts";
 
@@ -20,7 +21,7 @@ function stopCommand(job: JobRecord, member: Member): Command {
   return { version: VERSION, type: "stop", ref, seq: commandSeq(member), incarnation, graceMs };
 }
 
-function runCommand(job: JobRecord, member: Member, { spec, grant }: SpecRecord): Command {
+function runCommand(job: JobRecord, member: Member, { spec, grant }: SpecRecord): RunCommand {
   const { incarnation, idle, proposed } = member;
   return {
     version: VERSION,
@@ -59,10 +60,14 @@ export async function commandMembers(
     // A job item that was read before the member's latest spawn is out of date, yet its command could have the highest `seq`.
     const current = members.filter(({ seq, reported }) => seq >= reported.spawnedAtSeq);
     const spec = current.some(({ desired }) => desired !== "stop") ? await control.specOf(job) : null;
-    return current.map((member) => ({
-      host: member.host,
-      command: spec && member.desired !== "stop" ? runCommand(job, member, spec) : stopCommand(job, member),
-    }));
+    const ready = await mapLimited(current, async (member) => {
+      const command =
+        spec && member.desired !== "stop"
+          ? await withEnvironment(control, job, member, spec, runCommand(job, member, spec))
+          : stopCommand(job, member);
+      return command ? [{ host: member.host, command }] : [];
+    });
+    return ready.flat();
   });
   await sendCommands(control, commands.flat());
 }

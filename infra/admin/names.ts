@@ -18,7 +18,7 @@ export const stackName = (cluster: string) => `Berth-${cluster}`;
 export const hostQueuePrefix = (cluster: string) => `${cluster}_host_`;
 export const busyQueuePrefix = (cluster: string) => `${cluster}_facts_`;
 
-/** The parameter is outside `berth/`, because hosts may read everything there as jobs' secrets. */
+/** The parameter is outside `berth/`, because jobs may name anything there as a secret. */
 export const deploymentParameter = (cluster: string) => `/berth-clusters/${cluster}`;
 
 /** IAM names are global, so they carry the region. */

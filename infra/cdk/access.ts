@@ -14,6 +14,7 @@ export interface Arns {
   reports: string;
   deadLetters: string[];
   deployment: string;
+  clusterKey: string;
   hostQueuePrefix: string;
   hostRolePrefix: string;
   hostProfilePrefix: string;
@@ -61,6 +62,8 @@ export function schedulerAccess(arns: Arns): PolicyStatement[] {
     allow([...READ_ITEMS, ...WRITE_ITEMS], [arns.table]),
     allow(["sqs:SendMessage"], [arns.facts, ...arns.busyFacts, `${arns.hostQueuePrefix}*`]),
     allowPutEvents(arns, SCHEDULER_SOURCE),
+    allow(["secretsmanager:GetSecretValue"], [arns.clusterKey]),
+    ...secretAccess(arns),
   ];
 }
 
@@ -81,13 +84,13 @@ export function hostAccess(arns: Arns): PolicyStatement[] {
     allow(CONSUME, [`${arns.hostQueuePrefix}${callerTag(TAGS.queue)}`]),
     allow(["sqs:SendMessage"], [arns.reports]),
     allow(["s3:PutObject"], [`${arns.logBucket}/*/host=${callerTag(TAGS.host)}/*`]),
-    ...secretAccess(arns),
     // Systems Manager's agent calls this to stay registered. It affects only the caller's own node.
     allow(["ssm:UpdateInstanceInformation"], ["*"]),
   ];
 }
 
-export function secretAccess({ secretPrefixes, parameterPrefixes }: Arns): PolicyStatement[] {
+/** Only the functions read jobs' secrets. They send a host those of the attempts that it holds. */
+function secretAccess({ secretPrefixes, parameterPrefixes }: Arns): PolicyStatement[] {
   if (secretPrefixes.length === 0) return [];
   const under = (prefixes: string[]) => prefixes.map((prefix) => `${prefix}*`);
   return [

@@ -24,6 +24,7 @@ import {
 import { type Arns, callerTag, hostAccess, operatorAccess, schedulerAccess, tenantAccess } from "./access.ts";
 import { BurstPool, type BurstPoolProps } from "./burst-pool.ts";
 import { addBusyPools } from "./busy-pools.ts";
+import { createClusterKey } from "./cluster-key.ts";
 import { createHandler } from "./handlers.ts";
 import { deadLettersIn, type JobEventFilter, jobEventPattern } from "./job-events.ts";
 import { type AlarmSettings, Monitoring } from "./monitoring.ts";
@@ -40,7 +41,7 @@ export interface BerthClusterProps {
   eventRetention?: Duration;
   /** How long the bucket keeps jobs' output. 90 days by default. */
   outputRetention?: Duration;
-  /** Hosts may read the secrets and SSM parameters whose names start with these. `berth/` by default. */
+  /** Jobs may name the secrets and SSM parameters whose names start with these. `berth/` by default. */
   secretPrefixes?: string[];
   /**
    * Pools that each get their own facts queue and pass function, so that the pool stays cached in that
@@ -53,7 +54,7 @@ export interface BerthClusterProps {
 }
 
 const WILDCARDS = {
-  host: "A host writes under every tenant's prefix but only its own name, and reads secrets by prefix.",
+  host: "A host writes under every tenant's prefix but only its own name.",
   tenant: "A tenant reads every object under its own prefix.",
   operator: "An operator reads all output, and makes hosts' queues and roles under this cluster's prefixes.",
 };
@@ -92,7 +93,7 @@ export class BerthCluster extends Construct {
     this.logBucket = createLogBucket(this, props.outputRetention ?? Duration.days(90));
     this.queues = new Queues(this, "Queues");
     this.withDeadLetters = deadLettersIn(this.queues.deadLetters.subscribers);
-    this.arns = this.collectArns(props.secretPrefixes ?? ["berth/"]);
+    this.arns = this.collectArns(props.secretPrefixes ?? ["berth/"], createClusterKey(this).secretArn);
     this.connection = {
       version: 1,
       name,
@@ -157,7 +158,7 @@ export class BerthCluster extends Construct {
     return new BurstPool(this, `Burst-${props.pool}`, this, props);
   }
 
-  private collectArns(prefixes: string[]): Arns {
+  private collectArns(prefixes: string[], clusterKey: string): Arns {
     const stack = Stack.of(this);
     const secrets = prefixes.map((prefix) => checked("secretPrefixes", SecretPrefix, prefix));
     const parameter = (path: string) =>
@@ -184,6 +185,7 @@ export class BerthCluster extends Construct {
       reports: this.queues.reports.queueArn,
       deadLetters: Object.values(this.queues.deadLetters).map((queue) => queue.queueArn),
       deployment: parameter(deploymentParameter(this.clusterName)),
+      clusterKey,
       hostQueuePrefix: stack.formatArn({ service: "sqs", resource: hostQueuePrefix(this.clusterName) }),
       hostRolePrefix: identity("role"),
       hostProfilePrefix: identity("instance-profile"),
@@ -204,6 +206,7 @@ export class BerthCluster extends Construct {
     return {
       BERTH_BUS: this.connection.bus,
       BERTH_TABLE: this.connection.table,
+      BERTH_CLUSTER_KEY_ARN: this.arns.clusterKey,
       BERTH_FACTS_QUEUE_URL: this.queues.facts.queueUrl,
       BERTH_HOST_QUEUE_URL_PREFIX: this.connection.hostQueueUrlPrefix,
       ...(this.busyPools.length > 0 && {

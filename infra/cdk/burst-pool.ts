@@ -23,7 +23,7 @@ import { PoolName } from "../../events/names.ts";
 import { HOST_IN_SENDER } from "../../store/burst-records.ts";
 import { BurstFile, type BurstFileInput } from "../admin/burst-settings.ts";
 import { checked } from "../admin/checked.ts";
-import { allow, secretAccess } from "./access.ts";
+import { allow } from "./access.ts";
 import { bootScript } from "./burst-boot.ts";
 import { ANY_INSTANCE, createProvider } from "./burst-provider.ts";
 import type { ClusterParts } from "./cluster-parts.ts";
@@ -156,13 +156,12 @@ export class BurstPool extends Construct {
     const statements = [
       allow(["sqs:SendMessage"], [arns.reports]),
       allow(["s3:PutObject"], [`${arns.logBucket}/*/host=${ANY_INSTANCE}/*`]),
-      ...secretAccess(arns),
       ...(asset ? [allow(["s3:GetObject"], [asset.bucket.arnForObjects(asset.s3ObjectKey)])] : []),
     ];
     for (const statement of statements) role.addToPolicy(statement);
     Validations.of(role).acknowledge({
       id: "AwsSolutions-IAM5",
-      reason: "Instances write output under ids that are not known in advance, and read secrets by prefix.",
+      reason: "Instances write output under ids that are not known in advance.",
     });
     return role;
   }

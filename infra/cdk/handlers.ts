@@ -42,7 +42,8 @@ export function createHandler(parent: Construct, name: keyof typeof SIZES, props
   for (const statement of props.statements) role.addToPolicy(statement);
   Validations.of(role).acknowledge({
     id: "AwsSolutions-IAM5",
-    reason: "Hosts' queues are made after deployment; the wildcard covers only this cluster's prefix.",
+    reason:
+      "Hosts' queues and jobs' secrets are made later; the wildcards cover only this cluster's prefixes.",
   });
   return createFunction(scope, name, { environment: props.environment, role, logGroup });
 }

@@ -17,3 +17,8 @@ export function credentialsOf(secret: string, caller: Caller) {
   const accessKeyId = keyIdOf(caller);
   return { accessKeyId, secretAccessKey: createHmac("sha256", secret).update(accessKeyId).digest("hex") };
 }
+
+/** The seed of the key pair that jobs' variables are sealed to. No caller's key id has a space in it. */
+export function clusterKeySeed(secret: string): string {
+  return createHmac("sha256", secret).update("cluster key").digest("hex");
+}

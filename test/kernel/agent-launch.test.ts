@@ -133,10 +133,10 @@ describeUnless(cannotConfine)("the agent launches a job", () => {
 
   test("with secrets that are on no disk and in no argument list, log or report", async () => {
     const value = "s3cret'value\n";
-    rig.services.secrets.set("lab/key", value).set("other/key", value);
-    const grant = { users: ["*"], secretPrefixes: ["lab/"] };
+    const values = { A: value, B: value };
+    const sealed = rig.sealed("secret", values);
     const secrets = { A: { store: "secretsmanager", name: "lab/key" }, B: { store: "ssm", name: "lab/key" } };
-    await rig.run("secret", { secrets, command: sh('printf %s "$A$B" | base64; sleep 600') }, { grant });
+    await rig.run("secret", { secrets, command: sh('printf %s "$A$B" | base64; sleep 600') }, sealed);
     expect(atob(await rig.said("secret"))).toBe(value + value);
     const files = fs.readdirSync(rig.stateDir, { recursive: true }).map((name) => join(rig.stateDir, name));
     const stored = files
@@ -148,19 +148,44 @@ describeUnless(cannotConfine)("the agent launches a job", () => {
 
     const split =
       'printf "key s3cr"; until [ -e go ]; do sleep 0.05; done; printf %s "$A" | cut -c5-; printf s3';
-    await rig.run("prints", { secrets, command: sh(split) }, { grant });
+    await rig.run("prints", { secrets, command: sh(split) }, rig.sealed("prints", values));
     await rig.until("the first chunk", () => rig.shipped("prints") === "key ");
     await rig.kill();
     await rig.start();
     fs.writeFileSync(inWork("go"), "");
     expect((await rig.ended("prints")).stdout).toBe("key ************\ns3");
 
-    const reasonFor = async (id, name) =>
-      (await rig.finish(id, { secrets: { A: { store: "ssm", name } } }, { grant })).reason;
-    expect(await reasonFor("foreign", "other/key")).toBe('tenant lab may not read the secret "other/key"');
-    expect(await reasonFor("absent", "lab/none")).toMatch(
-      /cannot read the secret "lab\/none" in ssm.*NotFound/,
-    );
+    await rig.stop("secret");
+    expect(
+      fs.readdirSync(join(rig.stateDir, "journal")).filter((name) => /secret|prints/.test(name)),
+    ).toEqual([]);
+    expect(fs.readFileSync(join(rig.stateDir, "journal/journal"), "utf8")).not.toContain(sealed.sealedEnv);
+  });
+
+  test("with the variables of its first command, which a spawn still gets after a restart", async () => {
+    await rig.run("kept", {}, { idle: true, ...rig.sealed("kept", { MODE: "first" }) });
+    await rig.run("kept", {}, { sealedEnv: "" });
+    await rig.kill();
+    await rig.start();
+    await rig.run("kept", {}, { spawns: [{ id: "one", argv: sh("echo $MODE") }] });
+    expect(await rig.said("kept")).toBe("first");
+    await rig.stop("kept");
+  });
+
+  test("and never without its variables or secrets", async () => {
+    const secrets = { A: { store: "ssm", name: "lab/key" } };
+    const outcomes = await Promise.all([
+      rig.finish("replayed", {}, rig.sealed("another", { A: "1" })),
+      rig.finish("withheld", {}, { sealedEnv: "" }),
+      rig.finish("absent", { secrets }, { cannotStart: "there is no such secret" }),
+      rig.finish("unsent", { secrets }),
+    ]);
+    expect(outcomes).toMatchObject([
+      { cause: "not-started", failure: "host", reason: expect.stringMatching(/cannot be opened/) },
+      { cause: "not-started", failure: "host" },
+      { cause: "not-started", failure: "user", reason: "there is no such secret" },
+      { cause: "not-started", failure: "unknown", reason: expect.stringMatching(/berth deploy/) },
+    ]);
   });
 
   test("with its address space limited only if it asks, whatever its memory", async () => {

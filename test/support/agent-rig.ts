@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { logPrefix } from "../../events/connection.ts";
 import { memberKey } from "../../events/names.ts";
+import { KeyPair, sealedFor } from "../../events/sealing.ts";
 import { refOf, runCommand, stopCommand } from "./agent-commands.ts";
 import { AgentServices } from "./agent-services.ts";
 import { agentProgram, cgroupsNamed, eventually } from "./cluster.ts";
@@ -100,6 +101,11 @@ export class AgentRig {
     this.services.enqueue(
       ...commands.map((each) => JSON.stringify({ ...each, incarnation: each.incarnation || incarnation })),
     );
+  }
+
+  /** The field of a `run` that gives a job these variables, as the control plane seals them. */
+  sealed(jobId, env) {
+    return { sealedEnv: new KeyPair().seal(env, this.profile.publicKey, sealedFor.member(refOf(jobId))) };
   }
 
   /** Sends a `run`. Called again for the same job, it sends the changes with the next `seq`. */

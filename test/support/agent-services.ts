@@ -10,7 +10,6 @@ const md5 = (text) => createHash("md5").update(text).digest("hex");
 export class AgentServices {
   reports = [];
   objects = new Map();
-  secrets = new Map();
   /** Holds `sqs` or `s3` while that service is unreachable. */
   cut = new Set();
   onReport = () => {};
@@ -89,9 +88,7 @@ export class AgentServices {
       return answer({ MD5OfMessageBody: md5(input.MessageBody) });
     }
     if (action === "DeleteMessageBatch") return answer({ Successful: [], Failed: [] });
-    const value = this.secrets.get(input.SecretId ?? input.Name);
-    if (value !== undefined) return answer({ SecretString: value, Parameter: { Value: value } });
     response.statusCode = 400;
-    return answer({ __type: "ResourceNotFoundException", message: "no such secret" });
+    return answer({ __type: "AccessDeniedException", message: `a host may not call ${action}` });
   }
 }

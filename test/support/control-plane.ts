@@ -30,6 +30,9 @@ export class ControlPlane {
   before = async () => {};
   ids = 0;
   heard = new Map();
+  /** The values in the secret stores, by name. */
+  secrets = new Map();
+  clusterKeySeed = "the seed of a test cluster";
 
   constructor() {
     const newId = () => `id${this.ids++}`;
@@ -48,6 +51,13 @@ export class ControlPlane {
       bus: {
         publish: watched("publish", (notices) => {
           this.notices.push(...notices.map(({ type, detail }) => ({ type, ...NOTICES[type].parse(detail) })));
+        }),
+      },
+      secretStores: {
+        clusterKeySeed: watched("clusterKeySeed", () => this.clusterKeySeed),
+        read: watched("readSecret", ({ name }) => {
+          if (this.secrets.has(name)) return this.secrets.get(name);
+          throw Object.assign(new Error("no such secret"), { name: "ResourceNotFoundException" });
         }),
       },
       factsQueueUrl: "facts",

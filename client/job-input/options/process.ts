@@ -56,7 +56,7 @@ export const PROCESS_OPTIONS: JobOption[] = [
     names: ["secret", "secrets"],
     value: "NAME=REF",
     repeats: "pairs",
-    help: "a variable that the host fetches: ssm:NAME or secretsmanager:NAME",
+    help: "a variable that is fetched when the job starts: ssm:NAME or secretsmanager:NAME",
     read: (text) => ({ secrets: parseSecret(text) }),
   },
   {

@@ -3,6 +3,7 @@ import { startHandlers } from "../../../functions/index.ts";
 import type { Log } from "../../../shared/log.ts";
 import { SECOND_MS } from "../../../shared/units.ts";
 import type { Store } from "../../../store/store.ts";
+import { clusterKeySeed } from "../keys.ts";
 import { BUS, connectionAt, QUEUES, queueUrl } from "../names.ts";
 import { LocalProvider } from "../provider.ts";
 import type { BusEvent } from "../services/bus.ts";
@@ -43,7 +44,12 @@ export async function startControlPlane(
   });
 
   const { tickMs, ...timing } = state.timing;
-  const settings = { ...connectionAt(port, undefined), factsQueueUrl: queueUrl(port, QUEUES.facts), timing };
+  const settings = {
+    ...connectionAt(port, undefined),
+    factsQueueUrl: queueUrl(port, QUEUES.facts),
+    clusterKey: { seed: clusterKeySeed(state.secret) },
+    timing,
+  };
   const clients = directClients(recording(service, recordTo, "functions"));
   const handlers = startHandlers(settings, log, clients);
   const { spool, deadLetters } = pathsIn(home);

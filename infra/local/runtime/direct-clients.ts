@@ -1,7 +1,9 @@
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
+import { SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { SQSClient } from "@aws-sdk/client-sqs";
-import type { AwsClients } from "../../../functions/index.ts";
+import { SSMClient } from "@aws-sdk/client-ssm";
+import type { HandlerClients } from "../../../functions/index.ts";
 import { REGION } from "../names.ts";
 import type { Service } from "../services/api.ts";
 
@@ -49,16 +51,20 @@ function answerFrom(service: Service, target: string) {
  * serialising, signing and HTTP, which take a sixth of the control plane's time. An error has the service's
  * name for it, but not the SDK's class.
  */
-export function directClients(service: Service): AwsClients {
+export function directClients(service: Service): HandlerClients {
   const config = { region: REGION, cacheMiddleware: true, defaultsMode: "standard" as const };
   const first = { step: "initialize", priority: "high" } as const;
   const clients = {
     dynamo: new DynamoDBClient(config),
     sqs: new SQSClient({ ...config, md5: false }),
     events: new EventBridgeClient(config),
+    secretsManager: new SecretsManagerClient(config),
+    ssm: new SSMClient(config),
   };
   clients.dynamo.middlewareStack.add(answerFrom(service, "DynamoDB_20120810"), first);
   clients.sqs.middlewareStack.add(answerFrom(service, "AmazonSQS"), first);
   clients.events.middlewareStack.add(answerFrom(service, "AWSEvents"), first);
+  clients.secretsManager.middlewareStack.add(answerFrom(service, "secretsmanager"), first);
+  clients.ssm.middlewareStack.add(answerFrom(service, "AmazonSSM"), first);
   return clients;
 }

@@ -19,7 +19,7 @@ export function secretsService(directory: string): Service {
   };
 
   return async (request) => {
-    if (request.caller.role === "tenant") throw denied(request.caller, "read secrets");
+    if (request.caller.role !== "operator") throw denied(request.caller, "read secrets");
     switch (actionOf(request)) {
       case "GetSecretValue": {
         const { SecretId } = inputOf(request, z.object({ SecretId: z.string() }));

@@ -69,6 +69,12 @@ describe("addBurstPool", () => {
     expect(onDemand.connection.hostQueueUrlPrefix).toMatch(/berth_host_$/);
   });
 
+  test("an instance's role reads no secret", () => {
+    const actions = stack.template.roleStatements("InstanceRole").flatMap(({ Action }) => Action);
+    expect(actions).toContain("sqs:SendMessage");
+    expect(actions.filter((action) => /^(secretsmanager:|ssm:Get|\*)/.test(action))).toEqual([]);
+  });
+
   test("an instance's role reports and writes output, and reads no queue, output or table", () => {
     const output = (host) => `${stack.template.one("S3::Bucket").arn}/lab/host=${host}/j/1.0/stdout.0`;
     expect(instanceMay("sqs:SendMessage", stack.template.one("SQS::Queue", "QueuesReports").arn)).toBe(true);

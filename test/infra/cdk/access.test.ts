@@ -111,13 +111,30 @@ test("only handlers write jobs and ledgers; operators write their own records", 
   expect(onItems("DeleteTable")).toEqual([]);
 });
 
-test("secrets are for hosts, under the cluster's prefixes", () => {
-  const hosts = ["gpu1", "gpu10", "untaggedHost"];
-  expect(who("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:berth/lab/key-AbCdEf"))).toEqual(
-    hosts,
-  );
-  expect(who("ssm:GetParameter", arn("ssm", "parameter/berth/lab/key"))).toEqual(hosts);
-  expect(who("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:payroll-AbCdEf"))).toEqual([]);
+test("only the handlers read secrets, under the cluster's prefixes", () => {
+  const secret = (name) =>
+    who("secretsmanager:GetSecretValue", arn("secretsmanager", `secret:${name}-AbCdEf`));
+  expect(secret("berth/lab/key")).toEqual(HANDLERS);
+  expect(who("ssm:GetParameter", arn("ssm", "parameter/berth/lab/key"))).toEqual(HANDLERS);
+  expect(secret("payroll")).toEqual([]);
+});
+
+test("only the handlers read the cluster's private key, and tenants cannot replace its public one", () => {
+  const key = stack.one("SecretsManager::Secret");
+  expect(who("secretsmanager:GetSecretValue", key.arn)).toEqual(HANDLERS);
+  expect(who("secretsmanager:PutSecretValue", key.arn)).toEqual([]);
+  expect(onItems("GetItem", store.clusterKey.key(null))).toEqual(expect.arrayContaining(["lab", "lab2"]));
+  expect(onItems("PutItem", store.clusterKey.key(null))).toEqual(HANDLERS);
+  // With any other settings, a deploy would make a new key, which could not open the jobs that wait.
+  expect([key.id, key.props.GenerateSecretString]).toEqual([
+    "ClusterClusterKey159B89EE",
+    {
+      SecretStringTemplate: "{}",
+      GenerateStringKey: "berthClusterKey",
+      PasswordLength: 64,
+      ExcludePunctuation: true,
+    },
+  ]);
 });
 
 test("an operator makes no role that can do more than a host, and a host cannot change its tags", () => {

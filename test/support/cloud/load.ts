@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { CreateTableCommand, DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import {
   CreateEventBusCommand,
@@ -7,6 +8,7 @@ import {
 } from "@aws-sdk/client-eventbridge";
 import { CreatePolicyCommand, IAMClient } from "@aws-sdk/client-iam";
 import { CreateBucketCommand, S3Client } from "@aws-sdk/client-s3";
+import { CreateSecretCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { CreateQueueCommand, SQSClient } from "@aws-sdk/client-sqs";
 import { PutParameterCommand, SSMClient } from "@aws-sdk/client-ssm";
 import { arn } from "./template.ts";
@@ -40,6 +42,10 @@ export async function loadIntoMoto(stack, connection) {
   }
   const { Name, Value, Type } = stack.one("SSM::Parameter").props;
   await new SSMClient(connection).send(new PutParameterCommand({ Name, Value, Type }));
+  const key = stack.one("SecretsManager::Secret");
+  const { GenerateStringKey, PasswordLength } = key.props.GenerateSecretString;
+  const SecretString = text({ [GenerateStringKey]: randomBytes(PasswordLength / 2).toString("hex") });
+  await new SecretsManagerClient(connection).send(new CreateSecretCommand({ Name: key.name, SecretString }));
 
   await events.send(new CreateEventBusCommand({ Name: stack.one("Events::EventBus").name }));
   const standIns = [];

@@ -51,7 +51,10 @@ const JSON_SERVICES = {
     { action: `ssm:${operation}`, resource: arn("ssm", `parameter/${Name.replace(/^\//, "")}`) },
   ],
   secretsmanager: (operation, { SecretId }) => [
-    { action: `secretsmanager:${operation}`, resource: arn("secretsmanager", `secret:${SecretId}-AbCdEf`) },
+    {
+      action: `secretsmanager:${operation}`,
+      resource: SecretId.startsWith("arn:") ? SecretId : arn("secretsmanager", `secret:${SecretId}-AbCdEf`),
+    },
   ],
 };
 

@@ -48,6 +48,10 @@ function attributes(type, name, queueBase) {
       return named("lambda", `function:${name}`);
     case "AWS::IAM::Role":
       return named("iam", `role/${name}`);
+    case "AWS::SecretsManager::Secret": {
+      const secret = arn("secretsmanager", `secret:${name}-AbCdEf`);
+      return { Ref: secret, Arn: secret };
+    }
     default:
       return named("other", name);
   }

@@ -250,14 +250,17 @@ test("a tenant only reads the table, and only its own part; a host does not reac
   await refused(as(HOST, DynamoDB).getItem(key("pools", "default")));
 });
 
-test("secrets are the files under secrets/, for hosts alone", async () => {
+test("secrets are the files under secrets/, for the functions and the operator alone", async () => {
   mkdirSync(join(home, "secrets/db"), { recursive: true });
   writeFileSync(join(home, "secrets/db/password"), "hunter2\r\n");
   writeFileSync(join(home, "beside"), "not a secret");
-  expect((await as(HOST, SecretsManager).getSecretValue({ SecretId: "db/password" })).SecretString).toBe(
+  expect((await as(OPERATOR, SecretsManager).getSecretValue({ SecretId: "db/password" })).SecretString).toBe(
     "hunter2",
   );
-  expect((await as(HOST, SSM).getParameter({ Name: "/db/password" })).Parameter.Value).toBe("hunter2");
-  await refused(as(HOST, SSM).getParameter({ Name: "../beside" }), /ParameterNotFound/);
-  await refused(as(TENANT, SecretsManager).getSecretValue({ SecretId: "db/password" }));
+  expect((await as(OPERATOR, SSM).getParameter({ Name: "/db/password" })).Parameter.Value).toBe("hunter2");
+  await refused(as(OPERATOR, SSM).getParameter({ Name: "../beside" }), /ParameterNotFound/);
+  for (const caller of [TENANT, HOST]) {
+    await refused(as(caller, SecretsManager).getSecretValue({ SecretId: "db/password" }));
+    await refused(as(caller, SSM).getParameter({ Name: "db/password" }));
+  }
 });

@@ -1,0 +1,61 @@
+import type { RunCommand } from "../../events/commands.ts";
+import { CannotOpen, sealedFor } from "../../events/sealing.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { shorten } from "../../shared/text.ts";
+import type { JobRecord, SpecRecord } from "../../store/job-record.ts";
+import type { Member } from "../../store/member-record.ts";
+import type { Control } from "../control.ts";
+import { SecretRefused } from "./secret-values.ts";
+import { storedEnvironment } from "./stored-environment.ts";
+
+async function addEnvironment(
+  control: Control,
+  job: JobRecord,
+  member: Member,
+  record: SpecRecord,
+  command: RunCommand,
+): Promise<RunCommand> {
+  const withEnv = (env: Record<string, string>) => ({ ...command, spec: { ...command.spec, env } });
+  const host = await control.hostKeys.of(member);
+  if (host && !host.publicKey) return withEnv((await storedEnvironment(control, job, record)).env);
+  // An agent with another journal does not hold this attempt, and will only report the member as lost. One that
+  // has started the member keeps its variables, so a secret that is deleted later harms nothing.
+  if (!host?.publicKey || host.incarnation !== member.incarnation || member.reported.startedAt !== null)
+    return { ...withEnv({}), sealedEnv: "" };
+  try {
+    const [key, { env }, secrets] = await Promise.all([
+      control.clusterKey(),
+      storedEnvironment(control, job, record),
+      control.secretValues.of(job, record),
+    ]);
+    const sealedEnv = key.seal({ ...env, ...secrets }, host.publicKey, sealedFor.member(command.ref));
+    return { ...withEnv({}), sealedEnv };
+  } catch (error) {
+    if (error instanceof SecretRefused)
+      return { ...withEnv({}), cannotStart: shorten(error.message, LIMITS.reasonLength) };
+    if (!(error instanceof CannotOpen)) throw error;
+    const cannotStart = "the cluster's key has been replaced since it was submitted; submit it again";
+    return { ...withEnv({}), cannotStart };
+  }
+}
+
+/**
+ * The run command with the job's variables and secrets, sealed to the member's host. It is null if they cannot be
+ * had just now, as when a store is throttling. The member then stays unanswered, so the tick tries again.
+ */
+export async function withEnvironment(
+  control: Control,
+  job: JobRecord,
+  member: Member,
+  record: SpecRecord,
+  command: RunCommand,
+): Promise<RunCommand | null> {
+  const { sealedEnv, spec } = record;
+  if (sealedEnv === undefined && Object.keys({ ...spec.env, ...spec.secrets }).length === 0) return command;
+  try {
+    return await addEnvironment(control, job, member, record, command);
+  } catch (err) {
+    control.log.warn({ err, ...command.ref }, "a job's variables could not be read; its command will follow");
+    return null;
+  }
+}

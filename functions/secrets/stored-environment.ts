@@ -1,0 +1,91 @@
+// A job's variables are kept in its spec's item, sealed to the cluster's own key.
+import { explain } from "../../events/explain.ts";
+import { JobSpec, namedVariables, SubmittedEnvironment } from "../../events/job-spec.ts";
+import type { JobRef } from "../../events/names.ts";
+import type { Request } from "../../events/requests.ts";
+import { CannotOpen, sealedFor } from "../../events/sealing.ts";
+import { parseTaskId } from "../../shared/job-array.ts";
+import { isSame } from "../../shared/plain-data.ts";
+import type { SpecRecord } from "../../store/job-record.ts";
+import type { Control } from "../control.ts";
+import { Refusal } from "../intake/refusal.ts";
+import { publishKey } from "./cluster-key.ts";
+
+type Submitted = Pick<Request<"Submit Job">, "spec" | "sealedEnv">;
+
+/** An array's tasks share its spec. */
+function placeOf({ tenant, jobId }: JobRef): string {
+  return sealedFor.table({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId });
+}
+
+/** The variables of a request, whether it brought them sealed or plain. */
+export async function submittedEnvironment(
+  control: Control,
+  ref: JobRef,
+  { spec, sealedEnv }: Submitted,
+): Promise<SubmittedEnvironment> {
+  if (sealedEnv === undefined) return { env: spec.env, inherited: [] };
+  if (Object.keys(spec.env).length > 0) throw new Refusal("spec.env", "give spec.env or sealedEnv, not both");
+  let opened: unknown;
+  try {
+    opened = (await control.clusterKey()).open(sealedEnv, sealedFor.request(ref));
+  } catch (error) {
+    if (!(error instanceof CannotOpen)) throw error;
+    // If the cluster's key has been replaced, the client was given the old one.
+    await publishKey(control);
+    throw new Refusal("sealedEnv", `cannot be opened: ${error.message}; submit the job again`);
+  }
+  // A fault in the variables is not described, since the rejection is public and could quote them.
+  const environment = SubmittedEnvironment.safeParse(opened).data;
+  if (!environment) throw new Refusal("sealedEnv", "does not hold valid variables");
+  const { error } = JobSpec.safeParse({ ...spec, env: environment.env });
+  if (error) throw new Refusal("spec", explain(error));
+  return environment;
+}
+
+/** The spec and its variables, in the form that is stored. */
+export async function sealForTable(
+  control: Control,
+  ref: JobRef,
+  spec: JobSpec,
+  environment: SubmittedEnvironment,
+): Promise<Omit<SpecRecord, "grant">> {
+  if (Object.keys(environment.env).length === 0) return { spec };
+  const key = await control.clusterKey();
+  return {
+    spec: { ...spec, env: {} },
+    sealedEnv: key.seal(environment, key.publicKey, placeOf(ref)),
+    variableNames: Object.keys(namedVariables(environment)),
+  };
+}
+
+/** A spec that was stored before environments were sealed has its variables in plain. */
+export async function storedEnvironment(
+  control: Control,
+  ref: JobRef,
+  { spec, sealedEnv }: SpecRecord,
+): Promise<SubmittedEnvironment> {
+  if (sealedEnv === undefined) return { env: spec.env, inherited: [] };
+  return SubmittedEnvironment.parse((await control.clusterKey()).open(sealedEnv, placeOf(ref)));
+}
+
+/** Whether a request repeats the stored job. Inherited variables do not count, since no two shells have the same. */
+export async function repeatsStoredJob(
+  control: Control,
+  ref: JobRef,
+  spec: JobSpec,
+  environment: SubmittedEnvironment,
+): Promise<boolean> {
+  const record = await control.specOf(ref);
+  if (!isSame({ ...record.spec, env: {} }, { ...spec, env: {} })) return false;
+  const named = namedVariables(environment);
+  // A spec from before environments were sealed does not say which of its variables were inherited.
+  if (record.sealedEnv === undefined && environment.inherited.length > 0)
+    return Object.entries(named).every(([name, value]) => record.spec.env[name] === value);
+  try {
+    return isSame(namedVariables(await storedEnvironment(control, ref, record)), named);
+  } catch (error) {
+    if (error instanceof CannotOpen) return false;
+    throw error;
+  }
+}
