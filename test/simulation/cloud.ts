@@ -152,6 +152,7 @@ export class Cloud {
           batch(messages, (message) => this.queue(url).put(message, name, dice.deliveries())),
       },
       bus: { publish: (notices) => batch(notices, (notice) => checker.published(notice)) },
+      secretStores: { clusterKeySeed: async () => "the seed of a simulated cluster" },
       timing: TIMING,
       log: { info() {}, warn() {}, error },
       now: () => clock.now() + this.skipMs,
