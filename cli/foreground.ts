@@ -78,7 +78,11 @@ export async function runInForeground(
 ): Promise<number> {
   const id = job.id ?? newJobId();
   if (interrupts.status !== null) return interrupts.status;
-  await client.submit(job.spec, { id, onUsedId: (status) => note(describeUsedId(status)) });
+  await client.submit(job.spec, {
+    id,
+    wholeOutput: true,
+    onUsedId: (status) => note(describeUsedId(status)),
+  });
   const stop = new AbortController();
   interrupts.listen((count) => {
     if (count > 2) return note(`leaving; "berth status ${id}" shows what became of the job`);
@@ -95,13 +99,28 @@ export async function runInForeground(
       });
   });
   const tails = { stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+  let isIncomplete = false;
+  const onMissing = (message: string) => {
+    isIncomplete = true;
+    note(message);
+  };
+  const printed = new Map<string, number>();
   const copyOutput = async () => {
-    for await (const { stream, data } of client.logs(id, {
+    for await (const { jobId, attempt, stream, data } of client.logs(id, {
       follow: true,
       onNotice: note,
+      onMissing,
       signal: stop.signal,
     })) {
       if (interrupts.quiet) return;
+      if (stream === "stdout" && !process.stdout.isTTY) {
+        const earlier = printed.get(jobId) ?? attempt;
+        if (earlier !== attempt)
+          onMissing(
+            `stdout already has output of attempt ${earlier}; "berth logs ${jobId}" prints the latest alone`,
+          );
+        printed.set(jobId, attempt);
+      }
       tails[stream] = Buffer.concat([tails[stream], data.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
       await writeBytes(stream, data);
     }
@@ -113,7 +132,8 @@ export async function runInForeground(
     ]);
     const line = closingLine(status, `${tails.stdout}\n${tails.stderr}`);
     if (line && !interrupts.quiet) note(line);
-    return interrupts.status ?? exitStatusOf(status);
+    if (isIncomplete && !interrupts.quiet) note(`what was printed is not exactly what job ${id} wrote`);
+    return interrupts.status ?? (exitStatusOf(status) || Number(isIncomplete));
   } finally {
     stop.abort();
   }

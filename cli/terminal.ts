@@ -1,3 +1,4 @@
+import { fstatSync, writeFileSync } from "node:fs";
 import { printable, redact } from "../shared/text.ts";
 
 /**
@@ -35,8 +36,15 @@ export function printExactJson(value: unknown): void {
 }
 
 /** Resolves once the stream has taken the bytes, so that a slow reader slows the source. */
-export function writeBytes(stream: "stdout" | "stderr", data: Uint8Array): Promise<void> {
-  return new Promise((resolve) => process[stream].write(data, () => resolve()));
+export async function writeBytes(name: "stdout" | "stderr", data: Uint8Array): Promise<void> {
+  const stream = process[name];
+  if (!fstatSync(stream.fd).isFile()) return new Promise((resolve) => stream.write(data, () => resolve()));
+  // Node's own stream says nothing when a file takes only part of a write, as it does when the disk fills.
+  try {
+    writeFileSync(stream.fd, data);
+  } catch (error) {
+    stream.emit("error", error);
+  }
 }
 
 /** Rows as aligned columns. The last column is not padded, so it suits free text. */

@@ -18,6 +18,8 @@ export interface LogOptions extends PollOptions {
   attempt?: number;
   /** Told of output that is not in the bucket, and of a new attempt. */
   onNotice?(message: string): void;
+  /** Told in place of `onNotice` of output that is missing, for a caller that needs every byte. */
+  onMissing?(message: string): void;
 }
 
 export interface LogChunk {
@@ -48,18 +50,36 @@ function isLate({ member: { result, startedAt }, cursor }: Source): boolean {
   return result?.output === null && startedAt !== null && cursor.end === null;
 }
 
-export const cutShortBy = (host: string) =>
-  `the output passed the cap on what ${host} ships, and is cut short here`;
+export function tellMissing({ onMissing, onNotice }: LogOptions, message: string): void {
+  (onMissing ?? onNotice)?.(message);
+}
 
-/** What the bucket lacks of a member that has ended. */
-function shortfall(source: Source): string | null {
+async function withGapNote(message: string, cursor: LogCursor): Promise<string> {
+  const note = await cursor.gapNote();
+  return note === null ? message : `${message}; ${note}`;
+}
+
+/** Says that a stream stops early. An agent of 60e846f leaves no note, and ships nothing past its cap. */
+export async function cutShort(cursor: LogCursor, stream: Stream, host: string): Promise<string> {
+  if (cursor.hasGapNote) return withGapNote(`the rest of ${stream} is not in the log bucket`, cursor);
+  return `the output passed the cap on what ${host} ships, and is cut short here`;
+}
+
+/** What the bucket lacks after the last byte that was read. */
+async function shortfall(source: Source): Promise<string | null> {
   const { member, stream, cursor } = source;
-  const shipped = member.result?.output;
+  if (!member.result) {
+    const message = `${stream} has passed the cap on what ${member.host} ships, so its end is stored only when the job ends`;
+    return cursor.hasGapNote && !cursor.skipped ? withGapNote(message, cursor) : null;
+  }
+  const shipped = member.result.output;
   if (isLate(source)) return `${member.host} has not shipped all of the output; its own files have it`;
   const missing = (shipped?.[`${stream}Bytes`] ?? 0) - cursor.offset;
   if (missing > 0) return `the last ${plural(missing, "byte")} of ${stream} are not in the log bucket`;
-  const cut = (shipped ?? cursor.end)?.truncated;
-  return cut ? cutShortBy(member.host) : null;
+  const cut = shipped?.truncatedStreams?.includes(stream) ?? (shipped ?? cursor.end)?.truncated;
+  if (!cut || cursor.skipped) return null;
+  await cursor.look();
+  return cutShort(cursor, stream, member.host);
 }
 
 /** What the cursor's last look found. */
@@ -68,12 +88,15 @@ export async function* chunksOf(
   origin: Omit<LogChunk, "data">,
   skipGaps: boolean,
   poller: Poller,
-  { onNotice }: LogOptions,
+  options: LogOptions,
 ): AsyncGenerator<LogChunk> {
   const next = () => poller.call(() => cursor.next(skipGaps));
   for (let pieces = await next(); pieces.length > 0; pieces = await next()) {
     for (const { missing, data } of pieces) {
-      if (missing > 0) onNotice?.(`${plural(missing, "byte")} of ${origin.stream} are not in the log bucket`);
+      if (missing > 0) {
+        const message = `${plural(missing, "byte")} of ${origin.stream} are not in the log bucket`;
+        tellMissing(options, await poller.call(() => withGapNote(message, cursor)));
+      }
       if (data.length > 0) yield { ...origin, data };
     }
   }
@@ -130,8 +153,9 @@ export class JobOutput {
     );
   }
 
-  shortfalls(): Set<string> {
-    return new Set([...this.sources.values()].flatMap((source) => shortfall(source) ?? []));
+  async shortfalls(): Promise<Set<string>> {
+    const found = await this.poller.call(() => mapLimited([...this.sources.values()], shortfall));
+    return new Set(found.flatMap((message) => message ?? []));
   }
 
   /** What is new of the attempt that is being read. */

@@ -1,4 +1,4 @@
-import { logChunkKey, logChunkOffset, logEndKey } from "../events/connection.ts";
+import { logChunkKey, logChunkOffset, logEndKey, logGapKey } from "../events/connection.ts";
 import { mapLimited } from "../shared/batches.ts";
 import type { Bucket } from "./log-bucket.ts";
 
@@ -15,6 +15,10 @@ export class LogCursor {
   offset = 0;
   /** Set once the mark of a stream that was shipped late has been seen. */
   end: { truncated: boolean } | null = null;
+  /** Whether the host has noted that it leaves part of the stream out. */
+  hasGapNote = false;
+  /** Whether `next` has passed over bytes that the bucket does not have. */
+  skipped = false;
   private lastChunk = 0;
   private listed: { key: string; start: number; end: number }[] = [];
 
@@ -30,10 +34,16 @@ export class LogCursor {
     for (const truncated of [false, true]) {
       if (objects.some(({ key }) => key === logEndKey(this.prefix, truncated))) this.end = { truncated };
     }
+    this.hasGapNote ||= objects.some(({ key }) => key === logGapKey(this.prefix));
     this.listed = objects.flatMap(({ key, bytes }) => {
       const start = logChunkOffset(this.prefix, key);
       return start === null ? [] : [{ key, start, end: start + bytes }];
     });
+  }
+
+  /** What the host says of where the whole stream is. */
+  async gapNote(): Promise<string | null> {
+    return this.hasGapNote ? Buffer.from(await this.bucket.read(logGapKey(this.prefix))).toString() : null;
   }
 
   /** The next few chunks that `look` found. It stops at a gap, unless that will never be filled. */
@@ -55,6 +65,7 @@ export class LogCursor {
         missing: Math.max(0, start - this.offset),
         data: body.subarray(Math.max(0, this.offset - start)),
       };
+      this.skipped ||= piece.missing > 0;
       this.offset = Math.max(this.offset, start + body.length);
       this.lastChunk = start;
       return piece;

@@ -8,7 +8,15 @@ import type { AttemptRecord } from "../store/attempt-record.ts";
 import type { JobRecord } from "../store/job-record.ts";
 import { readAttempt } from "../store/jobs.ts";
 import { shardsOf } from "../store/layout.ts";
-import { chunksOf, cutShortBy, JobOutput, type LogChunk, type LogOptions, STREAMS } from "./job-output.ts";
+import {
+  chunksOf,
+  cutShort,
+  JobOutput,
+  type LogChunk,
+  type LogOptions,
+  STREAMS,
+  tellMissing,
+} from "./job-output.ts";
 import type { Link } from "./link.ts";
 import { LogCursor } from "./log-cursor.ts";
 import { Poller } from "./poller.ts";
@@ -49,7 +57,8 @@ async function* earlierOutput(
       const cursor = new LogCursor(link.bucket, logPrefix(host, { tenant, jobId, attempt, member }, stream));
       await poller.call(() => cursor.look());
       yield* chunksOf(cursor, { jobId, attempt, member, stream }, true, poller, options);
-      if (cursor.end?.truncated) options.onNotice?.(cutShortBy(host));
+      if (!cursor.skipped && (cursor.end?.truncated ?? cursor.hasGapNote))
+        tellMissing(options, await poller.call(() => cutShort(cursor, stream, host)));
     }
   }
 }
@@ -71,7 +80,11 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
       state = now.state;
       job ??= isFinal(now.state) ? await record(id) : undefined;
       if (job && job.attempt > (options.attempt ?? Infinity)) return yield* output.drain(job);
-      if (job) yield* output.read(job);
+      for await (const chunk of job ? output.read(job) : []) {
+        // A long output may take far longer to ship than the job took to write it.
+        giveUpAt = Infinity;
+        yield chunk;
+      }
       if (isFinal(now.state)) {
         // A reader that does not follow waits only for the output of a job that has just ended.
         const since = options.follow ? Date.now() : Math.min(Date.now(), now.endedAt ?? 0);
@@ -80,7 +93,7 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
       } else if (!options.follow) break;
       await poller.pause();
     }
-    for (const message of output.shortfalls()) options.onNotice?.(message);
+    for (const message of await output.shortfalls()) tellMissing(options, message);
   }
 
   let job = await record(jobId);

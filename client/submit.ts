@@ -14,6 +14,8 @@ export interface SubmitOptions extends RequestOptions {
   id?: string;
   /** The names in `env` that came from the submitter's shell. A job that differs only in those is the same job. */
   inherited?: readonly string[];
+  /** Store all of its output, as `berth run` does. By default, only the start and end of a long log are. */
+  wholeOutput?: boolean;
   /** Called if the id has been used, with the status of the job that has it. Nothing new is then run. */
   onUsedId?(status: JobStatus): void;
 }
@@ -40,6 +42,7 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
   const environment = { env: spec.env, inherited: [...(options.inherited ?? [])] };
   const request = prepare(link, "Submit Job", {
     jobId,
+    wholeOutput: options.wholeOutput,
     ...(await sealedJob(link, ref, spec, environment, options)),
   });
   const accepted = async () => {

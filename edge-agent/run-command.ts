@@ -148,6 +148,7 @@ export async function runAgent(options: { config?: string }, version: string): P
       host: host.name,
       capBytes: jobs.outputCap,
       keepBytes: jobs.outputKeep,
+      retentionMs: jobs.retention,
       backlogDirectory: join(stateDir, "unshipped"),
       put: lazyBucket(connection),
       log,

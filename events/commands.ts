@@ -48,6 +48,10 @@ export const RunCommand = memberCommand.extend({
   /** Why the job's variables or secrets cannot be had. A member that has not got them fails with this reason. */
   cannotStart: Reason.optional(),
   grant: Grant,
+  /** Tells this job from an earlier one that had the same id. */
+  submitId: z.string().optional(),
+  /** Ship all of the output, whatever the host's cap. */
+  wholeOutput: z.boolean().optional(),
   allocation: Allocation,
   suspended: z.boolean(),
   /**

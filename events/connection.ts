@@ -72,6 +72,14 @@ export function logEndKey(prefix: string, truncated: boolean): string {
 }
 
 /**
+ * The key of a sentence that says why a part of the stream is not in the bucket, and where the whole is. It
+ * sorts after every chunk.
+ */
+export function logGapKey(prefix: string): string {
+  return `${prefix}gap`;
+}
+
+/**
  * Returns null for any other key under the prefix, since IAM's wildcards would let another host write such a
  * key.
  */

@@ -51,9 +51,9 @@ export type FailureClass = z.infer<typeof FailureClass>;
 export const MemberResult = z.object({
   /**
    * `stopped` means by a stop command, even one that came before the start. `lost` means that the exit status
-   * is unknown.
+   * is unknown. `output-lost` means that it exited 0, but not all that it wrote could be kept.
    */
-  cause: z.enum(["exited", "out-of-memory", "timeout", "stopped", "not-started", "lost"]),
+  cause: z.enum(["exited", "out-of-memory", "timeout", "stopped", "not-started", "lost", "output-lost"]),
   /** It is set only if the cause is `not-started`. */
   failure: FailureClass.nullable(),
   /** 128 plus the signal's number if a signal ended it. */

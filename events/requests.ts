@@ -48,6 +48,8 @@ export const REQUESTS = {
     spec: JobSpec,
     /** The job's variables, sealed to the cluster's public key, in place of `spec.env`. */
     sealedEnv: z.string().max(LIMITS.sealedJobBytes).optional(),
+    /** Store all of the job's output in the log bucket, whatever its hosts' cap. */
+    wholeOutput: z.boolean().optional(),
   }),
   /** Asks for the cluster's public key to be put in the table. */
   "Publish Key": request,

@@ -24,5 +24,13 @@ export const Usage = z.object({
 export type Usage = z.infer<typeof Usage>;
 
 /** How much of a member's output is in the log bucket, once all of it that will be shipped has been. */
-export const ShippedOutput = z.object({ stdoutBytes: Bytes, stderrBytes: Bytes, truncated: z.boolean() });
+export const ShippedOutput = z.object({
+  /** Where each stream's last chunk ends. */
+  stdoutBytes: Bytes,
+  stderrBytes: Bytes,
+  /** Some of the output is not in the bucket. */
+  truncated: z.boolean(),
+  /** Which streams that is true of. An agent of 60e846f does not say. */
+  truncatedStreams: z.array(z.enum(["stdout", "stderr"])).optional(),
+});
 export type ShippedOutput = z.infer<typeof ShippedOutput>;

@@ -18,6 +18,8 @@ export const SpecRecord = z.object({
   sealedEnv: z.string().optional(),
   /** The names of those that were not inherited from a shell. */
   variableNames: z.array(z.string()).optional(),
+  /** Its hosts ship all of its output, whatever their cap. */
+  wholeOutput: z.boolean().optional(),
 });
 export type SpecRecord = z.infer<typeof SpecRecord>;
 

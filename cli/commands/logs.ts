@@ -15,7 +15,7 @@ interface Flags {
 export function define(command: Command): void {
   command
     .description(
-      "Print the output of a job's latest attempt, byte for byte: stdout to stdout, stderr to stderr.",
+      "Print the output of a job's latest attempt, stdout to stdout and stderr to stderr. Of a very long one it prints the start and the end, and says where the whole is.",
     )
     .argument("<id>", "a job; for an array, its tasks in order")
     .option("-f, --follow", "go on until the job ends")

@@ -37,11 +37,11 @@ function checkCgroups(): CheckResult {
 }
 
 function checkTools(): CheckResult {
-  const tools = ["prlimit", "taskset"];
+  const tools = ["prlimit", "taskset", "perl"];
   const missing = tools.filter((tool) => !findSystemProgram(tool));
   return missing.length === 0
     ? ok(tools.join(", "))
-    : warn(`no ${missing.join(" or ")}; a host needs util-linux`);
+    : warn(`no ${missing.join(" or ")}; a host needs util-linux and Perl`);
 }
 
 /** Whether this machine can run the CLI, and be a host of a local cluster. */

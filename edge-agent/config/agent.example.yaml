@@ -27,7 +27,7 @@ jobs:
   # grace: 5s                  # between TERM and KILL, for a job that names none
   # killTimeout: 10s           # a process that outlasts KILL by this long drains the host
   # outputCap: 64M             # of each stream, shipped to the log bucket
-  # outputKeep: 1G             # of each stream, kept in the job's directory
+  # outputKeep: null           # of each stream, kept in the job's directory; null keeps all
   # retention: 7d              # of an ended job's directory
   # max: 1024                  # at once, zero-CPU jobs included
   # prologue: null             # such as {command: [/etc/berth/prologue, --quick], timeout: 1m}

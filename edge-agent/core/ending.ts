@@ -57,7 +57,15 @@ export async function endMember(record: MemberRecord, notStarted: NotStarted | n
     });
   }
   const spec = record.command?.spec ?? null;
-  const { result, note } = outcomeOf({ state: record.state, spec, exit, notStarted, now: clock.now() });
+  const lostOutput = machine.lostOutput(key);
+  const { result, note } = outcomeOf({
+    state: record.state,
+    spec,
+    exit,
+    notStarted,
+    lostOutput,
+    now: clock.now(),
+  });
   const output = await machine.finish(key, result, note);
   const ack = Math.max(record.state.ack, record.command?.seq ?? 0);
   record.update({ result: { ...result, output }, allocation: null, ack });

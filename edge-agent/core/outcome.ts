@@ -11,6 +11,7 @@ export interface Ending {
   spec: JobSpec | null;
   exit: Exit | null;
   notStarted: NotStarted | null;
+  lostOutput: string | null;
   now: number;
 }
 
@@ -53,13 +54,14 @@ function limitsHit({ state, spec, now }: Ending): string[] {
   return hits;
 }
 
-function causeOf({ state, exit, notStarted }: Ending): MemberResult["cause"] {
+function causeOf({ state, exit, notStarted, lostOutput }: Ending): MemberResult["cause"] {
   const { stop, startedAt, usage } = state;
   if (startedAt === null) return stop?.cause ?? (notStarted ? "not-started" : "lost");
   // If the program had exited before TERM was sent, the stop was not what ended it.
   if (stop && (stop.term !== "unsent" || !exit)) return stop.cause;
   if (!exit || exit.code === null) return "lost";
-  return exit.code !== 0 && usage.oomKills ? "out-of-memory" : "exited";
+  if (exit.code !== 0 && usage.oomKills) return "out-of-memory";
+  return exit.code === 0 && lostOutput ? "output-lost" : "exited";
 }
 
 const NO_STATUS = "its exit status is unknown: the host restarted, or lost its journal or the job's launcher";
@@ -70,7 +72,13 @@ export function outcomeOf(ending: Ending): { result: MemberResult; note: string 
   const cause = causeOf(ending);
   const hits = limitsHit(ending).join("; ");
   const failed = cause === "not-started" ? notStarted : null;
-  const reason = [failed?.reason, cause === "lost" && NO_STATUS, cause !== "stopped" && exit?.detail, hits]
+  const reason = [
+    failed?.reason,
+    cause === "lost" && NO_STATUS,
+    cause !== "stopped" && exit?.detail,
+    cause !== "lost" && ending.lostOutput,
+    hits,
+  ]
     .filter(Boolean)
     .join("; ");
   return {

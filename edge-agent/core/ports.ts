@@ -106,6 +106,8 @@ export interface Machine {
    * Sends KILL for a limited time. Describes the processes that survive, or returns null once all are gone.
    */
   kill(key: string): Promise<string | null>;
+  /** Says what output of an empty member could not be kept, or returns null if all of it was. */
+  lostOutput(key: string): string | null;
   /** Adds `note` to the job's stderr, runs the epilogue, and ships output for a bounded time. */
   finish(key: string, result: MemberResult, note: string | null): Promise<ShippedOutput | null>;
   /** Removes an empty member's cgroup. */

@@ -1,6 +1,7 @@
 import { quoted } from "../../shared/text.ts";
 import type { NotStarted } from "../core/ports.ts";
 import type { LaunchRecord } from "./launch-record.ts";
+import type { Redirects } from "./output-pattern.ts";
 import type { ScriptPlan } from "./script.ts";
 
 const NOT_FOUND = 127;
@@ -9,7 +10,7 @@ const NOT_EXECUTABLE = 126;
 /** Why a launch never reached its program. */
 export function launchFault(
   record: LaunchRecord,
-  plan: ScriptPlan,
+  plan: ScriptPlan & Redirects,
   user: string,
   hasRlimits: boolean,
 ): NotStarted {
@@ -37,6 +38,8 @@ export function launchFault(
       );
     case "unrunnable":
       return byUser(`the program ${quoted(program)} is not a file that ${user} may execute`, NOT_EXECUTABLE);
+    case "launcher":
+      return { failure: "host", reason: `cannot launch the job: ${toolError}` };
     case "cgroup":
       return { failure: "host", reason: `cannot enter the job's cgroup: ${toolError}` };
   }

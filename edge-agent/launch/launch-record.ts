@@ -1,4 +1,18 @@
+import { readFileSync, statSync } from "node:fs";
+import type { Stream } from "../../events/connection.ts";
 import type { ProcessId } from "../../shared/system/proc.ts";
+import { MiB } from "../../shared/units.ts";
+
+/** What became of one stream. Its log is its file in the job's directory. */
+export interface StreamRecord {
+  /** It is also copied to a plain file that the job named. */
+  inFile: boolean;
+  /** Why the named file, or the log, stopped taking it. */
+  fileError: string | null;
+  logError: string | null;
+  /** Why the agent discarded a part of the log that is nowhere else. */
+  discarded: string | null;
+}
 
 /**
  * What the agent, the launcher and the job's first shell have written about one launch, a line at a time.
@@ -17,6 +31,11 @@ export interface LaunchRecord {
   cpuSeconds: number | null;
   /** The last error message from a tool that ran before the program. */
   toolError: string;
+  /** False if the job writes its files itself, as one that an agent of 60e846f started does. */
+  copiesOutput: boolean;
+  /** The launcher has copied all that the job wrote. */
+  drained: boolean;
+  streams: Record<Stream, StreamRecord>;
 }
 
 const TIMES = /^(\d+)m([\d.]+)s (\d+)m([\d.]+)s$/;
@@ -37,6 +56,12 @@ export function parseLaunchRecord(text: string): LaunchRecord {
   const times = TIMES.exec(lines.findLast((line) => TIMES.test(line)) ?? "");
   const [, launchedAt] = /^@at (\d{1,15})$/.exec(lines[bootId ? 1 : 0] ?? "") ?? [];
   const fault = words("failed")?.[0] ?? null;
+  const stream = (name: Stream): StreamRecord => ({
+    inFile: lines.includes(`@file ${name}`),
+    fileError: words(`file-error ${name}`)?.slice(1).join(" ") ?? null,
+    logError: words(`log-error ${name}`)?.slice(1).join(" ") ?? null,
+    discarded: words(`discarded ${name}`)?.slice(1).join(" ") ?? null,
+  });
   return {
     launcher: bootId ? { pid: Number(pid), startTicks: Number(startTicks), bootId } : null,
     launchedAt: launchedAt ? Number(launchedAt) : null,
@@ -47,5 +72,13 @@ export function parseLaunchRecord(text: string): LaunchRecord {
     cpuSeconds:
       times?.slice(1).reduce((sum, part, index) => sum + Number(part) * (index % 2 ? 1 : 60), 0) ?? null,
     toolError: lines.findLast((line) => line !== "" && !line.startsWith("@") && !TIMES.test(line)) ?? "",
+    copiesOutput: lines.includes("@copying"),
+    drained: lines.includes("@drained"),
+    streams: { stdout: stream("stdout"), stderr: stream("stderr") },
   };
+}
+
+export function readLaunchRecord(path: string): LaunchRecord {
+  const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  return parseLaunchRecord(size > 0 && size < MiB ? readFileSync(path, "utf8") : "");
 }

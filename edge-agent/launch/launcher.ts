@@ -6,28 +6,14 @@ import { formatIdList } from "../../shared/id-list.ts";
 import { SYSTEM_PATH } from "../../shared/system/find-program.ts";
 import { bootId, readStat } from "../../shared/system/proc.ts";
 import type { UnixUser } from "../drivers/driver.ts";
+import { LAUNCHER } from "./launcher-program.ts";
+import type { Redirect, Redirects } from "./output-pattern.ts";
 import { tool } from "./tools.ts";
 import { becomeUser, ownUid } from "./unix-users.ts";
 
-/**
- * The launcher is a shell that stays outside the job's cgroup, outlives the agent, and records the exit
- * status. It does nothing until the agent has recorded its pid and sent it a line. It runs the job in the
- * foreground, because `&` would make the job ignore INT.
- */
-const LAUNCHER = `trap : HUP INT QUIT TERM USR1 USR2 ALRM PIPE
-read -r go || exit
-while [ "$1" != -- ]; do echo 0 >"$1"; shift; done; shift
-(exec 2>&4
-while [ "$1" != -- ]; do echo 0 >"$1" || { echo "@failed cgroup" >&4; exit 125; }; shift; done; shift
-{ echo 0 >/proc/self/oom_score_adj; } 2>/dev/null
-${ownUid === 0 ? "umask 022" : ""}
-exec "$@")
-code=$?
-exec 3>&-
-times >&4
-until printf '\\n@exit %s\\n' $code >&4; do sleep 1; done`;
-
-export interface LaunchPlan {
+export interface LaunchPlan extends Redirects {
+  directory: string;
+  umask: number | undefined;
   files: { record: string; stdout: string; stderr: string };
   launcherJoinFiles: readonly string[];
   joinFiles: readonly string[];
@@ -42,6 +28,8 @@ export interface LaunchPlan {
 export interface Launched {
   /** Resolves when the program is about to run, or when it is certain that it never will. */
   ready: Promise<unknown>;
+  /** Resolves when the program has exited. The launcher lives on while other processes hold its pipes. */
+  exited: Promise<unknown>;
   gone: Promise<unknown>;
 }
 
@@ -64,8 +52,6 @@ export function asLimitedUser(plan: Pick<LaunchPlan, "hostRlimits" | "unixUser" 
 
 function chainOf(plan: LaunchPlan): string[] {
   return [
-    // The job gets its own session, so that `kill 0` in it does not reach the launcher.
-    tool("setsid"),
     ...(plan.affinity?.length ? [tool("taskset"), "-c", formatIdList(plan.affinity)] : []),
     ...asLimitedUser(plan),
     "/bin/sh",
@@ -73,10 +59,26 @@ function chainOf(plan: LaunchPlan): string[] {
   ];
 }
 
+function redirectWords(redirect: Redirect | null): string[] {
+  return [redirect?.path ?? "", redirect?.append ? "1" : "", redirect?.sharedBy ?? ""];
+}
+
+function argumentsOf(plan: LaunchPlan): string[] {
+  const { unixUser, stdout, stderr } = plan;
+  const umask = plan.umask ?? (ownUid === 0 ? 0o022 : "");
+  return [
+    ...[unixUser.uid, unixUser.gid, unixUser.name, umask, plan.directory].map(String),
+    stderr === "stdout" ? "1" : "",
+    ...redirectWords(stdout),
+    ...redirectWords(stderr === "stdout" ? null : stderr),
+    ...[...plan.launcherJoinFiles, "--", ...plan.joinFiles, "--", ...chainOf(plan)],
+  ];
+}
+
 const thisBoot = bootId();
 
 export async function launch(plan: LaunchPlan): Promise<Launched> {
-  const args = [...plan.launcherJoinFiles, "--", ...plan.joinFiles, "--", ...chainOf(plan)];
+  const args = ["-e", LAUNCHER, "--", ...argumentsOf(plan)];
   const opened: number[] = [];
   const open = (path: string) => {
     const descriptor = openSync(path, "a", 0o600);
@@ -85,22 +87,20 @@ export async function launch(plan: LaunchPlan): Promise<Launched> {
   };
   try {
     const record = open(plan.files.record);
-    const child = spawn("/bin/sh", ["-c", LAUNCHER, "berth-launcher", ...args], {
+    const child = spawn(tool("perl"), args, {
+      argv0: "berth-launcher",
       cwd: "/",
       detached: true,
       env: { PATH: SYSTEM_PATH },
-      stdio: ["pipe", open(plan.files.stdout), "ignore", "pipe", record, open(plan.files.stderr)],
+      stdio: ["pipe", open(plan.files.stdout), open(plan.files.stderr), "pipe", record, record],
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
     const [input, , , notices] = child.stdio;
     input?.on("error", () => {});
     const gone = new Promise((resolve) => child.once("exit", resolve));
-    const ready = new Promise((resolve) => {
-      for (const event of ["data", "close", "error"]) notices?.on(event, resolve);
-    }).then(() => {
-      input?.destroy();
-      notices?.destroy();
-    });
+    const exited = new Promise((resolve) => notices?.on("error", () => {}).on("close", resolve));
+    const started = new Promise((resolve) => notices?.on("data", resolve));
+    const ready = Promise.race([started, exited]).then(() => input?.destroy());
     try {
       // This write also allocates the disk block that the exit status will need, in case the disk fills up.
       writeSync(
@@ -111,7 +111,7 @@ export async function launch(plan: LaunchPlan): Promise<Launched> {
     } finally {
       input?.end();
     }
-    return { ready, gone };
+    return { ready, exited, gone };
   } finally {
     for (const descriptor of opened) closeSync(descriptor);
   }

@@ -1,7 +1,20 @@
 import { resolve } from "node:path";
 import type { RunCommand } from "../../events/commands.ts";
+import { launchOf } from "../../events/job-spec.ts";
 import { arrayTaskOf, type JobLocation, nameOf } from "./environment.ts";
-import type { ScriptPlan } from "./script.ts";
+
+/** A file that a job named for one of its streams. */
+export interface Redirect {
+  path: string;
+  append: boolean;
+  /** Names the job, if several of its tasks or members write this file. The first of them replaces it. */
+  sharedBy: string | null;
+}
+
+export interface Redirects {
+  stdout: Redirect | null;
+  stderr: Redirect | "stdout" | null;
+}
 
 /** What Slurm puts for `%a` outside an array. */
 const NO_INDEX = "4294967294";
@@ -28,18 +41,24 @@ export function expandPattern(pattern: string, { ref, spec }: RunCommand, host: 
   });
 }
 
-/** The files that a job named for its output. A later attempt adds to them, as do members that share one. */
-export function redirectsOf(
-  command: RunCommand,
-  location: JobLocation,
-): Pick<ScriptPlan, "stdout" | "stderr"> {
+function sharedBy(pattern: string, { ref, spec, peers, submitId }: RunCommand): string | null {
+  const letters = [...pattern.matchAll(/%\d*([%A-Za-z])/g)].map(([, letter]) => letter).join("");
+  const { arrayId, index } = arrayTaskOf(ref.jobId);
+  const byTasks = index !== undefined && !/[ajJ]/.test(letters);
+  const byMembers = peers.length > 1 && launchOf(spec) === "all" && !/[nt]/.test(letters);
+  return byTasks || byMembers ? `${ref.tenant} ${arrayId} ${submitId ?? ""}` : null;
+}
+
+/** The files that a job named for its output. A later attempt adds to them. */
+export function redirectsOf(command: RunCommand, location: Omit<JobLocation, "directory">): Redirects {
   const { spec, ref, idle } = command;
   const redirect = (pattern: string | undefined) =>
     pattern === undefined || idle
       ? null
       : {
           path: resolve(location.workingDirectory, expandPattern(pattern, command, location.host)),
-          append: ref.attempt > 1 || (ref.member > 0 && !/%\d*[nt]/.test(pattern)),
+          append: ref.attempt > 1,
+          sharedBy: sharedBy(pattern, command),
         };
   const stdout = redirect(spec.output);
   const stderr = redirect(spec.error);

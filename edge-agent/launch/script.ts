@@ -1,16 +1,7 @@
 import { tool } from "./tools.ts";
 
-/** Where a stream goes in place of the job directory's file. */
-export interface Redirect {
-  path: string;
-  append: boolean;
-}
-
 export interface ScriptPlan {
   directory: string;
-  umask: number | undefined;
-  stdout: Redirect | null;
-  stderr: Redirect | "stdout" | null;
   env: Record<string, string>;
   steps: readonly (readonly string[])[];
 }
@@ -83,12 +74,6 @@ berth_find() {
   berth_fail $berth_fault
 }`;
 
-function redirectLines(descriptor: number, name: string, { path, append }: Redirect): string[] {
-  const file = shellQuote(path);
-  // The file is always opened for appending, so that members that share it do not overwrite each other.
-  return [`true ${append ? ">>" : ">"}${file} || berth_fail ${name}`, `exec ${descriptor}>>${file}`];
-}
-
 function stepLines({ steps, env }: ScriptPlan): string[] {
   const [only] = steps;
   if (only && steps.length === 1) return [`${execLine(only, env)} 4>&-`];
@@ -106,15 +91,12 @@ function stepLines({ steps, env }: ScriptPlan): string[] {
  * record, and 5 is the job's stderr.
  */
 export function launchScript(plan: ScriptPlan): string {
-  const { stdout, stderr, env, steps } = plan;
+  const { env, steps } = plan;
   const directory = shellQuote(plan.directory);
   return asOneGroup([
     FUNCTIONS,
     `cd ${directory} || { [ -d ${directory} ] && berth_fail closed-directory; berth_fail no-directory; }`,
     "unset OLDPWD",
-    ...(plan.umask === undefined ? [] : [`umask ${plan.umask.toString(8)}`]),
-    ...(stdout ? redirectLines(1, "stdout", stdout) : []),
-    ...(stderr === "stdout" ? ["exec 5>&1"] : stderr ? redirectLines(5, "stderr", stderr) : []),
     programCheck(steps[0]?.[0] ?? "", env.PATH ?? ""),
     ...exportLines(env),
     'echo "@started $$" >&4 || exit 125',

@@ -2,10 +2,8 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import * as z from "zod";
 import type { RunCommand } from "../../events/commands.ts";
 import { Variables } from "../../events/job-spec.ts";
-import type { MemberRef } from "../../events/names.ts";
 import { CannotOpen, KeyPair, sealedFor } from "../../events/sealing.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { replaceFileSync } from "../../shared/system/replace-file.ts";
@@ -66,13 +64,4 @@ export function requireEnvironment({ spec, sealedEnv, cannotStart }: RunCommand)
 /** The values of an opened command's secrets. */
 export function secretValuesOf({ spec }: RunCommand): string[] {
   return Object.keys(spec.secrets).flatMap((variable) => spec.env[variable] ?? []);
-}
-
-/** Seals the values that must be masked in output which is still to be shipped after its job has ended. */
-export function sealMasks(values: readonly string[], ref: MemberRef, key: KeyPair): string {
-  return values.length === 0 ? "" : key.seal(values, key.publicKey, sealedFor.member(ref));
-}
-
-export function openMasks(sealed: string, ref: MemberRef, key: KeyPair): string[] {
-  return sealed === "" ? [] : z.array(z.string()).parse(key.open(sealed, sealedFor.member(ref)));
 }

@@ -5,11 +5,12 @@ import { StartFailure, type ToolResult } from "../drivers/driver.ts";
 const PACKAGES = {
   prlimit: "util-linux",
   setpriv: "util-linux",
-  setsid: "util-linux",
+  fallocate: "util-linux",
   taskset: "util-linux",
   env: "coreutils",
   nice: "coreutils",
   tail: "coreutils",
+  perl: "perl-base (perl-interpreter on RPM systems)",
   getent: "libc-bin (glibc-common on RPM systems)",
   busctl: "systemd",
 };

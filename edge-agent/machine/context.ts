@@ -3,7 +3,7 @@ import type { KeyPair } from "../../events/sealing.ts";
 import type { Log } from "../../shared/log.ts";
 import type { OpenedTree } from "../cgroups/types.ts";
 import type { MachineEvents } from "../core/ports.ts";
-import type { OutputSettings } from "../output/member-output.ts";
+import type { OutputSettings } from "../output/stored-stream.ts";
 import type { HostInspector } from "./host-inspector.ts";
 import type { JobRoots } from "./job-directory.ts";
 

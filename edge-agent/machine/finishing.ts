@@ -5,9 +5,12 @@ import type { ShippedOutput } from "../../events/usage.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { readStat } from "../../shared/system/proc.ts";
 import { plural, printable } from "../../shared/text.ts";
-import { formatDuration } from "../../shared/units.ts";
+import { formatDuration, SECOND_MS } from "../../shared/units.ts";
+import { sendSignal } from "../drivers/send-signal.ts";
 import { jobVariables } from "../launch/environment.ts";
 import { runHook } from "../launch/hooks.ts";
+import { FINISH_SIGNAL } from "../launch/launcher-program.ts";
+import { redirectsOf } from "../launch/output-pattern.ts";
 import type { LinuxMember } from "./linux-member.ts";
 
 export function describeSurvivors(pids: readonly number[]): string | null {
@@ -17,17 +20,21 @@ export function describeSurvivors(pids: readonly number[]): string | null {
 }
 
 /**
- * Kills the member's processes and waits for its launcher. Returns null once all are gone, or else says what
- * is left.
+ * Kills the member's processes, and waits for its launchers to copy the last of its output. Returns null once
+ * all are gone, or else says what is left.
  */
 export async function killMember(member: LinuxMember): Promise<string | null> {
   const { killTimeout } = member.context.config.jobs;
-  const deadline = Date.now() + killTimeout;
+  const stuckAt = Date.now() + killTimeout;
   for (;;) {
     const left = describeSurvivors(await member.processes.kill(killTimeout));
-    if (left || !member.launcherRuns()) return left;
-    if (Date.now() > deadline) return `its launcher has not ended within ${formatDuration(killTimeout)}`;
-    await Promise.race([sleep(10), member.launcherGone ?? sleep(10)]);
+    const launchers = member.launcherPids();
+    if (left || (launchers.length === 0 && !member.launcherRuns())) return left;
+    if (Date.now() > stuckAt + SECOND_MS)
+      return `its launcher has not ended within ${formatDuration(killTimeout)}`;
+    // A launcher that cannot write must not hold the job's resources for ever.
+    sendSignal(launchers, Date.now() > stuckAt ? "KILL" : FINISH_SIGNAL);
+    await Promise.race([sleep(10), (member.launcherRuns() && member.launcherGone) || sleep(10)]);
   }
 }
 
@@ -56,7 +63,7 @@ export async function finishMember(
   };
   const once = async () => {
     if (existsSync(finishedMark(member))) return;
-    if (note) await output.addToStderr(note).catch(warn);
+    if (note) await output.addToStderr(note, redirectsOf(member.command, member.location)).catch(warn);
     const ending = { BERTH_END_CAUSE: result.cause, BERTH_EXIT_CODE: String(result.exitCode ?? "") };
     const env = () => ({
       ...jobVariables({ ...member.command, allocation: member.allocation }, member.location),

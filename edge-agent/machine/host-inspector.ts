@@ -70,8 +70,8 @@ export class HostInspector {
     const gaps = cgroups.tree
       ? support.capabilities.flatMap(({ name, missing }) => (missing ? `${name}: ${missing}` : []))
       : [`jobs get CPU affinity and rlimits only: ${cgroups.why}`];
-    const needed: SystemTool[] = ["setsid", ...(cgroups.tree ? [] : ["taskset" as const])];
-    const wanted: SystemTool[] = ["prlimit", "tail", ...(ownUid === 0 ? ["setpriv" as const] : [])];
+    const needed: SystemTool[] = ["perl", ...(cgroups.tree ? [] : ["taskset" as const])];
+    const wanted: SystemTool[] = ["prlimit", "fallocate", ...(ownUid === 0 ? ["setpriv" as const] : [])];
     const lacking = (tools: SystemTool[]) => tools.filter((name) => findTool(name) === null).map(missingTool);
     const [fatal] = lacking(needed);
     return {

@@ -6,10 +6,9 @@ import { Rlimits } from "../../events/job-spec.ts";
 import { MemberRef } from "../../events/names.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { makeDirectory } from "../../shared/system/make-directory.ts";
-import { KiB } from "../../shared/units.ts";
 import { CgroupLocation } from "../cgroups/types.ts";
 import type { UnixUser } from "../drivers/driver.ts";
-import { type LaunchRecord, parseLaunchRecord } from "../launch/launch-record.ts";
+import { type LaunchRecord, readLaunchRecord } from "../launch/launch-record.ts";
 import { ownUid } from "../launch/unix-users.ts";
 
 /** What is stored in member.json, so that a later agent or `berth-agent attach` can take over the member. */
@@ -21,6 +20,9 @@ const StoredSetup = z.object({
   cgroup: CgroupLocation.nullable(),
   procsFiles: z.array(z.string()),
   rlimits: Rlimits,
+  wholeOutput: z.boolean().default(false),
+  /** The files that the job named for its streams. */
+  outputFiles: z.partialRecord(z.enum(["stdout", "stderr"]), z.string()).default({}),
   unenforced: z.array(z.string()),
 });
 export type MemberSetup = Omit<z.infer<typeof StoredSetup>, "account"> & { unixUser: UnixUser };
@@ -84,7 +86,7 @@ export class JobDirectory {
     removeFile(this.files.record);
     if (!isEnterable(this.roots.reachable)) makeEnterable(this.roots.reachable);
     for (const path of new Set([this.path, this.reachable])) makeEnterable(path);
-    // The user must own these files for the job to be able to open /dev/stdout.
+    // The user owns these files, so as to be able to read a log that is too long for the bucket.
     for (const path of [this.files.stdout, this.files.stderr]) this.write(path, "", 0o600, unixUser);
   }
 
@@ -153,9 +155,7 @@ export class JobDirectory {
   }
 
   readRecord(path = this.files.record): LaunchRecord {
-    const size = fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0;
-    const isSound = size > 0 && size < 1024 * KiB;
-    return parseLaunchRecord(isSound ? fs.readFileSync(path, "utf8") : "");
+    return readLaunchRecord(path);
   }
 
   private write(path: string, content: string, mode: number, { uid, gid }: UnixUser): void {

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { OperateCommand, RunCommand, Spawn } from "../../events/commands.ts";
@@ -12,7 +12,7 @@ import { readStat } from "../../shared/system/proc.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import type { Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
-import { opened, openMasks } from "../launch/secrets.ts";
+import { opened } from "../launch/secrets.ts";
 import { shrinkWhenIdle } from "../lean-heap.ts";
 import { sweep } from "../operations/sweep.ts";
 import { MemberOutput } from "../output/member-output.ts";
@@ -139,6 +139,10 @@ export class LinuxMachine implements Machine {
     return describeSurvivors((await this.processesOf(key)?.kill(this.context.config.jobs.killTimeout)) ?? []);
   }
 
+  lostOutput(key: string): string | null {
+    return this.members.get(key)?.lostOutput() ?? null;
+  }
+
   async finish(key: string, result: MemberResult, note: string | null) {
     const member = this.members.get(key);
     if (member) return finishMember(member, result, note);
@@ -217,18 +221,12 @@ export class LinuxMachine implements Machine {
   }
 
   private shipBacklog(): void {
-    const { output, roots, hostKey } = this.context;
+    const { output, roots } = this.context;
     for (const key of readdirSync(output.backlogDirectory)) {
       const directory = new JobDirectory(roots, key);
       const setup = directory.readSetup();
       if (!setup) rmSync(join(output.backlogDirectory, key));
-      else {
-        this.orWarn(key, () => {
-          const sealed = readFileSync(join(output.backlogDirectory, key), "utf8");
-          const masks = { values: openMasks(sealed, setup.ref, hostKey), sealed };
-          new MemberOutput(setup.ref, directory.path, output, masks).shipLater().catch(this.warner(key));
-        });
-      }
+      else new MemberOutput(setup, directory.files, output).shipLater().catch(this.warner(key));
     }
   }
 

@@ -12,7 +12,6 @@ import type { Exit } from "../core/ports.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
 import type { JobLocation } from "../launch/environment.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
-import { sealMasks, secretValuesOf } from "../launch/secrets.ts";
 import { runTool, tool } from "../launch/tools.ts";
 import { runAsUser } from "../launch/unix-users.ts";
 import { MemberOutput } from "../output/member-output.ts";
@@ -46,8 +45,8 @@ export class LinuxMember {
   readonly gpuMeter = new GpuMeter();
   readonly driver: Driver | null;
   /**
-   * `child` means that this agent started the launcher. `watched` means that an earlier one did, so its end
-   * must be polled for.
+   * `child` means that this agent started the launcher, and will hear when the program exits. `watched` means
+   * that it will not, so the launcher must be polled.
    */
   launcher: "none" | "child" | "watched" = "none";
   /** When its program was started or, if it is idle, when it was ready. */
@@ -69,9 +68,7 @@ export class LinuxMember {
     readonly processes: MemberProcesses,
     public allocation: Allocation,
   ) {
-    const values = secretValuesOf(command);
-    const masks = { values, sealed: sealMasks(values, command.ref, context.hostKey) };
-    this.output = new MemberOutput(command.ref, directory.path, context.output, masks);
+    this.output = new MemberOutput(setup, directory.files, context.output);
     this.driver = context.inspector.drivers.find((driver) => driver.handles(command.spec)) ?? null;
   }
 
@@ -128,14 +125,33 @@ export class LinuxMember {
     return this.recordedLauncher?.bootId === this.context.bootId && isRunning(this.recordedLauncher);
   }
 
+  /** The pids of the launchers that still run: the program's, and those of its spawns. */
+  launcherPids(): number[] {
+    const spawned = this.directory.spawnRecords().flatMap((path) => {
+      const { launcher } = this.directory.readRecord(path);
+      return launcher?.bootId === this.context.bootId && isRunning(launcher) ? launcher.pid : [];
+    });
+    const own = this.launcherRuns() ? this.directory.readRecord().launcher : null;
+    return own ? [own.pid, ...spawned] : spawned;
+  }
+
+  lostOutput(): string | null {
+    const { directory } = this;
+    return this.startedAt === null
+      ? null
+      : this.output.loss([directory.files.record, ...directory.spawnRecords()]);
+  }
+
   exitOf(): Exit | null {
     if (this.exit || this.startedAt === null) return this.exit;
     if (this.command.idle) {
       this.exit = this.failedSpawn();
       return this.exit;
     }
-    if (this.launcherRuns()) return null;
+    if (this.launcher === "child") return null;
+    const launcherRuns = this.launcherRuns();
     const { exitCode, step } = this.directory.readRecord();
+    if (exitCode === null && launcherRuns) return null;
     // A job whose launcher was killed runs on, though its exit status will be lost.
     if (exitCode === null && this.mainPid() !== null) return null;
     const steps = this.command.spec.steps ?? [];

@@ -11,6 +11,7 @@ import { StartFailure, type UnixUser } from "../drivers/driver.ts";
 import { redirectsOf } from "../launch/output-pattern.ts";
 import { findUnixUser, type KnownUser, ownUid } from "../launch/unix-users.ts";
 import type { MachineContext } from "./context.ts";
+import { killMember } from "./finishing.ts";
 import { JobDirectory, type MemberSetup } from "./job-directory.ts";
 import { LinuxMember, limitsOf } from "./linux-member.ts";
 import { UnconfinedProcesses } from "./unconfined-processes.ts";
@@ -60,15 +61,19 @@ export async function setUpMember(context: MachineContext, command: RunCommand):
     directory.create(unixUser);
     const limits = limitsOf(context, command, allocation);
     const made = await context.cgroups.tree?.create(key, limits);
+    // A container's `chdir` is a directory of its image.
+    const workingDirectory = resolve(startDirectory, spec.container ? "." : (spec.chdir ?? "."));
+    const { stdout, stderr } = redirectsOf(command, { host: context.config.host.name, workingDirectory });
     const setup: MemberSetup = {
       format: 1,
       ref,
       unixUser,
-      // A container's `chdir` is a directory of its image.
-      workingDirectory: resolve(startDirectory, spec.container ? "." : (spec.chdir ?? ".")),
+      workingDirectory,
       cgroup: made?.cgroup.location ?? null,
       procsFiles: made?.cgroup.procsFiles ?? [],
       rlimits: { ...context.config.defaults.rlimits, ...spec.rlimits },
+      wholeOutput: command.wholeOutput ?? false,
+      outputFiles: { stdout: stdout?.path, stderr: stderr === "stdout" ? undefined : stderr?.path },
       unenforced: made?.unenforced ?? unconfined(limits, context.cgroups.why ?? ""),
     };
     directory.writeSetup(setup);
@@ -113,11 +118,11 @@ export async function adoptMember(
   const isUnsettled = () => member.launcherRuns() && directory.readRecord().mainPid === null;
   for (const deadline = Date.now() + UNSETTLED_LAUNCH_MS; isUnsettled() && Date.now() < deadline; )
     await sleep(10);
-  if (isUnsettled()) await member.processes.kill(context.config.jobs.killTimeout);
-  const { mainPid, launchedAt } = directory.readRecord();
+  if (isUnsettled()) await killMember(member);
+  const { mainPid, launchedAt, copiesOutput } = directory.readRecord();
   if (mainPid !== null) {
     member.startedAt = launchedAt ?? Date.now();
-    member.output.mirror(redirectsOf(command, member.location), setup.unixUser);
+    if (!copiesOutput) member.output.mirror(redirectsOf(command, member.location));
   }
   return member;
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Spawn } from "../../events/commands.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { redact } from "../../shared/text.ts";
@@ -6,13 +7,13 @@ import { type Launch, StartFailure } from "../drivers/driver.ts";
 import { interpreterOf, jobVariables, nodeFile } from "../launch/environment.ts";
 import { launchFault } from "../launch/faults.ts";
 import { runHook } from "../launch/hooks.ts";
-import { asLimitedUser, type Launched, launch } from "../launch/launcher.ts";
-import { redirectsOf } from "../launch/output-pattern.ts";
+import { asLimitedUser, type Launched, type LaunchPlan, launch } from "../launch/launcher.ts";
+import { type Redirects, redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
 import { requireEnvironment, secretValuesOf } from "../launch/secrets.ts";
 import { runTool } from "../launch/tools.ts";
 import { loginEnvironment } from "../launch/unix-users.ts";
-import { finishedMark } from "./finishing.ts";
+import { finishedMark, killMember } from "./finishing.ts";
 import { removeFile } from "./job-directory.ts";
 import type { LinuxMember } from "./linux-member.ts";
 
@@ -21,6 +22,11 @@ import type { LinuxMember } from "./linux-member.ts";
  * pipe as output, takes this long.
  */
 const LAUNCH_MS = 2 * MINUTE_MS;
+
+/** A launcher normally ends this soon after its program, so the agent waits and handles both at once. */
+const DRAIN_MS = 50;
+
+type Plan = ScriptPlan & Redirects & Pick<LaunchPlan, "umask">;
 
 export function writeEnvironmentFile(member: LinuxMember, command = member.command): void {
   const lines = exportLines(jobVariables(command, member.location));
@@ -51,9 +57,10 @@ async function prepare(member: LinuxMember, steps: string[][], stopped: AbortSig
   }
 }
 
-function launchIn(member: LinuxMember, plan: ScriptPlan, record: string): Promise<Launched> {
+function launchIn(member: LinuxMember, plan: Plan, record: string): Promise<Launched> {
   const { context } = member;
   return launch({
+    ...plan,
     files: { ...member.directory.files, record },
     launcherJoinFiles: context.cgroups.tree?.launcherProcsFiles ?? [],
     joinFiles: member.joinFiles,
@@ -89,21 +96,25 @@ async function runProgram(
     steps,
     env,
   };
-  const { ready, gone } = await launchIn(member, plan, directory.files.record);
+  const { ready, exited, gone } = await launchIn(member, plan, directory.files.record);
   member.launcher = "child";
   member.launcherGone = gone.then(() => {
     member.launcher = "none";
     context.events?.exited(member.key);
   });
+  void exited
+    .then(() => sleep(DRAIN_MS))
+    .then(() => {
+      if (member.launcher !== "child") return;
+      member.launcher = "watched";
+      context.events?.exited(member.key);
+    });
   const inTime = await readyInTime(ready, stopped);
-  if (!inTime) await processes.kill(context.config.jobs.killTimeout);
+  if (!inTime) await killMember(member);
   const record = directory.readRecord();
   // If the memory limit is too small even for a shell, the job counts as started, and ends as any other OOM
   // kill does.
-  if (record.mainPid !== null || processes.usage().oomKills) {
-    member.output.mirror(plan, setup.unixUser);
-    return record.launchedAt ?? Date.now();
-  }
+  if (record.mainPid !== null || processes.usage().oomKills) return record.launchedAt ?? Date.now();
   if (!inTime) {
     const what = "its working directory and output files";
     throw new StartFailure("unknown", `the job could not open ${what} within ${formatDuration(LAUNCH_MS)}`);
@@ -162,7 +173,7 @@ export async function spawnIn(member: LinuxMember, { id, argv }: Spawn): Promise
   requireEnvironment(member.command);
   const { steps, env } = await prepare(member, [argv], new AbortController().signal);
   const { stdout, stderr } = redirectsOf(member.command, member.location);
-  const plan: ScriptPlan = {
+  const plan: Plan = {
     directory: member.setup.workingDirectory,
     umask: member.command.spec.umask,
     stdout: stdout && { ...stdout, append: true },
@@ -175,6 +186,9 @@ export async function spawnIn(member: LinuxMember, { id, argv }: Spawn): Promise
   const outcome = member.directory.readRecord(record);
   if (outcome.mainPid !== null) return;
   const { reason } = launchFault(outcome, plan, member.setup.unixUser.name, false);
-  await member.output.addToStderr(`berth: cannot start a process on ${member.location.host}: ${reason}`);
+  await member.output.addToStderr(
+    `berth: cannot start a process on ${member.location.host}: ${reason}`,
+    plan,
+  );
   throw new Error(reason);
 }

@@ -1,35 +1,20 @@
-import { rmSync, statfsSync } from "node:fs";
-import { truncate } from "node:fs/promises";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { logPrefix, type Stream } from "../../events/connection.ts";
-import { type MemberRef, memberKey } from "../../events/names.ts";
+import type { Stream } from "../../events/connection.ts";
+import { memberKey } from "../../events/names.ts";
 import type { ShippedOutput } from "../../events/usage.ts";
 import { messageOf } from "../../shared/input-error.ts";
-import type { Log } from "../../shared/log.ts";
-import { replaceFileSync } from "../../shared/system/replace-file.ts";
-import { MINUTE_MS, MiB, SECOND_MS } from "../../shared/units.ts";
+import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
 import type { UnixUser } from "../drivers/driver.ts";
-import type { ScriptPlan } from "../launch/script.ts";
+import { readLaunchRecord } from "../launch/launch-record.ts";
+import type { Redirects } from "../launch/output-pattern.ts";
 import { runAsUser } from "../launch/unix-users.ts";
-import { patternsOf } from "./masking.ts";
 import { Mirror } from "./mirror.ts";
 import { appendToOwned } from "./owned-file.ts";
-import { type PutChunk, StreamShipper, sizeOf } from "./stream-shipper.ts";
-
-export interface OutputSettings {
-  host: string;
-  /** The most of a stream that is shipped, and the most that the job directory keeps. */
-  capBytes: number;
-  keepBytes: number;
-  /** It has a file for each ended member whose output has not all been shipped. */
-  backlogDirectory: string;
-  put: PutChunk;
-  log: Log;
-}
+import { type OutputPaths, type OutputSettings, type OutputSetup, StoredStream } from "./stored-stream.ts";
+import { sizeOf } from "./stream-shipper.ts";
 
 const FLUSH_MS = 10 * SECOND_MS;
-/** If less disk space than this is free, the job directory keeps only the output that is shipped. */
-const LOW_DISK_BYTES = 512 * MiB;
 
 async function within<T>(ms: number, work: Promise<T>): Promise<T | null> {
   let timer: NodeJS.Timeout | undefined;
@@ -41,40 +26,31 @@ async function within<T>(ms: number, work: Promise<T>): Promise<T | null> {
 
 /** Ships a member's stdout and stderr from their files to the log bucket. */
 export class MemberOutput {
-  private readonly streams: Record<Stream, StreamShipper>;
+  private readonly streams: Record<Stream, StoredStream>;
   private mirrors: Mirror[] = [];
-  private namedStderr: { path: string; unixUser: UnixUser } | null = null;
   private shipping: Promise<boolean> | null = null;
   private readonly openedAt = Date.now();
   private shipAt = 0;
   private warned = false;
   private ended = false;
-  private readonly trimming = new Set<string>();
 
   constructor(
-    private readonly ref: MemberRef,
-    directory: string,
+    private readonly setup: OutputSetup & { unixUser: UnixUser },
+    private readonly paths: OutputPaths,
     private readonly settings: OutputSettings,
-    /** The values to mask. The sealed copy goes in the backlog's file, for an agent that ships the rest later. */
-    private readonly masks: { values: readonly string[]; sealed: string },
   ) {
-    const { host, capBytes, put } = settings;
-    const shipper = (stream: Stream) =>
-      new StreamShipper(`${directory}/${stream}`, logPrefix(host, ref, stream), capBytes, put);
-    this.streams = { stdout: shipper("stdout"), stderr: shipper("stderr") };
+    const stream = (name: Stream) => new StoredStream(name, setup, paths, settings);
+    this.streams = { stdout: stream("stdout"), stderr: stream("stderr") };
   }
 
-  /** Starts copying the files that the job named for its output, so that they are shipped too. */
-  mirror({ stdout, stderr }: Pick<ScriptPlan, "stdout" | "stderr">, unixUser: UnixUser): void {
-    // One byte past the cap shows that there was more.
+  /** Starts copying the files that a job with no pipes writes itself, so that they are shipped too. */
+  mirror({ stdout, stderr }: Redirects): void {
     const mirror = (path: string, stream: Stream) =>
-      new Mirror(path, this.streams[stream].path, unixUser, this.settings.capBytes + 1);
+      new Mirror(path, this.paths[stream], this.setup.unixUser);
     this.mirrors = [
       ...(stdout ? [mirror(stdout.path, "stdout")] : []),
       ...(stderr && stderr !== "stdout" ? [mirror(stderr.path, "stderr")] : []),
     ];
-    const named = stderr === "stdout" ? stdout : stderr;
-    this.namedStderr = named && { path: named.path, unixUser };
   }
 
   /** Ships new output if that is due. Returns whether the files should be checked again soon. */
@@ -85,9 +61,9 @@ export class MemberOutput {
     for (const stream of Object.values(this.streams)) {
       const size = sizeOf(stream.path);
       behind ||= stream.isBehind(size);
-      if (size <= this.settings.capBytes + 1) continue;
+      if (size <= this.settings.capBytes) continue;
       large = true;
-      this.trim(stream.path, size);
+      stream.freeMiddle(size, false);
     }
     if (behind && now >= this.shipAt && !this.shipping) {
       // Each chunk is a billed request, so an older job's output is gathered for longer.
@@ -97,11 +73,29 @@ export class MemberOutput {
     return behind || large;
   }
 
-  async addToStderr(line: string): Promise<void> {
-    const named = this.namedStderr;
-    if (!named) return appendToOwned(this.streams.stderr.path, `${line}\n`);
-    const argv = ["/bin/sh", "-c", 'printf "%s\\n" "$1" >>"$0"', named.path, line];
-    await runAsUser(named.unixUser, argv, { timeoutMs: FLUSH_MS });
+  /** Says what was not kept of the output, once the launchers with these records have all ended. */
+  loss(recordPaths: readonly string[]): string | null {
+    const streams = Object.values(this.streams);
+    for (const stream of streams) stream.freeMiddle(sizeOf(stream.path), true);
+    const losses = recordPaths
+      .map(readLaunchRecord)
+      .flatMap((record) => [
+        record.copiesOutput &&
+          !record.drained &&
+          "the last of its output was never written: a disk stayed full, a named pipe was not read, or its launcher was killed",
+        ...streams.map((stream) => stream.loss(record.streams[stream.name])),
+      ]);
+    return [...new Set(losses.filter(Boolean))].join("; ") || null;
+  }
+
+  async addToStderr(line: string, { stdout, stderr }: Redirects): Promise<void> {
+    const [stream, named] =
+      stderr === "stdout" ? (["stdout", stdout] as const) : (["stderr", stderr] as const);
+    const isMirrored = named !== null && this.mirrors.length > 0;
+    if (!isMirrored) appendToOwned(this.paths[stream], `${line}\n`);
+    if (!named) return;
+    const argv = ["/bin/sh", "-c", '[ -f "$0" ] && printf "%s\\n" "$1" >>"$0"', named.path, line];
+    await runAsUser(this.setup.unixUser, argv, { timeoutMs: FLUSH_MS });
   }
 
   /**
@@ -113,14 +107,18 @@ export class MemberOutput {
     this.mirrors = [];
     this.ended = true;
     const { stdout, stderr } = this.streams;
-    for (const { path } of [stdout, stderr]) this.trim(path, sizeOf(path));
     const twice = async () => {
       await this.shipping;
       return (await this.ship()) || this.ship();
     };
     if (await within(FLUSH_MS, twice())) {
-      const truncated = stdout.truncated || stderr.truncated;
-      return { stdoutBytes: stdout.shippedBytes, stderrBytes: stderr.shippedBytes, truncated };
+      const truncatedStreams = [stdout, stderr].flatMap(({ name, truncated }) => (truncated ? name : []));
+      return {
+        stdoutBytes: stdout.shipper.shippedBytes,
+        stderrBytes: stderr.shipper.shippedBytes,
+        truncated: truncatedStreams.length > 0,
+        ...(truncatedStreams.length > 0 && { truncatedStreams }),
+      };
     }
     void this.shipLater();
     return null;
@@ -128,13 +126,14 @@ export class MemberOutput {
 
   async shipLater(): Promise<void> {
     this.ended = true;
-    const marker = join(this.settings.backlogDirectory, memberKey(this.ref));
+    const marker = join(this.settings.backlogDirectory, memberKey(this.setup.ref));
     try {
-      replaceFileSync(marker, this.masks.sealed);
+      writeFileSync(marker, "");
     } catch {
       // Without the marker file, shipping goes on only until this agent exits.
     }
-    const markEnds = () => Promise.all(Object.values(this.streams).map((stream) => stream.markEnd()));
+    const markEnds = () =>
+      Promise.all(Object.values(this.streams).map(({ shipper, truncated }) => shipper.markEnd(truncated)));
     // The first call may join one that began before the member ended.
     const done = async () => (await this.ship()) && (await this.ship()) && markEnds().catch(() => false);
     for (let waitMs = SECOND_MS; !(await done()); waitMs = Math.min(2 * waitMs, MINUTE_MS / 2)) {
@@ -144,37 +143,20 @@ export class MemberOutput {
   }
 
   private ship(): Promise<boolean> {
-    const secrets = async () => patternsOf(this.masks.values);
     this.shipping ??= Promise.allSettled(
-      Object.values(this.streams).map((stream) => stream.catchUp(secrets, this.ended)),
+      Object.values(this.streams).map((stream) => stream.catchUp(this.ended)),
     ).then((outcomes) => {
       this.shipping = null;
       const failed = outcomes.find((outcome) => outcome.status === "rejected");
       if (!failed) return true;
       this.shipAt = Date.now() + 2 * SECOND_MS;
       if (!this.warned) {
-        const fields = { member: memberKey(this.ref), error: messageOf(failed.reason) };
+        const fields = { member: memberKey(this.setup.ref), error: messageOf(failed.reason) };
         this.settings.log.warn(fields, "cannot ship output; trying again");
       }
       this.warned = true;
       return false;
     });
     return this.shipping;
-  }
-
-  /**
-   * Truncates a stream that has grown too large, so that it cannot fill the disk. The job appends, so it does
-   * not notice.
-   */
-  private trim(path: string, size: number): void {
-    const { capBytes, keepBytes } = this.settings;
-    if (this.trimming.has(path) || size <= capBytes + 1) return;
-    const { bavail, bsize } = statfsSync(path);
-    const max = Math.max(capBytes + 1, bavail * bsize < LOW_DISK_BYTES ? 0 : keepBytes);
-    if (size <= max) return;
-    this.trimming.add(path);
-    void truncate(path, max)
-      .catch(() => {})
-      .then(() => this.trimming.delete(path));
   }
 }

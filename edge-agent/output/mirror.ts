@@ -10,8 +10,8 @@ import { sizeOf } from "./stream-shipper.ts";
 const READ_PLAIN_FILE = '[ -f "$0" ] && exec "$@" "$0"';
 
 /**
- * Copies the start of a file that the job named into the job directory. The file is opened only as the job's
- * user.
+ * Copies a file that the job named into the job directory. Only a job that an agent of 60e846f started needs
+ * this, since it writes that file itself. The file is opened only as the job's user.
  */
 export class Mirror {
   private reader: ChildProcess | null = null;
@@ -21,7 +21,6 @@ export class Mirror {
     private readonly source: string,
     private readonly copy: string,
     private readonly unixUser: UnixUser,
-    private readonly maxBytes: number,
   ) {}
 
   follow(): void {
@@ -39,9 +38,7 @@ export class Mirror {
   }
 
   private read(options: string[]): void {
-    let copied = sizeOf(this.copy);
-    if (copied >= this.maxBytes) return;
-    const tail = [tool("tail"), "-c", `+${copied + 1}`, ...options];
+    const tail = [tool("tail"), "-c", `+${sizeOf(this.copy) + 1}`, ...options];
     const [program = "", ...args] = [
       ...becomeUser(this.unixUser),
       "/bin/sh",
@@ -59,14 +56,12 @@ export class Mirror {
     this.done = new Promise((resolve) => reader.on("close", resolve).on("error", resolve));
     reader.stdout?.on("data", (data: Buffer) => {
       try {
-        appendToOwned(this.copy, data.subarray(0, this.maxBytes - copied));
-        copied += data.length;
-        if (copied < this.maxBytes) return;
+        appendToOwned(this.copy, data);
       } catch {
         // The disk is full; `finish` tries again from where the copy ends.
+        reader.kill("SIGKILL");
+        reader.stdout.destroy();
       }
-      reader.kill("SIGKILL");
-      reader.stdout.destroy();
     });
   }
 }

@@ -1,7 +1,6 @@
 import { closeSync, readFileSync, readSync, statSync, writeFileSync } from "node:fs";
 import { logChunkKey, logEndKey } from "../../events/connection.ts";
 import { MiB } from "../../shared/units.ts";
-import { masked, undecidedBytes } from "./masking.ts";
 import { openOwned } from "./owned-file.ts";
 
 export type PutChunk = (key: string, body: Buffer) => Promise<void>;
@@ -30,11 +29,14 @@ export function sizeOf(path: string): number {
   return statSync(path, { throwIfNoEntry: false })?.size ?? 0;
 }
 
-/** Copies one output file to the log bucket as it grows, up to a cap. */
+/** Copies one output file to the log bucket as it grows, up to a cap. Past that, only its end is copied. */
 export class StreamShipper {
+  /** Where the last chunk ends in the stream. */
   shippedBytes = 0;
-  /** The next byte's place in the file. It is behind `shippedBytes` once the job has emptied the file. */
-  private position = 0;
+  /** How much was left out between the start and the end. */
+  skippedBytes = 0;
+  /** The next byte's place in the file. It is behind `shippedBytes` once the file has been emptied. */
+  position = 0;
   /**
    * The bytes just before `position`, as they were read. If the file no longer has them, it has been emptied.
    */
@@ -43,22 +45,26 @@ export class StreamShipper {
   constructor(
     readonly path: string,
     private readonly prefix: string,
-    private readonly capBytes: number,
+    readonly capBytes: number,
     private readonly put: PutChunk,
   ) {
     if (sizeOf(`${path}.shipped`) === 0) return;
-    const [, shipped, position] = /^(\d+) (\d+)/.exec(readFileSync(`${path}.shipped`, "utf8")) ?? [];
+    const note = readFileSync(`${path}.shipped`, "utf8");
+    const [, shipped, position, skipped] = /^(\d+) (\d+) (\d*)/.exec(note) ?? [];
+    this.skippedBytes = Number(skipped ?? 0);
     this.shippedBytes = Number(shipped ?? 0);
     this.position = Number(position ?? 0);
     if (sizeOf(path) >= this.position) this.mark = this.bytesBefore(this.position);
   }
 
-  get truncated(): boolean {
-    return this.shippedBytes >= this.capBytes && sizeOf(this.path) > this.position;
+  /** How much of the end of a stream that passes the cap is shipped. */
+  get endBytes(): number {
+    return Math.min(this.capBytes, CHUNK_BYTES);
   }
 
   isBehind(size = sizeOf(this.path)): boolean {
-    // Opening /dev/stdout with > empties the file, which may since have grown past its old size.
+    // A job that an agent of 60e846f started has no pipes, so `> /dev/stdout` empties the file, which may since
+    // have grown past its old size.
     if (size < this.position || !this.bytesBefore(this.position).equals(this.mark)) {
       this.position = 0;
       this.mark = Buffer.alloc(0);
@@ -69,52 +75,48 @@ export class StreamShipper {
   /**
    * Ships what the file holds now. Calls must not overlap. `ended` means that nothing more will be written.
    */
-  async catchUp(secrets: () => Promise<Buffer[]>, ended: boolean): Promise<void> {
+  async catchUp(ended: boolean): Promise<void> {
     const size = sizeOf(this.path);
     if (size === 0 && this.position === 0) return;
     for (let from = -1; from !== this.shippedBytes && this.isBehind() && this.position < size; ) {
       from = this.shippedBytes;
-      const patterns = await secrets();
       await inTurn(async () => {
-        if (this.isBehind()) await this.ship(this.readChunk(patterns, ended));
+        if (this.isBehind()) await this.ship(this.capBytes - this.shippedBytes);
       });
     }
+    if (!ended || this.shippedBytes < this.capBytes || size <= this.position) return;
+    const skipped = Math.max(0, size - this.endBytes - this.position);
+    this.skippedBytes += skipped;
+    this.shippedBytes += skipped;
+    this.position += skipped;
+    this.mark = this.bytesBefore(this.position);
+    await inTurn(() => this.ship(this.endBytes));
   }
 
   /** Tells readers that no more will come. */
-  markEnd(): Promise<void> {
-    return this.put(logEndKey(this.prefix, this.truncated), Buffer.alloc(0));
+  markEnd(truncated: boolean): Promise<void> {
+    return this.put(logEndKey(this.prefix, truncated), Buffer.alloc(0));
+  }
+
+  private read(start: number, length: number): Buffer {
+    const bytes = Buffer.allocUnsafeSlow(length);
+    if (length === 0) return bytes;
+    const file = openOwned(this.path);
+    try {
+      return bytes.subarray(0, readSync(file, bytes, 0, length, start));
+    } finally {
+      closeSync(file);
+    }
   }
 
   private bytesBefore(end: number): Buffer {
-    const bytes = Buffer.alloc(Math.min(MARK_BYTES, end));
-    if (end === 0) return bytes;
-    const file = openOwned(this.path);
-    try {
-      return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, end - bytes.length));
-    } finally {
-      closeSync(file);
-    }
+    const length = Math.min(MARK_BYTES, end);
+    return this.read(end - length, length);
   }
 
-  /** Reads a margin on each side, since a secret may straddle two chunks. */
-  private readChunk(secrets: readonly Buffer[], ended: boolean): Buffer {
-    const margin = Math.max(0, ...secrets.map(({ length }) => length));
-    const before = Math.min(margin, this.position);
+  private async ship(maxBytes: number): Promise<void> {
     const waiting = Math.max(0, sizeOf(this.path) - this.position);
-    const wanted = Math.min(CHUNK_BYTES, waiting, this.capBytes - this.shippedBytes);
-    const buffer = Buffer.allocUnsafe(before + wanted + margin);
-    const file = openOwned(this.path);
-    try {
-      const data = buffer.subarray(0, readSync(file, buffer, 0, buffer.length, this.position - before));
-      const decided = data.length - (ended ? 0 : undecidedBytes(data, secrets));
-      return masked(data, secrets).subarray(before, Math.min(before + wanted, decided));
-    } finally {
-      closeSync(file);
-    }
-  }
-
-  private async ship(chunk: Buffer): Promise<void> {
+    const chunk = this.read(this.position, Math.min(CHUNK_BYTES, waiting, maxBytes));
     const { length } = chunk;
     if (length === 0) return;
     // These are read before the upload, since the file may be emptied during it.
@@ -127,7 +129,7 @@ export class StreamShipper {
     try {
       // The note is overwritten in place at a fixed length, so that it needs no new disk space and is never
       // seen empty.
-      const text = `${this.shippedBytes} ${this.position}`.padEnd(40);
+      const text = `${this.shippedBytes} ${this.position} ${this.skippedBytes}`.padEnd(60);
       writeFileSync(`${this.path}.shipped`, text, { flag: this.shippedBytes === length ? "w" : "r+" });
     } catch {
       // After a restart, the chunks since the last note are sent again.

@@ -50,10 +50,10 @@ export const AgentSettings = section({
     grace: Delay.default(5 * SECOND_MS),
     /** How long processes may outlast KILL before the host is drained. */
     killTimeout: Interval.default(10 * SECOND_MS),
-    /** The most of each output stream that is shipped to the log bucket. */
+    /** How much of the start of each output stream is shipped to the log bucket. Its end is shipped too. */
     outputCap: Size.default(64 * MiB),
-    /** The most of each stream that a job's directory keeps. Files named with `--output` have no such bound. */
-    outputKeep: Size.default(1024 * MiB),
+    /** The most of each stream that a job's directory keeps, or null for all. A job that passes it fails. */
+    outputKeep: Size.nullable().default(null),
     /** How long an ended job's directory is kept. */
     retention: Duration.default(7 * DAY_MS),
     prologue: Hook.nullable().default(null),

@@ -53,7 +53,7 @@ function checkGrants(record: TenantRecord, spec: JobSpec): void {
 export async function submitJob(
   control: Control,
   tenant: string,
-  { jobId, spec, sealedEnv, requestId }: Request<"Submit Job">,
+  { jobId, spec, sealedEnv, requestId, wholeOutput }: Request<"Submit Job">,
 ): Promise<void> {
   const { store } = control;
   const [record, pools] = await Promise.all([tenantRecord(control, tenant), store.pools.getMany(spec.pools)]);
@@ -68,7 +68,7 @@ export async function submitJob(
   const grant = { users: record.users, secretPrefixes: record.secretPrefixes };
   const environment = await submittedEnvironment(control, ref, { spec, sealedEnv });
   const sealed = await sealForTable(control, ref, spec, environment);
-  const first = await store.specs.swap(ref, { ...sealed, grant }, 0);
+  const first = await store.specs.swap(ref, { ...sealed, grant, ...(wholeOutput && { wholeOutput }) }, 0);
   if (!first && !(await repeatsStoredJob(control, ref, spec, environment))) {
     throw new Refusal("jobId", `a different job already has the id ${jobId}; choose another`);
   }

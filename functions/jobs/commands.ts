@@ -21,7 +21,7 @@ function stopCommand(job: JobRecord, member: Member): Command {
   return { version: VERSION, type: "stop", ref, seq: commandSeq(member), incarnation, graceMs };
 }
 
-function runCommand(job: JobRecord, member: Member, { spec, grant }: SpecRecord): RunCommand {
+function runCommand(job: JobRecord, member: Member, { spec, grant, wholeOutput }: SpecRecord): RunCommand {
   const { incarnation, idle, proposed } = member;
   return {
     version: VERSION,
@@ -31,6 +31,8 @@ function runCommand(job: JobRecord, member: Member, { spec, grant }: SpecRecord)
     incarnation,
     spec: currentSpec(job, spec, proposed ? job.resize?.resources : undefined),
     grant,
+    submitId: job.submitId ?? undefined,
+    wholeOutput,
     allocation: proposed ?? member.allocation,
     suspended: member.desired === "suspend",
     idle,

@@ -37,6 +37,8 @@ function verdictOnFailure(job: Job, member: Member): Verdict | null {
       return result.exitCode === 0 ? null : verdict("FAILED", `exited with status ${result.exitCode}`);
     case "out-of-memory":
       return verdict("OUT_OF_MEMORY", "ran out of memory");
+    case "output-lost":
+      return verdict("FAILED", "some of its output was lost");
     case "timeout":
       return verdict("TIMEOUT", "reached its time limit");
     case "stopped":

@@ -24,7 +24,7 @@ export const packDeb: Packer = async (target) => {
     Section: "admin",
     Priority: "optional",
     "Installed-Size": Number.parseInt(await runTool("du", ["-sk", root]), 10),
-    Depends: "libc6 (>= 2.28), libstdc++6, util-linux",
+    Depends: "libc6 (>= 2.28), libstdc++6, util-linux, perl-base",
     Description: SUMMARY,
   };
   const folder = join(root, "DEBIAN");

@@ -19,7 +19,7 @@ Release: ${release}
 Summary: ${SUMMARY}
 License: Apache-2.0
 AutoReqProv: no
-Requires: glibc >= 2.28, libstdc++, util-linux
+Requires: glibc >= 2.28, libstdc++, util-linux, /usr/bin/perl
 
 %description
 ${SUMMARY}.

@@ -39,13 +39,17 @@ export async function auditJobs({ client, hosts }, workload) {
     const check = (holds, fault) =>
       holds || faults.push(`${id} ${fault}: ${JSON.stringify({ own, status })}`);
     check(status.exitCode === exitCode, `should have exited ${exitCode}`);
-    check(status.state === (exitCode === 0 ? "COMPLETED" : "FAILED"), "ended in the wrong state");
+    // If the disk stays full after a job has ended, the job says that its output was lost.
+    const lostOutput = /output was never written/.test(status.reason) && metFullDisk(status);
+    check(
+      status.state === (exitCode === 0 && !lostOutput ? "COMPLETED" : "FAILED"),
+      "ended in the wrong state",
+    );
     check(own.length <= 1 || requeue, "ran twice");
     check(new Set(own.map(({ attempt }) => attempt)).size === own.length, "started an attempt twice");
     const isLast = ({ attempt, host }) => attempt === status.attempt && host === status.placement[0]?.host;
     check(own.some(isLast), "did not run where its status says");
-    // A job cannot print to a full disk.
-    if (!metFullDisk(status)) check((await outputOf(client, id)) === `${id}\n`, "lost its output");
+    if (!lostOutput) check((await outputOf(client, id)) === `${id}\n`, "lost its output");
   });
   assert.equal(faults.length, 0, `${faults.length} faults:\n${faults.slice(0, 10).join("\n")}`);
   return { requeued: [...runs.values()].filter((own) => own.length > 1).length };

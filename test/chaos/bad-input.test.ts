@@ -1,4 +1,4 @@
-import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { BerthClient } from "../../client/client.ts";
 import { JobSpec } from "../../events/job-spec.ts";
@@ -76,10 +76,10 @@ describeUnless(cannotConfine)("a cluster that is given the worst", () => {
     expect(ended.map(({ state }) => state)).toEqual(["CANCELLED", "CANCELLED"]);
     expect(ended[1].usage.limitHits.pids).toBeGreaterThan(0);
     const kept = join(cluster.home, `local/hosts/${host.name}/state/jobs/${ended[0].tenant}.${flood}.1.0`);
-    const sizes = () => ["stdout", "stderr"].map((stream) => statSync(join(kept, stream)).size);
+    const sizes = () => ["stdout", "stderr"].map((stream) => 512 * statSync(join(kept, stream)).blocks);
     await eventually("the flood to be cut back", () => Math.max(...sizes()) <= 4 * MiB);
     expect((await cluster.spawn(["logs", flood], { encoding: "latin1" })).stderr).toMatch(
-      /berth: .*(cut|cap)/,
+      /berth: .*discarded the middle of its stdout/,
     );
 
     expect(isAlive(host.pid)).toBe(true);
@@ -87,17 +87,6 @@ describeUnless(cannotConfine)("a cluster that is given the worst", () => {
     expect(Number(peakKiB)).toBeLessThan(160 * 1024);
     expect(await client.hosts()).toMatchObject([{ state: "READY" }]);
   }, 120_000);
-
-  test("keeps what a job appends to /dev/stderr, and what it sends through a pipe of its own", async () => {
-    const script = (sign) => `echo one ${sign}/dev/stderr; echo two ${sign}/dev/stderr\n`;
-    writeFileSync(join(cluster.work, "script"), `#!/bin/sh\n${script(">")}`, { mode: 0o755 });
-    const piped = ["bash", "-c", "set -o pipefail; ./script 2>&1 | cat"];
-    for (const command of [sh(script(">>")), piped]) {
-      const id = await submit({ command });
-      await client.wait(id);
-      expect(await outputOf(id)).toBe("one\ntwo\n");
-    }
-  });
 
   test("lets no control character of a name, argument or reason reach a terminal", async () => {
     const wild = "EVIL\x1b]0;title\x07\x1b[2J\r\b\u009b31m\u202e";

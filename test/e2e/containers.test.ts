@@ -110,6 +110,12 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect((await cluster.finish(...box, "job.sh")).stdout).toBe("from a script");
   });
 
+  test("keeps all of its output when it opens its streams again", async () => {
+    const script = "echo a; echo b >&2; echo c >/dev/stdout; echo d >/dev/stderr";
+    const job = await cluster.finish(...box, "--", "sh", "-c", script);
+    expect(job).toMatchObject({ state: "COMPLETED", stdout: "a\nc", stderr: "b\nd" });
+  });
+
   test("an image that cannot be had fails the job with that cause", async () => {
     const job = await cluster.finish("--user", "nobody", "--image", "absent:1");
     expect(job).toMatchObject({

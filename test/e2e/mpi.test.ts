@@ -78,6 +78,13 @@ describeUnless(missing)("MPI across two agents", () => {
     expect([stdout, stderr]).toEqual([words.map((word) => `[${word}]`).join(""), ""]);
   });
 
+  test("ranks that open their streams again lose nothing", async () => {
+    const script = "echo a; echo b >/dev/stderr; echo c >/dev/stdout";
+    const { stdout } = await cluster.finish(...gang, "--output", "ranks.out", "--", "sh", "-c", script);
+    expect(lines(stdout).join("")).toBe("aabbcc");
+    expect(lines(readFileSync(join(cluster.work, "ranks.out"), "utf8").trim()).join("")).toBe("aabbcc");
+  });
+
   test("a remote rank's exit status is the job's", async () => {
     const job = await cluster.finish(...gang, "--", "sh", "-c", "exit $((OMPI_COMM_WORLD_RANK * 7))");
     expect(job).toMatchObject({ state: "FAILED", exitCode: 7 });

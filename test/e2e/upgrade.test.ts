@@ -24,8 +24,9 @@ describeUnless(lacksRelease || cannotConfine)("a local cluster of the release, u
     old.array = await cluster.ended(await cluster.submit("--array", "1-2", "--", "echo", "task"));
     old.running = await cluster.submit("--cpus", "1", "--", "sh", "-c", script("running", 42));
     old.unwatched = await cluster.submit("--cpus", "0", "--", "sh", "-c", script("unwatched", 7));
+    old.named = await cluster.submit("--cpus", "0", "-o", "named.out", "--", "sh", "-c", script("named", 0));
     old.next = await cluster.submit("--after", `any:${old.running}`, "--", "echo", "next");
-    for (const id of [old.running, old.unwatched]) await cluster.reaches(id, "RUNNING");
+    for (const id of [old.running, old.unwatched, old.named]) await cluster.reaches(id, "RUNNING");
     old.pid = Number(await cluster.written("running"));
     const unwatchedPid = Number(await cluster.written("unwatched"));
 
@@ -70,6 +71,12 @@ describeUnless(lacksRelease || cannotConfine)("a local cluster of the release, u
     expect((await cluster.ended(old.next)).state).toBe("COMPLETED");
   });
 
+  test("goes on shipping the file that an adopted job writes", async () => {
+    cluster.touch("end-named");
+    expect((await cluster.ended(old.named)).state).toBe("COMPLETED");
+    expect(await cluster.berth("logs", old.named)).toBe("before\nafter");
+  });
+
   describe("with a host that still has the release's agent", () => {
     const there = ["--label", "agent=old"];
 
@@ -84,6 +91,18 @@ describeUnless(lacksRelease || cannotConfine)("a local cluster of the release, u
         exitCode: 5,
         stdout: "served",
         placement: [{ host: "old" }],
+      });
+    });
+
+    test("prints the output of berth run there, and fails if that agent cut it", async () => {
+      expect(await cluster.spawn(["run", ...there, "--", "echo", "whole"])).toMatchObject({
+        exitCode: 0,
+        stdout: "whole",
+      });
+      const flood = ["run", ...there, "--", "head", "-c", "65M", "/dev/zero"];
+      expect(await cluster.spawn(flood, { stdout: "ignore" })).toMatchObject({
+        exitCode: 1,
+        stderr: expect.stringContaining("passed the cap on what old ships"),
       });
     });
 

@@ -145,6 +145,7 @@ export class Kernel {
         this.#exit(key, 137);
         return null;
       }),
+      lostOutput: () => null,
       finish: stepped(() => ({ stdoutBytes: 0, stderrBytes: 0, truncated: false })),
       remove: stepped((key) => {
         if (cgroups.get(key)?.running) throw new Error("EBUSY");

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { logPrefix } from "../../events/connection.ts";
+import { logChunkOffset, logPrefix } from "../../events/connection.ts";
 import { memberKey } from "../../events/names.ts";
 import { KeyPair, sealedFor } from "../../events/sealing.ts";
 import { refOf, runCommand, stopCommand } from "./agent-commands.ts";
@@ -154,7 +154,9 @@ export class AgentRig {
 
   shipped(jobId, stream = "stdout") {
     const prefix = logPrefix("node1", refOf(jobId), stream);
-    const keys = [...this.services.objects.keys()].filter((key) => key.startsWith(prefix)).sort();
+    const keys = [...this.services.objects.keys()]
+      .filter((key) => logChunkOffset(prefix, key) !== null)
+      .sort();
     return Buffer.concat(keys.map((key) => this.services.objects.get(key))).toString();
   }
 

@@ -63,6 +63,7 @@ class FakeMachine {
   signal = async (key, signal) => this.note(key, signal);
   terminate = async (key, maybeSent) => this.note(key, maybeSent ? "TERM again" : "TERM");
   spawn = async (key, { id }) => this.note(key, `spawn ${id}`);
+  lostOutput = () => null;
   finish = async () => null;
   remove = async (key) => void Object.assign(this.jobs.get(key) ?? {}, { removed: true });
   sweep = async () => {};

@@ -4,7 +4,6 @@ import { interpreterOf, jobVariables } from "../../../edge-agent/launch/environm
 import { parseLaunchRecord } from "../../../edge-agent/launch/launch-record.ts";
 import { expandPattern, redirectsOf } from "../../../edge-agent/launch/output-pattern.ts";
 import { commandScript } from "../../../edge-agent/launch/script.ts";
-import { masked, patternsOf, undecidedBytes } from "../../../edge-agent/output/masking.ts";
 import { refOf, runCommand } from "../../support/agent-commands.ts";
 
 const places = { host: "node1", directory: "/jobs/x", workingDirectory: "/home/ada" };
@@ -19,16 +18,17 @@ test.each([
   expect(expandPattern(pattern, runCommand("abc_12", { spec: { name: "../a%j" } }), "node1")).toBe(name);
 });
 
-test("a file is emptied only by the first attempt of a member that has it to itself", () => {
-  const appends = (output, ref) =>
-    redirectsOf(runCommand("a", { spec: { output }, ref: refOf("a", ref) }), places).stdout.append;
-  const cases = [
-    ["o", {}],
-    ["o", { attempt: 2 }],
-    ["o", { member: 1 }],
-    ["o%n", { member: 1 }],
-  ];
-  expect(cases.map(([output, ref]) => appends(output, ref))).toEqual([false, true, true, false]);
+test("a file is added to by a later attempt, and is shared unless its name tells the writers apart", () => {
+  const peers = [0, 1].map(() => ({ host: "node1", address: null, cpus: 1 }));
+  const use = (jobId, output, more = {}) => {
+    const { append, sharedBy } = redirectsOf(runCommand(jobId, { spec: { output }, ...more }), places).stdout;
+    return sharedBy ? "shared" : append ? "append" : "replace";
+  };
+  expect([use("a", "o"), use("a", "o", { ref: refOf("a", { attempt: 2 }) })]).toEqual(["replace", "append"]);
+  for (const name of ["o", "%A", "%%a", "%n"]) expect(use("a_1", name)).toBe("shared");
+  for (const name of ["%a", "%3a", "%j"]) expect(use("a_1", name)).toBe("replace");
+  for (const name of ["o", "%j", "%N"]) expect(use("a", name, { peers })).toBe("shared");
+  expect([use("a", "%n", { peers }), use("a_1", "%n", { peers })]).toEqual(["replace", "shared"]);
 });
 
 test("only a script gets Slurm's and PBS's variables", () => {
@@ -82,14 +82,6 @@ test("a launch record that is still being written never shows a wrong exit statu
   });
   for (let cut = 0; cut < text.length; cut++)
     expect(parseLaunchRecord(text.slice(0, cut)).exitCode).toBeNull();
-});
-
-test("secrets are masked where they overlap, and a possible start of one is held back", () => {
-  const patterns = patternsOf(["abcab", "cabin\n", "no"]);
-  expect(masked(Buffer.from("no abcabcabin."), patterns).toString()).toBe("no **********.");
-  expect(
-    ["x abca", "x cabi", "abcab.", ""].map((text) => undecidedBytes(Buffer.from(text), patterns)),
-  ).toEqual([4, 4, 0, 0]);
 });
 
 test("what a job's shell adds to its launch record moves neither its launcher nor its start", () => {

@@ -17,7 +17,7 @@ function stream(whileShipping = () => {}) {
     whileShipping(chunks.length);
   };
   const open = () => new StreamShipper(path, "stderr.", 1000, put);
-  const ship = (shipper) => shipper.catchUp(async () => [], false);
+  const ship = (shipper) => shipper.catchUp(false);
   return { path, chunks, open, ship };
 }
 
@@ -55,3 +55,24 @@ test("a file that only grows is shipped once, across a restart", async () => {
   }
   expect(chunks).toEqual(["one\n", "two\n"]);
 });
+
+test.each([
+  [1000, 0],
+  [2000, 0],
+  [2001, 1],
+  [9000, 7000],
+])(
+  "of %i bytes, the start and the end are shipped and %i are left out, across a restart",
+  async (size, left) => {
+    const { path, chunks, open, ship } = stream();
+    const text = Array.from({ length: size }, (_, index) => index)
+      .join("")
+      .slice(0, size);
+    writeFileSync(path, text);
+    await ship(open());
+    expect(chunks).toEqual([text.slice(0, 1000)]);
+    for (let round = 0; round < 2; round++) await open().catchUp(true);
+    expect(chunks.join("")).toBe(text.slice(0, 1000) + text.slice(1000 + left));
+    expect(open()).toMatchObject({ shippedBytes: size, skippedBytes: left });
+  },
+);

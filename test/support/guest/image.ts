@@ -25,6 +25,8 @@ const PROGRAMS = [
   "nproc",
   "nice",
   "tail",
+  "perl",
+  "fallocate",
 ];
 const MODULES = ["virtio_pci", "virtio_console", "lzo-rle", "zram"];
 

@@ -1,0 +1,202 @@
+// The launcher is a small process that stays outside the job's cgroup and outlives the agent. It starts the
+// job, copies the job's output from pipes to files, and records the exit status.
+//
+// A job's streams must be pipes, because `> /dev/stderr` opens the stream again and would empty a file. The
+// launcher is written in Perl, with no modules, because a shell cannot wait on two pipes and Node is too large.
+//
+// Its descriptors are: 0, the word "go" and then the job's script; 1 and 2, the job directory's `stdout` and
+// `stderr`, here called the logs; 3, a socket to the agent; and 4 and 5, the launch record.
+import { constants as files } from "node:fs";
+import { constants } from "node:os";
+import { MiB } from "../../shared/units.ts";
+
+const { EINTR, ENOSPC, EDQUOT } = constants.errno;
+const APPEND = files.O_WRONLY | files.O_APPEND | files.O_CREAT | files.O_NOCTTY;
+const [LOCK_EX, LOCK_UN, WNOHANG] = [2, 8, 1];
+/** The number of the system call. Perl's own `setsid` is in a module that is slow to load. */
+const SETSID = process.arch === "x64" ? 112 : /^(arm|riscv|loong)64$/.test(process.arch) ? 157 : 66;
+
+/** Tells a launcher that its job's processes are gone, so it need not wait for others that hold its pipes. */
+export const FINISH_SIGNAL = "URG";
+
+const SETUP = String.raw`
+# Descriptors up to 5 pass to the job's first shell. A signal that is caught, unlike one that is ignored, has
+# its usual effect in the job.
+$^F = 5;
+$SIG{$_} = sub {} for qw(HUP INT QUIT TERM USR1 USR2 ALRM PIPE XFSZ);
+my $finishing;
+$SIG{URG} = sub { $finishing = 1 };
+open my $agent, ">&=3";
+open my $record, ">&=4";
+open my $job_stderr, ">&=5";
+sub note { syswrite $record, "$_[0]\n" }
+sub fail { note "$!\n\@failed $_[0]\n\@exit 125"; exit }
+sub put { my $file; open($file, ">", $_[0]) && syswrite $file, "0\n" }
+sub words { my @words; push @words, $_ while ($_ = shift @ARGV) ne "--"; @words }
+sub inode { join ":", (stat $_[0])[0, 1] }
+
+my ($uid, $gid, $user, $umask, $directory, $merged) = splice @ARGV, 0, 6;
+my @streams = map {
+  my %stream = (name => $_);
+  @stream{qw(path append claim)} = splice @ARGV, 0, 3;
+  \%stream;
+} qw(stdout stderr);
+
+# Nothing is done until the agent has recorded this process.
+sysread STDIN, my $go, 3 or exit;
+put $_ for words;
+my @cgroups = words;
+umask $umask if length $umask;
+
+# The pipes belong to the user, or the job could not open /dev/stdout. They become this process's own stdout
+# and stderr for now, so that an output file named /dev/stderr turns out to be one of them.
+for my $stream (@streams) {
+  my $own = $stream->{name} eq "stdout" ? \*STDOUT : \*STDERR;
+  open $stream->{log}, ">&", $own and pipe $stream->{reader}, $stream->{writer} or fail "launcher";
+  chown $uid, $gid, $stream->{writer};
+  open $own, ">&", $stream->{writer} or fail "launcher";
+  $stream->{target} = $stream;
+}
+
+# Files are opened and written with the user's rights and quota. The real id stays root's, so the user can
+# neither signal nor trace this process.
+my @named = grep { length $_->{path} } @streams;
+if ($> != $uid) {
+  my $groups = $gid;
+  if (@named) { open my $id, "-|", "id", "-G", "--", $user or fail "launcher"; $groups = <$id> || $gid }
+  $) = "$gid $groups";
+  $> = $uid;
+  $> == $uid or fail "launcher";
+}
+`;
+
+const OPEN_FILES = String.raw`
+# The job may hold a lock of its own on the file, and some file systems have no locks.
+sub lock_file {
+  my $stream = shift;
+  return if $stream->{no_locks};
+  local $SIG{ALRM} = sub { $stream->{no_locks} = 1 };
+  alarm 5;
+  my $locked;
+  1 until $locked = flock $stream->{file}, ${LOCK_EX} or $stream->{no_locks} ||= $! != ${EINTR};
+  alarm 0;
+  $locked;
+}
+
+# A hidden file beside a shared one lists the jobs that have written it. Without that file or a lock, it is
+# safer to keep the old text.
+sub claim {
+  my $stream = shift;
+  my $locked = lock_file $stream;
+  if (open my $claims, "+>>", $stream->{path} =~ s{([^/]+)\z}{.$1.berth}r) {
+    my $line = "$stream->{claim}\n";
+    seek $claims, 0, 0;
+    my $is_first = !grep { $_ eq $line } <$claims>;
+    truncate $stream->{file}, 0 if $is_first and syswrite $claims, $line and close $claims and $locked;
+  }
+  flock $stream->{file}, ${LOCK_UN};
+}
+
+if (@named) { chdir $directory or fail -d $directory ? "closed-directory" : "no-directory"; chdir "/" }
+for my $stream (@named) {
+  sysopen my $file, $stream->{path}, ${APPEND} or fail $stream->{name};
+  my $inode = inode $file;
+  if (my ($target) = grep { inode($_->{writer}) eq $inode } @streams) { $stream->{target} = $target; next }
+  if (grep { inode($_) eq $inode } $record, map { $_->{log} } @streams) { $! = ${constants.errno.EACCES}; fail $stream->{name} }
+  $stream->{file} = $file;
+  # What goes to a device, such as /dev/null, or to a named pipe is not logged.
+  if (!-f $file) { delete $stream->{log}; next }
+  note "\@file $stream->{name}";
+  if (length $stream->{claim}) { claim $stream }
+  elsif (!$stream->{append}) { truncate $file, 0 or fail $stream->{name} }
+}
+`;
+
+const START_JOB = String.raw`
+exit if $finishing;
+note '@copying';
+my $job = fork // fail "launcher";
+if (!$job) {
+  $> = $<;
+  open STDOUT, ">&", $streams[0]{target}{writer};
+  open $job_stderr, ">&", $streams[$merged ? 0 : 1]{target}{writer};
+  open STDERR, ">&", $record;
+  sub refuse { note "$!\n\@failed $_[0]"; exit 125 }
+  put $_ or refuse "cgroup" for @cgroups;
+  put "/proc/self/oom_score_adj";
+  # The job gets its own session, so that "kill 0" in it does not reach the launcher.
+  syscall ${SETSID};
+  exec { $ARGV[0] } @ARGV or refuse "launcher";
+}
+close $_ for \*STDIN, \*STDOUT, \*STDERR, map { $_->{writer} } @streams;
+
+my $ended;
+sub reap {
+  local ($!, $?);
+  return if $ended or waitpid($job, $_[0]) != $job;
+  $ended = 1;
+  my $status = $? & 127 ? 128 + ($? & 127) : $? >> 8;
+  sleep 1 until note sprintf "\n0m%.2fs 0m%.2fs\n\@exit %d", (times)[2, 3], $status;
+  close $agent;
+}
+$SIG{CHLD} = sub { reap ${WNOHANG} };
+`;
+
+const COPY_OUTPUT = String.raw`
+# When the log is the only copy, a full disk makes the job wait. Any other error ends that copy.
+sub copy {
+  my ($stream, $to, $data) = @_;
+  for (my $done = 0; $stream->{$to} and $done < length $$data;) {
+    if (my $count = syswrite $stream->{$to}, $$data, ${MiB}, $done) { $done += $count }
+    elsif ($to eq "log" and !$stream->{file} and $! == ${ENOSPC} || $! == ${EDQUOT}) { select undef, undef, undef, 0.2 }
+    elsif ($! != ${EINTR}) { note "\@$to-error $stream->{name} $!"; delete $stream->{$to} }
+  }
+}
+
+# A shared file gets whole lines where that is possible. The lock is for NFS, where two hosts that append at
+# once would overwrite each other.
+sub share {
+  my ($stream, $all) = @_;
+  my $length = length $stream->{held};
+  my $lines = substr $stream->{held}, 0, $all || $length > ${MiB} ? $length : 1 + rindex($stream->{held}, "\n"), "";
+  return unless length $lines and $stream->{file};
+  lock_file $stream;
+  copy $stream, "file", \$lines;
+  flock $stream->{file}, ${LOCK_UN} if $stream->{file};
+}
+
+my ($last, $data);
+my @open = @streams;
+while (@open and !$last) {
+  reap ${WNOHANG};
+  # One read takes all that a pipe holds, so one more round leaves nothing of the job's behind.
+  $last = $finishing && $ended;
+  my @holding = grep { length $_->{held} } @streams;
+  my $ready = "";
+  vec($ready, fileno $_->{reader}, 1) = 1 for @open;
+  my $count = select $ready, undef, undef, $last ? 0 : @holding ? 1 : 5;
+  if ($count < 0) { $last = 0; next }
+  if (!$count) { share $_, 1 for @holding }
+  for my $stream (grep { vec $ready, fileno $_->{reader}, 1 } @open) {
+    my $read = sysread $stream->{reader}, $data, ${MiB};
+    if (length $stream->{claim}) { $stream->{held} .= $data; share $stream }
+    else { copy $stream, "file", \$data }
+    copy $stream, "log", \$data;
+    # With nowhere left to write, the job finds out as it would with any broken pipe.
+    close delete $stream->{reader} unless $read and $stream->{file} || $stream->{log};
+  }
+  @open = grep { $_->{reader} } @open;
+}
+for my $stream (@streams) {
+  share $stream, 1 if length $stream->{held};
+  # NFS may report a failed write only now.
+  !$stream->{file} or close $stream->{file} or note "\@file-error $stream->{name} $!";
+}
+reap 0 until $ended;
+sleep 1 until note '@drained';
+`;
+
+/** The program is an argument, which `ps` shows, so its comments are left out. */
+export const LAUNCHER = [SETUP, OPEN_FILES, START_JOB, COPY_OUTPUT]
+  .join("")
+  .replace(/\n\s*(#.*\n\s*)*/g, " ");
