@@ -19,6 +19,7 @@ import { enterDelegatedScope } from "./delegated-scope.ts";
 import { driversFor } from "./drivers/index.ts";
 import { journalDisk } from "./journal-disk.ts";
 import { hostKeyIn } from "./launch/secrets.ts";
+import { Confinement } from "./machine/confinement.ts";
 import type { MachineContext } from "./machine/context.ts";
 import { HostInspector } from "./machine/host-inspector.ts";
 import { jobRoots, makeEnterable } from "./machine/job-directory.ts";
@@ -56,10 +57,13 @@ function readConnection(path: string): Connection {
   return connection;
 }
 
+function isLocal({ endpoint, name }: Connection): boolean {
+  return name === undefined && endpoint !== undefined && new URL(endpoint).hostname === "127.0.0.1";
+}
+
 /** A config that was copied from a local cluster must not put made-up hardware into a deployed one. */
-function refusePretendingElsewhere(config: AgentConfig, { endpoint, name }: Connection): void {
-  const isLocal = name === undefined && endpoint !== undefined && new URL(endpoint).hostname === "127.0.0.1";
-  if (config.pretend && !isLocal) {
+function refusePretendingElsewhere(config: AgentConfig, connection: Connection): void {
+  if (config.pretend && !isLocal(connection)) {
     throw new InputError(
       `a pretend host may join only a local cluster, and ${config.connection} names another; remove pretend from the agent's config`,
     );
@@ -136,7 +140,7 @@ export async function runAgent(options: { config?: string }, version: string): P
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   closeInherited();
   claimStateDirectory(stateDir);
-  const cgroups = await openCgroups(config);
+  const cgroups = new Confinement(config, await openCgroups(config), isLocal(connection));
   const journalDirectory = join(stateDir, "journal");
   const disk = await journalDisk(journalDirectory);
   const context: MachineContext = {

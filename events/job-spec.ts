@@ -130,6 +130,8 @@ const fields = z.strictObject({
   priority: Priority.default(0),
   /** Run again elsewhere if a host is lost or taken away. */
   requeue: z.boolean().default(false),
+  /** It may end COMPLETED although the kernel killed some of its processes for memory. */
+  allowOomKills: z.boolean().optional(),
   /** Start as HELD, until released. */
   hold: z.boolean().default(false),
   array: JobArray.optional(),
@@ -186,6 +188,7 @@ export function launchOf(spec: JobSpec): "all" | "first" {
 
 /** For each feature, whether a job cannot run as submitted on an agent that lacks it. */
 const NEEDS_FEATURE: Record<AgentFeature, (spec: JobSpec) => boolean> = {
+  allowOomKills: (spec) => spec.allowOomKills !== undefined,
   umask: (spec) => spec.umask !== undefined,
   secrets: (spec) => Object.keys(spec.secrets).length > 0,
 };

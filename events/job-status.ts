@@ -15,6 +15,14 @@ export const MemberPlacement = z.object({
 });
 export type MemberPlacement = z.infer<typeof MemberPlacement>;
 
+/** The time that an attempt has spent suspended, which does not count against its time limit. */
+export const SuspendedTime = z.object({
+  /** The length of the suspensions that are over. */
+  earlierMs: Count,
+  /** When the latest one began, unless the job has been resumed since. */
+  since: Time.nullable(),
+});
+
 /** One run of a job. A job that is requeued has several. */
 export const AttemptStatus = z.object({
   /** Counted from 1. */
@@ -26,6 +34,8 @@ export const AttemptStatus = z.object({
   /** Null if it never ran. */
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
+  /** Absent if it was never suspended. */
+  suspended: SuspendedTime.optional(),
   placement: z.array(MemberPlacement),
   usage: Usage,
 });

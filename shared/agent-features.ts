@@ -6,6 +6,7 @@
  * Placement matches features and drivers in one list, so a feature must not have a driver's name.
  */
 export const AGENT_FEATURES = {
+  allowOomKills: "let a job outlive a kill for memory",
   umask: "set a job's umask",
   secrets: "take a job's secrets from the cluster",
 } as const;

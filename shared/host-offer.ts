@@ -15,8 +15,10 @@ export const HostPolicy = z.object({
   maxJobs: Count.default(1024),
   /** Treat swap as a resource that runs out, not only as a limit. */
   scheduleSwap: z.boolean().default(false),
-  /** The memory of a job that asks for none. Null means no limit, and nothing set aside. */
+  /** The memory of a job that asks for none. Null leaves that to `sharesMemory`. */
   defaultMemoryBytes: Bytes.nullable().default(null),
+  /** Such a job gets a share of the host's memory. Otherwise it has no limit, and nothing set aside. */
+  sharesMemory: z.boolean().default(false),
   /** Null means no limit. */
   defaultSwapBytes: Bytes.nullable().default(0),
   defaultHugepageBytes: Bytes.default(0),

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { SuspendedTime } from "../events/job-status.ts";
 import { Time } from "../events/names.ts";
 import { MemberResult } from "../events/reports.ts";
 import { Usage } from "../events/usage.ts";
@@ -19,6 +20,7 @@ export const AttemptRecord = z.object({
   placedAt: Time,
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
+  suspended: SuspendedTime.optional(),
   usage: Usage,
   unenforced: z.array(z.string()),
   members: z.array(

@@ -53,5 +53,6 @@ export function blankTask(array: JobRecord, index: number, now: number): Job {
   return {
     ...blankJob({ tenant: array.tenant, jobId: taskId(array.jobId, index) }, now),
     ...{ submitId, name, user, submittedAt, priority, timeLimitMs, resources, memberCount, requeue, pool },
+    ...(array.allowOomKills && { allowOomKills: true }),
   };
 }

@@ -81,6 +81,7 @@ export const JobRecord = JobRef.extend({
 
   memberCount: Count,
   requeue: z.boolean(),
+  allowOomKills: z.boolean().optional(),
   /** The one pool that may place it, and since when. */
   pool: z.string(),
   poolSince: Time,
@@ -92,7 +93,7 @@ export const JobRecord = JobRef.extend({
   /** How many attempts have been placed. */
   attempt: Count,
   /** The times of the attempt that is under way, or null if none is. */
-  current: z.object({ placedAt: Time, startedAt: Time.nullable() }).nullable(),
+  current: AttemptRecord.pick({ placedAt: true, startedAt: true, suspended: true }).nullable(),
   /** The members of that attempt. */
   members: z.array(Assignment),
   verdict: Verdict.nullable(),

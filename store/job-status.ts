@@ -22,8 +22,9 @@ function placementOf({ host, allocation }: AttemptRecord["members"][number]): Me
 }
 
 function attemptStatus(attempt: AttemptRecord): AttemptStatus {
-  const { number, state, reason, exitCode, startedAt, endedAt, members, usage } = attempt;
-  return { number, state, reason, exitCode, startedAt, endedAt, placement: members.map(placementOf), usage };
+  const { number, state, reason, exitCode, startedAt, endedAt, suspended, members, usage } = attempt;
+  const times = { startedAt, endedAt, ...(suspended && { suspended }) };
+  return { number, state, reason, exitCode, ...times, placement: members.map(placementOf), usage };
 }
 
 /** Once the array itself is cancelled, so are the tasks that had not had their turn. */

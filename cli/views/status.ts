@@ -16,8 +16,13 @@ export function formatTime(ms: number): string {
   return local.toISOString().slice(0, 19).replace("T", " ");
 }
 
-export function runTimeMs({ startedAt, endedAt }: JobStatus, now: number): number | null {
-  return startedAt === null ? null : Math.max(0, (endedAt ?? now) - startedAt);
+/** The time that counts against the limit: that of the latest attempt to have run, less its suspensions. */
+export function runTimeMs(status: JobStatus, now: number): number | null {
+  const attempt = status.attempts.findLast(({ startedAt }) => startedAt !== null);
+  const { startedAt, endedAt } = attempt ?? status;
+  if (startedAt === null) return null;
+  const until = attempt?.suspended?.since ?? endedAt ?? now;
+  return Math.max(0, until - startedAt - (attempt?.suspended?.earlierMs ?? 0));
 }
 
 export function describeTasks({ total, waiting, active, ended }: NonNullable<JobStatus["tasks"]>): string {
@@ -100,7 +105,7 @@ function usageTable(status: JobStatus, now: number): string[] {
     [
       "peak memory",
       size(usage.peakMemoryBytes) + share(usage.peakMemoryBytes, limit),
-      limit ? size(limit) : "no limit",
+      limit ? size(limit) + (resources.memoryBytes === null ? ", the host's default" : "") : "no limit",
     ],
     Boolean(resources.swapBytes || usage.peakSwapBytes) && [
       "peak swap",

@@ -106,6 +106,7 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Build
   const input: JobSpecInput = {
     ...{ name, secrets, output, error, scatter, launch, rlimits, pids, timeLimitMs, graceMs },
     ...{ user, priority, requeue, hold, array, after },
+    allowOomKills: draft.allowOomKills || undefined,
     ...program,
     ...membersOf(draft, warn),
     env: { ...inherited, ...draft.env },

@@ -1,5 +1,6 @@
 import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { type Allocation, memoryLimitBytes, totalBytes } from "../../shared/allocation.ts";
+import { sum } from "../../shared/lists.ts";
 import type { Topology } from "../../shared/topology.ts";
 import type { DevicePolicy } from "../devices/rules.ts";
 import type { Limits } from "./types.ts";
@@ -48,6 +49,16 @@ function unenforcedBySettings({ allocation, pids, topology, settings }: LimitsIn
   return unenforced;
 }
 
+/** Under a soft limit a job may grow to its memory plus its swap or, if it has no swap, to all that is offered. */
+function ceilingOf({ allocation, topology, settings }: LimitsInput, memoryBytes: number): number {
+  const swapBytes = (settings.swap.enabled && allocation.swapBytes) || Infinity;
+  return Math.max(memoryBytes, Math.min(memoryBytes + swapBytes, offeredMemoryBytes(topology)));
+}
+
+export function offeredMemoryBytes({ nodes }: Topology): number {
+  return sum(nodes, (node) => node.memoryBytes);
+}
+
 export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits {
   const { allocation, topology, settings } = input;
   const { cpuset, cpu, memory, pids } = settings;
@@ -63,7 +74,7 @@ export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits 
         }
       : null,
     cpu: cpu.enabled ? cpuLimits(allocation.cpus.length, cpu) : null,
-    memoryBytes: memory.softLimit ? null : memoryBytes,
+    memoryBytes: memory.softLimit && memoryBytes !== null ? ceilingOf(input, memoryBytes) : memoryBytes,
     softMemoryBytes: memory.softLimit ? memoryBytes : null,
     swapBytes: settings.swap.enabled ? allocation.swapBytes : null,
     swappiness: memory.enabled ? memory.swappiness : null,

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../shared/input-error.ts";
+import { memoryInUse, V1_MEMORY } from "./controllers/memory.ts";
 import {
   directoriesOf,
   fieldIn,
@@ -8,12 +9,14 @@ import {
   numberIn,
   type Paths,
   pidsIn,
+  readerOf,
   readText,
   writeIfPresent,
   writeText,
 } from "./files.ts";
 import { type CgroupLayout, controllersIn } from "./layout.ts";
 import { directoriesDownToBase, LEAF } from "./mounts.ts";
+import type { CgroupVersion } from "./types.ts";
 
 /**
  * Copies the parent's CPUs and NUMA nodes. On v1 a new cpuset is empty and accepts no process, and a CPU that
@@ -98,6 +101,16 @@ function reservePids(directory: string): void {
   const maxPids = Math.min(...bounds);
   if (Number.isFinite(maxPids))
     writeIfPresent(join(directory, "pids.max"), String(Math.floor(maxPids * 0.75)));
+}
+
+/** Lowering the limit below what is in use would fail on v1 and kill a job on v2, so that is not tried. */
+export function limitTreeMemory(version: CgroupVersion, tree: Paths, bytes: number): void {
+  if (!tree.memory || memoryInUse(version, readerOf(tree)).memoryBytes > bytes) return;
+  try {
+    writeIfPresent(join(tree.memory, version === "v1" ? V1_MEMORY : "memory.max"), String(bytes));
+  } catch (error) {
+    if (codeOf(error) !== "EBUSY") throw error;
+  }
 }
 
 /** Makes the tree's own cgroup ready for members. Safe to repeat. */

@@ -1,21 +1,23 @@
 import { createHash } from "node:crypto";
-import { rmdirSync } from "node:fs";
+import { existsSync, rmdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { CgroupSettings } from "../../events/agent-config/cgroups.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { quoted } from "../../shared/text.ts";
 import type { HostResources } from "./controllers/controller.ts";
+import { V1_MEMORY } from "./controllers/memory.ts";
 import { beneath, childNames, directoriesOf, type Paths } from "./files.ts";
 import { readHostResources } from "./host-resources.ts";
 import { type CgroupLayout, readLayout } from "./layout.ts";
 import { LinuxMemberCgroup, type TreeContext } from "./member-cgroup.ts";
-import { inheritCpuset, makeCgroup, prepareTree } from "./prepare.ts";
+import { inheritCpuset, limitTreeMemory, makeCgroup, prepareTree } from "./prepare.ts";
 import { clearInterruptedResize } from "./resize.ts";
 import type { CgroupLocation, CgroupTree, CgroupVersion, Limits, MemberCgroup, OpenedTree } from "./types.ts";
 
 /** The prefix keeps a member's name from clashing with the kernel's files or with `LAUNCHERS`. */
 const MEMBER_PREFIX = "job.";
 const LAUNCHERS = "launchers";
+const TRIAL = "trial";
 /** Swap, hugepages and online CPUs can all change while the agent runs. */
 const RESOURCES_KEPT_MS = 1000;
 
@@ -26,25 +28,29 @@ function memberNames(tree: Paths): string[] {
     .map((name) => name.slice(MEMBER_PREFIX.length));
 }
 
+function tryToRemove(directory: string): void {
+  try {
+    rmdirSync(directory);
+  } catch {
+    // The cgroup is gone already, or a launcher in it has not yet exited.
+  }
+}
+
 function removeIfUnused(tree: Paths): void {
   if (memberNames(tree).length > 0) return;
-  for (const directory of directoriesOf(tree).flatMap((each) => [join(each, LAUNCHERS), each])) {
-    try {
-      rmdirSync(directory);
-    } catch {
-      // The cgroup is gone already, or a launcher in it has not yet exited.
-    }
-  }
+  for (const each of directoriesOf(tree))
+    [join(each, TRIAL), join(each, LAUNCHERS), each].forEach(tryToRemove);
+}
+
+/** A job cannot be kept from other jobs' memory and CPUs without these two controllers. */
+function whyLacking({ missing }: CgroupLayout, settings: CgroupSettings): string | null {
+  const name = (["memory", "cpuset"] as const).find((each) => settings[each].enabled && missing[each]);
+  return name ? `${missing[name]}; mend that, or set cgroups.${name}.enabled to false` : null;
 }
 
 const keyOf = (paths: Paths) => directoriesOf(paths)[0] ?? "";
 
 class Tree implements CgroupTree {
-  readonly version: CgroupVersion;
-  readonly launcherProcsFiles: string[];
-  private readonly layout: CgroupLayout;
-  private readonly paths: Paths;
-  private readonly launchers: Paths;
   private readonly treeContext: TreeContext;
   private readonly members = new Map<string, LinuxMemberCgroup>();
   /**
@@ -55,16 +61,16 @@ class Tree implements CgroupTree {
   private shared: readonly number[] = [];
   private cached: { host: HostResources; readAt: number } | null = null;
 
-  constructor(version: CgroupVersion, layout: CgroupLayout, name: string, hasParent: boolean) {
-    this.version = version;
-    this.layout = layout;
+  private memoryBytes: number | null = null;
+  private paths: Paths;
+
+  constructor(
+    readonly version: CgroupVersion,
+    private layout: CgroupLayout,
+    private readonly name: string,
+    private readonly settings: CgroupSettings,
+  ) {
     this.paths = beneath(layout.bases, name);
-    // Launchers move only if there is a configured parent. Otherwise they would stay in the agent's service
-    // anyway, and each move takes milliseconds.
-    this.launchers = hasParent ? beneath(this.paths, LAUNCHERS) : {};
-    this.launcherProcsFiles = directoriesOf(this.launchers).map((directory) =>
-      join(directory, "cgroup.procs"),
-    );
     this.treeContext = {
       missing: layout.missing,
       host: () => this.host(),
@@ -76,8 +82,56 @@ class Tree implements CgroupTree {
     this.prepare();
   }
 
+  /**
+   * Launchers move only if there is a configured parent. Otherwise they would stay in the agent's service
+   * anyway, and each move takes milliseconds.
+   */
+  private get launchers(): Paths {
+    return this.settings.parent === null ? {} : beneath(this.paths, LAUNCHERS);
+  }
+
+  get launcherProcsFiles(): string[] {
+    return directoriesOf(this.launchers).map((directory) => `${directory}/cgroup.procs`);
+  }
+
+  limitMemory(bytes: number): void {
+    this.memoryBytes = bytes;
+    limitTreeMemory(this.version, this.paths, bytes);
+  }
+
+  whyBroken(): string | null {
+    const layout = readLayout(this.settings, "/");
+    const why = layout.why ?? whyLacking(layout, this.settings);
+    if (why) return why;
+    this.layout = layout;
+    this.paths = beneath(layout.bases, this.name);
+    this.treeContext.missing = layout.missing;
+    const trial = beneath(this.paths, TRIAL);
+    try {
+      this.prepare();
+      makeCgroup(trial);
+      this.requireControlFiles(trial);
+      return null;
+    } catch (error) {
+      return `could not set up cgroups: ${messageOf(error)}`;
+    } finally {
+      directoriesOf(trial).forEach(tryToRemove);
+    }
+  }
+
+  /** A controller that was unmounted, or turned off above, leaves a directory that limits nothing. */
+  private requireControlFiles({ memory, cpuset }: Paths): void {
+    const files = [
+      memory && `${memory}/${this.version === "v1" ? V1_MEMORY : "memory.max"}`,
+      cpuset && `${cpuset}/cpuset.cpus`,
+    ];
+    const absent = files.find((file) => file && !existsSync(file));
+    if (absent) throw new Error(`there is no ${absent}`);
+  }
+
   private prepare(): void {
     prepareTree(this.layout, this.paths);
+    if (this.memoryBytes !== null) this.limitMemory(this.memoryBytes);
     makeCgroup(this.launchers);
     if (this.version === "v1") directoriesOf(this.launchers).forEach(inheritCpuset);
     this.cached = null;
@@ -103,6 +157,7 @@ class Tree implements CgroupTree {
     const { paths } = member.location;
     try {
       makeCgroup(paths);
+      this.requireControlFiles(paths);
       // If cpuset shares a mount with another controller, the cgroup gets one even when cpusets are turned
       // off, and it starts empty.
       if (this.version === "v1" && !(limits.cpuset && paths.cpuset))
@@ -176,7 +231,7 @@ export function openTree(settings: CgroupSettings, instance: string): OpenedTree
   if (layout.why !== null || layout.version === null) return { tree: null, why: layout.why ?? "no cgroups" };
   const name = `${settings.prefix}-${createHash("sha256").update(instance).digest("hex").slice(0, 12)}`;
   try {
-    return { tree: new Tree(layout.version, layout, name, settings.parent !== null), why: null };
+    return { tree: new Tree(layout.version, layout, name, settings), why: null };
   } catch (error) {
     removeIfUnused(beneath(layout.bases, name));
     return { tree: null, why: `could not set up cgroups: ${messageOf(error)}` };

@@ -114,6 +114,13 @@ export interface CgroupTree {
   list(): MemberCgroup[];
   /** Moves every zero-CPU member, now and from now on, to these CPUs. */
   shareCpus(cpus: readonly number[]): void;
+  /** Holds all members together to this much memory. While they use more, the earlier limit stays. */
+  limitMemory(bytes: number): void;
+  /**
+   * Sets the tree up again if it has to, and tries it out. Says why a new member would not be held to its CPUs
+   * and memory, or returns null if it would.
+   */
+  whyBroken(): string | null;
   /** Removes the tree if nothing lives in it. */
   close(): void;
 }

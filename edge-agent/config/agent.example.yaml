@@ -24,7 +24,7 @@ usage:
   # interval: 30s
 
 jobs:
-  # grace: 5s                  # between TERM and KILL, for a job that names none
+  # grace: 30s                 # between TERM and KILL, for a job that names none
   # killTimeout: 10s           # a process that outlasts KILL by this long drains the host
   # outputCap: 64M             # of each stream, shipped to the log bucket
   # outputKeep: null           # of each stream, kept in the job's directory; null keeps all
@@ -48,7 +48,7 @@ cpus:
 
 memory:
   # offer: null                # the most to offer
-  # reserve: {percent: 0, amount: 0}   # both are kept for the system
+  # reserve: {percent: 2, amount: 128M}   # both are kept for the system
   # reservePerNode: 0
 
 swap:
@@ -60,7 +60,7 @@ hugepages:
   # reservePerNode: 0
 # For a job that names none.
 defaults:
-  # memory: unlimited
+  # memory: share              # in proportion to its CPUs or GPUs; or a size, or unlimited
   # swap: 0
   # hugepages: 0
   # wholeHostGetsAll: true     # a whole-host job gets all there is, in place of these three
@@ -68,6 +68,7 @@ defaults:
 
 cgroups:
   # enabled: true
+  # required: null             # drain the host while cgroups fail; null is true, except in a local cluster
   # prefix: berth
   # parent: null               # null nests under the agent's own cgroup
   # join: []                   # any of blkio, net_cls, net_prio, perf_event, rdma

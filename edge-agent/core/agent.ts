@@ -47,7 +47,7 @@ export class Agent {
     const journal = new Journal(ports);
     const outbox = new Outbox(ports);
     const allocations = new AllocationGuard((cpus) => machine.share(cpus));
-    const health = new Health(ports, settings.healAfterMs, () => this.register());
+    const health = new Health(ports, settings.healAfterMs, () => this.healthChanged());
     const environments = new SealedEnvironments(ports.disk);
     this.context = { clock, machine, log, settings, journal, environments, outbox, allocations, health };
     this.registration = new Registration(settings.host, journal, outbox, clock);
@@ -68,6 +68,7 @@ export class Agent {
       this.add(state, RunCommand.nullable().parse(journal.get(commandEntry(state.ref)) ?? null));
     }
     this.context.environments.keepOnly((key) => !!this.members.get(key)?.record.command);
+    health.checkCgroups();
     await this.discover();
     await mapLimited(this.members.values(), (member) => member.recover());
     this.resumed = true;
@@ -82,6 +83,7 @@ export class Agent {
     void new Inbox(this.ports, (command) => this.handle(command)).run();
     void this.every(settings.heartbeatMs, () => this.registration.heartbeat(this.liveCount()));
     void this.every(settings.healthMs, () => health.cleanOrphans(isLive));
+    void this.every(settings.healthMs, () => health.checkCgroups());
     void this.every(settings.discoveryMs, () => this.discover().then(() => this.register()));
     void this.every(JOURNAL_CHECK_MS, () =>
       health.setProblem("journal", journal.fault && `the journal cannot be written: ${journal.fault}`),
@@ -176,6 +178,14 @@ export class Agent {
   private async discover(): Promise<void> {
     this.description = await this.context.machine.describe();
     this.context.allocations.offer(this.description.offer.topology.cpus.map(({ id }) => id));
+  }
+
+  private healthChanged(): void {
+    // Cgroups that have come back may allow other CPUs and memory than the offer has.
+    if (this.context.health.drainReason === null) {
+      const register = () => this.register();
+      void this.discover().then(register, register);
+    } else this.register();
   }
 
   private register(): void {

@@ -29,6 +29,10 @@ export class Health {
       this.cancelHealing = this.ports.clock.after(this.healAfterMs, () => this.drain(null));
   }
 
+  checkCgroups(): void {
+    this.setProblem("cgroups", this.ports.machine.checkCgroups());
+  }
+
   /** Kills and removes each cgroup that no live member accounts for. */
   async cleanOrphans(isLive: (key: string) => boolean): Promise<void> {
     const keys = new Set([...this.ports.machine.list(), ...this.stuckOrphans]);

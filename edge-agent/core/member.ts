@@ -185,8 +185,10 @@ export class Member {
     record.update({ allocation: command.allocation, ack: onlyStarts ? command.seq : 0 });
     const cancelNotice = clock.after(SLOW_START_MS, () => record.report());
     const outcome = await machine.start(command, this.stopped.signal).finally(cancelNotice);
-    if ("failure" in outcome) this.notStarted = outcome;
-    else {
+    if ("failure" in outcome) {
+      this.notStarted = outcome;
+      if (outcome.failure === "host") record.context.health.checkCgroups();
+    } else {
       this.noteStart(outcome);
       if (command.peers.length > 1) record.report();
       else this.reportUnlessBrief();

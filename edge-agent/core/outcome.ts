@@ -1,4 +1,4 @@
-import type { JobSpec } from "../../events/job-spec.ts";
+import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
 import type { MemberResult } from "../../events/reports.ts";
 import { memoryLimitBytes, totalBytes } from "../../shared/allocation.ts";
 import { plural } from "../../shared/text.ts";
@@ -23,15 +23,23 @@ function figures(limit: number | null | undefined, peak: number | null): string 
   return parts.length === 0 ? "" : ` (${parts.join(", ")})`;
 }
 
+function namesNoMemory(spec: JobSpec): boolean {
+  return (
+    !spec.constraints.wholeHost && chunksOf(spec).every(({ resources }) => resources.memoryBytes === null)
+  );
+}
+
 /**
  * Describes the limits that harmed the job. Page cache at the memory limit and a CPU quota only slow it down.
  */
-function limitsHit({ state, spec, now }: Ending): string[] {
+function limitsHit({ state, spec, exit, now }: Ending): string[] {
   const { usage, allocation, stop } = state;
   const hits: string[] = [];
   if (stop?.cause === "timeout" && stop.term !== "unsent") {
     const limit = spec?.timeLimitMs ?? 0;
-    hits.push(`hit its time limit of ${formatDuration(limit)} (ran ${formatDuration(runMs(state, now))})`);
+    hits.push(
+      `hit its time limit of ${formatDuration(limit)} (ran ${formatDuration(runMs(state, exit?.at ?? now))})`,
+    );
   }
   if (usage.oomKills) {
     const memory = figures(allocation && memoryLimitBytes(allocation), usage.peakMemoryBytes);
@@ -39,7 +47,9 @@ function limitsHit({ state, spec, now }: Ending): string[] {
       ? ` and swap${figures(allocation.swapBytes, usage.peakSwapBytes)}`
       : "";
     const killed = plural(usage.oomKills, "process", "processes");
-    hits.push(`ran out of memory${memory}${swap}: the kernel killed ${killed}`);
+    const advice =
+      spec && namesNoMemory(spec) ? "; it had the host's default, so ask for more with --mem" : "";
+    hits.push(`ran out of memory${memory}${swap}: the kernel killed ${killed}${advice}`);
   }
   const { hugepages, pids } = usage.limitHits;
   if (hugepages) {
@@ -54,13 +64,15 @@ function limitsHit({ state, spec, now }: Ending): string[] {
   return hits;
 }
 
-function causeOf({ state, exit, notStarted, lostOutput }: Ending): MemberResult["cause"] {
+function causeOf({ state, spec, exit, notStarted, lostOutput }: Ending): MemberResult["cause"] {
   const { stop, startedAt, usage } = state;
   if (startedAt === null) return stop?.cause ?? (notStarted ? "not-started" : "lost");
   // If the program had exited before TERM was sent, the stop was not what ended it.
   if (stop && (stop.term !== "unsent" || !exit)) return stop.cause;
   if (!exit || exit.code === null) return "lost";
-  if (exit.code !== 0 && usage.oomKills) return "out-of-memory";
+  // A pipe's status is that of its last program, so a status of 0 does not show that the data is whole.
+  const survived = exit.code === 0 && spec?.allowOomKills;
+  if (usage.oomKills && !survived) return "out-of-memory";
   return exit.code === 0 && lostOutput ? "output-lost" : "exited";
 }
 

@@ -78,6 +78,8 @@ export interface Machine {
   readonly bootId: string;
   listen(events: MachineEvents): void;
   describe(): Promise<HostDescription>;
+  /** Says why jobs cannot be confined on a host that must confine them. No start succeeds until it returns null. */
+  checkCgroups(): string | null;
   /** Every member that has a cgroup, whether or not the journal knows it. */
   list(): string[];
   /** Resolves once the program runs, or is certain not to. `stopped` cuts a slow start short. */
@@ -126,7 +128,7 @@ export interface CoreSettings {
   usageMs: number | null;
   /** How often to look at the hardware again. */
   discoveryMs: number;
-  /** How often to look for orphans. */
+  /** How often to look for orphans, and to try the cgroups out. */
   healthMs: number;
   /**
    * How long a host that drained itself must be healthy before it takes jobs again. Null means until a

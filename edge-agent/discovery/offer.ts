@@ -96,7 +96,8 @@ export function hostPolicy({ cpus, jobs, swap, defaults }: AgentSettings): HostP
     allowZeroCpus: cpus.allowZero,
     maxJobs: jobs.max,
     scheduleSwap: swap.schedule,
-    defaultMemoryBytes: defaults.memory,
+    defaultMemoryBytes: defaults.memory === "share" ? null : defaults.memory,
+    sharesMemory: defaults.memory === "share",
     defaultSwapBytes: defaults.swap,
     defaultHugepageBytes: defaults.hugepages,
     wholeHostIgnoresDefaults: defaults.wholeHostGetsAll,
@@ -133,7 +134,14 @@ export function hostOffer(
 ): { offer: HostOffer; warnings: string[] } {
   if (!config.pretend) return offerOf(found, config, allowance, drivers);
   const unbounded = { cpus: null, mems: null, memoryBytes: null };
-  return offerOf(pretendTopology(config.host.name, config.pretend), config, unbounded, drivers);
+  // No system runs in pretend memory, so none of it is kept back.
+  const memory = { ...config.memory, reserve: { percent: 0, amount: 0 } };
+  return offerOf(
+    pretendTopology(config.host.name, config.pretend),
+    { ...config, memory },
+    unbounded,
+    drivers,
+  );
 }
 
 function offerOf(found: Topology, config: AgentSettings, allowance: Allowance, drivers: readonly string[]) {

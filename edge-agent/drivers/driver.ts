@@ -46,6 +46,8 @@ export interface DriverJob {
   /** The agent owns this directory. The user may enter it, but cannot add, remove or replace its entries. */
   directory: string;
   workingDirectory: string;
+  /** The job's own grace period, or else the host's. */
+  graceMs: number;
   /** Files that move a process into the member's cgroup; empty on a host without cgroups. */
   cgroupJoinFiles: readonly string[];
   /** Makes a file in `directory` that the user owns, and returns its path. */

@@ -1,16 +1,16 @@
 import type { AgentConfig } from "../../events/agent-config/schema.ts";
 import type { KeyPair } from "../../events/sealing.ts";
 import type { Log } from "../../shared/log.ts";
-import type { OpenedTree } from "../cgroups/types.ts";
 import type { MachineEvents } from "../core/ports.ts";
 import type { OutputSettings } from "../output/stored-stream.ts";
+import type { Confinement } from "./confinement.ts";
 import type { HostInspector } from "./host-inspector.ts";
 import type { JobRoots } from "./job-directory.ts";
 
 /** The parts of the real machine that all its members use. */
 export interface MachineContext {
   config: AgentConfig;
-  cgroups: OpenedTree;
+  cgroups: Confinement;
   roots: JobRoots;
   inspector: HostInspector;
   output: OutputSettings;

@@ -6,7 +6,7 @@ import type { Allocation } from "../../shared/allocation.ts";
 import { Topology } from "../../shared/topology.ts";
 import { SECOND_MS } from "../../shared/units.ts";
 import { inspectCgroups } from "../cgroups/index.ts";
-import type { OpenedTree } from "../cgroups/types.ts";
+import { offeredMemoryBytes } from "../cgroups/limits.ts";
 import { asReason } from "../core/member-state.ts";
 import type { HostDescription } from "../core/ports.ts";
 import { discover, type Inventory } from "../discovery/discover.ts";
@@ -16,6 +16,7 @@ import { type Driver, type Probe, StartFailure } from "../drivers/driver.ts";
 import { probeDriver, probeWarnings } from "../drivers/index.ts";
 import { findTool, missingTool, type SystemTool } from "../launch/tools.ts";
 import { ownUid } from "../launch/unix-users.ts";
+import type { Confinement } from "./confinement.ts";
 import type { GpuMeter } from "./gpu-meter.ts";
 import type { MemberProcesses } from "./member-processes.ts";
 
@@ -50,7 +51,7 @@ export class HostInspector {
 
   constructor(
     private readonly config: AgentConfig,
-    private readonly cgroups: OpenedTree,
+    private readonly cgroups: Confinement,
     readonly drivers: readonly Driver[],
     private readonly agentVersion: string,
   ) {}
@@ -66,10 +67,13 @@ export class HostInspector {
     const names = this.drivers.filter((driver) => this.probes.get(driver)?.available).map(({ name }) => name);
     const { offer, warnings } = hostOffer(inventory.topology, config, support.allowance, names);
     this.topology = config.pretend ? inventory.topology : offer.topology;
+    if (!config.pretend && config.cgroups.memory.enabled)
+      cgroups.tree?.limitMemory(offeredMemoryBytes(offer.topology));
     this.hasCpusets = !support.capabilities.some(({ name, missing }) => name === "cpuset" && missing);
+    const withoutTree = cgroups.fault ?? `jobs get CPU affinity and rlimits only: ${cgroups.why}`;
     const gaps = cgroups.tree
       ? support.capabilities.flatMap(({ name, missing }) => (missing ? `${name}: ${missing}` : []))
-      : [`jobs get CPU affinity and rlimits only: ${cgroups.why}`];
+      : [withoutTree];
     const needed: SystemTool[] = ["perl", ...(cgroups.tree ? [] : ["taskset" as const])];
     const wanted: SystemTool[] = ["prlimit", "fallocate", ...(ownUid === 0 ? ["setpriv" as const] : [])];
     const lacking = (tools: SystemTool[]) => tools.filter((name) => findTool(name) === null).map(missingTool);

@@ -50,6 +50,14 @@ export class LinuxMachine implements Machine {
     return { ...(await inspector.inspect((pid) => this.keyOf(pid) !== null)), publicKey: hostKey.publicKey };
   }
 
+  checkCgroups(): string | null {
+    const { cgroups, sharedCpus } = this.context;
+    const hadTree = cgroups.tree !== null;
+    const fault = cgroups.check();
+    if (!hadTree) cgroups.tree?.shareCpus(sharedCpus);
+    return fault;
+  }
+
   /** The member that a process belongs to. */
   private keyOf(pid: number): string | null {
     const tracked = [...this.members].map(([name, { processes }]) => [name, processes] as const);

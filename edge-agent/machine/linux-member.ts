@@ -111,6 +111,7 @@ export class LinuxMember {
       unixUser,
       directory: directory.reachable,
       workingDirectory,
+      graceMs: command.spec.graceMs ?? this.context.config.jobs.grace,
       cgroupJoinFiles: this.processes.procsFiles,
       createFile: (name, content, mode) => directory.createFile(name, content, mode, unixUser),
       createDirectory: (name) => directory.createDirectory(name, unixUser),

@@ -55,6 +55,7 @@ function unconfinedProcessesOf(
 export async function setUpMember(context: MachineContext, command: RunCommand): Promise<LinuxMember> {
   const { ref, spec, allocation } = command;
   const key = memberKey(ref);
+  if (context.cgroups.fault) throw new StartFailure("host", context.cgroups.fault);
   const { unixUser, startDirectory } = await permittedUser(context, command);
   const directory = new JobDirectory(context.roots, key);
   try {

@@ -19,8 +19,21 @@ import { failed, type ResultItem, succeeded } from "./result.ts";
 export type WatchOptions = Omit<Extract<Operation, { kind: "watch" }>, "kind">;
 
 const Watched = z.object({ pid: z.number(), startTicks: z.number() });
-const Plan = z.object({ main: Watched.nullable(), others: z.array(Watched), startedAt: z.number() });
+const Plan = z.object({
+  main: Watched.nullable(),
+  others: z.array(Watched),
+  startedAt: z.number(),
+  /** A marker that is older than this was left by an earlier run. */
+  markersSince: z.number().default(() => namespaceStart()),
+});
 type Plan = z.infer<typeof Plan>;
+
+/** A process's start and a file's time come from two coarse clocks, which can differ by this much. */
+const CLOCK_SLACK_MS = 25;
+
+function namespaceStart(): number {
+  return startedAt(readStat(1) ?? { startTicks: 0 });
+}
 
 /** Whether a command line has `echo completed > DIR`. If no directory is given, any directory matches. */
 export function writesMarker(commandLine: string, directory: string | undefined): boolean {
@@ -81,26 +94,30 @@ function makePlan({ markerDirectory, waitForAll }: WatchOptions): Plan {
   );
   // A marker written since this namespace began shows which process was the main one, even if it has already
   // ended.
-  const since = startedAt(readStat(1) ?? { startTicks: 0 });
+  const since = namespaceStart();
   const marked = markerDirectory === undefined ? undefined : newestMarker(markerDirectory, since);
   const main = preferred ?? (marked ? candidates.find(({ pid }) => pid === marked) : candidates[0]);
-  return { main: main ?? null, others: waitForAll ? candidates : [], startedAt: Date.now() };
+  const markersSince = main ? Math.max(since, startedAt(main) - CLOCK_SLACK_MS) : since;
+  return { main: main ?? null, others: waitForAll ? candidates : [], startedAt: Date.now(), markersSince };
 }
 
-function resultFor(pid: number | undefined, directory: string | undefined): ResultItem {
+function resultFor({ main, markersSince }: Plan, directory: string | undefined): ResultItem {
+  const pid = main?.pid;
   if (pid !== undefined) {
     if (directory === undefined) return succeeded(`${pid}`, "finished");
-    if (completedAt(directory, pid) !== null) return succeeded(`${pid}`, "completed");
+    const writtenAt = completedAt(directory, pid);
+    if (writtenAt !== null && writtenAt >= markersSince) return succeeded(`${pid}`, "completed");
     const marker = quoted(join(directory, `${pid}.pid`));
-    return failed(`${pid}`, "no-marker", `process ${pid} has ended, and ${marker} does not say "completed"`);
+    const fault = writtenAt === null ? 'does not say "completed"' : "was left by an earlier run";
+    return failed(`${pid}`, "no-marker", `process ${pid} has ended, and ${marker} ${fault}`);
   }
   if (directory === undefined) return succeeded("main", "gone", "no main process is running");
-  const marked = newestMarker(directory, 0);
+  const marked = newestMarker(directory, markersSince);
   if (marked !== undefined) return succeeded(`${marked}`, "completed");
   return failed(
     "main",
     "no-marker",
-    `no main process is running, and no PID.pid in ${quoted(directory)} says "completed"`,
+    `no main process is running, and no PID.pid in ${quoted(directory)} from this run says "completed"`,
   );
 }
 
@@ -118,5 +135,5 @@ export async function watch(options: WatchOptions, notes: OperationNotes = NO_NO
     }
     await sleep(Math.min(options.pollMs, leftMs, HOUR_MS));
   }
-  return resultFor(plan.main?.pid, options.markerDirectory);
+  return resultFor(plan, options.markerDirectory);
 }

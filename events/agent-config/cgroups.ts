@@ -10,6 +10,11 @@ export type JoinedController = z.infer<typeof JoinedController>;
 /** The `cgroups` section of the agent's config: how an allocation is enforced, never how large it is. */
 export const CgroupSettings = z.strictObject({
   enabled,
+  /**
+   * Whether the host drains itself, and starts nothing, while it cannot confine jobs. Null means that it does,
+   * unless it belongs to a local cluster and has no `parent`.
+   */
+  required: z.boolean().nullable().default(null),
   /** The start of the name of the cgroup that holds this agent's jobs. */
   prefix: z
     .string()

@@ -6,7 +6,7 @@ import { Duration, IdList, Size } from "../../shared/written-values.ts";
 import { HostName, Text, UserName } from "../names.ts";
 import { CgroupSettings } from "./cgroups.ts";
 import { PretendHardware } from "./pretend.ts";
-import { HookCommand, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
+import { DefaultMemory, HookCommand, Labels, Limit, Path, Reserve, WrittenRlimits } from "./values.ts";
 
 export const CONFIG_VERSION = 1;
 
@@ -47,7 +47,7 @@ export const AgentSettings = section({
   }).prefault({}),
   jobs: section({
     /** The time between TERM and KILL, for a job that names none. */
-    grace: Delay.default(5 * SECOND_MS),
+    grace: Delay.default(30 * SECOND_MS),
     /** How long processes may outlast KILL before the host is drained. */
     killTimeout: Interval.default(10 * SECOND_MS),
     /** How much of the start of each output stream is shipped to the log bucket. Its end is shipped too. */
@@ -82,7 +82,7 @@ export const AgentSettings = section({
   memory: section({
     /** The most to offer, as when several agents share a machine. */
     offer: Size.nullable().default(null),
-    reserve: Reserve,
+    reserve: Reserve.unwrap().prefault({ percent: 2, amount: "128M" }),
     /** Memory kept for the system on each NUMA node, in addition to `reserve`. */
     reservePerNode: Size.default(0),
   }).prefault({}),
@@ -90,7 +90,7 @@ export const AgentSettings = section({
   hugepages: section({ reserve: Reserve, reservePerNode: Size.default(0) }).prefault({}),
   /** The limits for a job that names none. Null means no limit. */
   defaults: section({
-    memory: Limit.refine((bytes) => bytes !== 0, { error: "must be above 0, or unlimited" }).default(null),
+    memory: DefaultMemory.default("share"),
     swap: Limit.default(0),
     hugepages: Size.default(0),
     /** A whole-host job gets all there is, in place of the three above. */

@@ -37,6 +37,18 @@ export const Limit = z.codec(Size.in.nullable(), Size.nullable(), {
   encode: (value) => value ?? "unlimited",
 });
 
+/** A limit above 0, or `share` for one that is in proportion to the job's CPUs or GPUs. */
+export const DefaultMemory = z.codec(Limit.in, z.union([z.literal("share"), z.number()]).nullable(), {
+  decode(written, context) {
+    if (written === "share") return written;
+    const { data, error } = Limit.safeDecode(written);
+    const message = error?.issues[0]?.message ?? (data === 0 ? "must be above 0, or unlimited" : null);
+    if (message) context.issues.push({ code: "custom", input: written, message });
+    return data ?? null;
+  },
+  encode: (value) => (value === "share" ? value : Limit.encode(value)),
+});
+
 /** What is kept for the system: a percentage of the total, plus an amount. */
 export const Reserve = z
   .strictObject({ percent: z.number().min(0).max(100).default(0), amount: Size.default(0) })

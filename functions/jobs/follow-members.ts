@@ -57,6 +57,20 @@ function followPause(job: Job, member: Member): void {
   }
 }
 
+function countSuspendedTime(job: Job, state: "SUSPENDED" | "RUNNING", now: number): void {
+  const { current } = job;
+  if (!current) return;
+  const { earlierMs, since } = current.suspended ?? { earlierMs: 0, since: null };
+  const observed = liveMembers(job).map(({ reported }) => reported.observedAt);
+  const at = latestTime(observed, since ?? current.startedAt ?? current.placedAt, now);
+  if (state === "SUSPENDED") current.suspended = { earlierMs, since: at };
+  else if (since !== null) {
+    current.suspended = { earlierMs: earlierMs + Math.max(0, at - since), since: null };
+    // The job's expected end has moved, and its pool plans by that.
+    if (job.timeLimitMs !== null) askForReview(job);
+  }
+}
+
 function followAnswers(job: Job, now: number): void {
   const live = liveMembers(job);
   for (const member of live) {
@@ -72,7 +86,10 @@ function followAnswers(job: Job, now: number): void {
     );
   const state = all("suspended", "suspend") ? "SUSPENDED" : all("running", "run") ? "RUNNING" : null;
   if (state === null) return;
-  if (state !== job.state) setState(job, state, null, now);
+  if (state !== job.state) {
+    countSuspendedTime(job, state, now);
+    setState(job, state, null, now);
+  }
   answer(job, ({ kind }) => kind === "pause", null);
 }
 

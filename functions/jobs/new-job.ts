@@ -21,6 +21,7 @@ export function describedBy(spec: JobSpec) {
     resources: chunksOf(spec)[0]?.resources ?? spec.resources,
     memberCount: memberCount(spec),
     requeue: spec.requeue,
+    ...(spec.allowOomKills && { allowOomKills: true }),
     pool: spec.pools[0] ?? DEFAULT_POOL,
   };
 }

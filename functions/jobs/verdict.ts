@@ -22,14 +22,17 @@ function failedStart(job: Job, member: Member, cause: string): Omit<Verdict, "me
   }
 }
 
+function whereIn(job: Job, member: Member): string {
+  return job.members.length > 1 ? `member ${member.index} on ${member.host}: ` : "";
+}
+
 /** What a member's failure means for the job. Null if it is still running, or has succeeded. */
 function verdictOnFailure(job: Job, member: Member): Verdict | null {
   const { result } = member.reported;
   if (!result) return null;
-  const where = job.members.length > 1 ? `member ${member.index} on ${member.host}: ` : "";
   const verdict = (next: Verdict["next"], otherwise: string): Verdict => ({
     next,
-    reason: `${where}${result.reason ?? otherwise}`,
+    reason: `${whereIn(job, member)}${result.reason ?? otherwise}`,
     member: member.index,
   });
   switch (result.cause) {
@@ -80,9 +83,21 @@ function memberWithUnknownEnd(job: Job): Member | undefined {
   return job.members.find(({ idle, reported: { result } }) => !idle && (!result || result.cause === "lost"));
 }
 
+/**
+ * A kill for memory may be heard of only after the verdict: from a member that was stopped because the others had
+ * ended, or from an older agent, which reports a plain exit if the job's status was 0.
+ */
+function withOomKills(job: Job, verdict: Verdict): Verdict {
+  const victim = job.members.find(({ reported }) => reported.usage?.oomKills);
+  const isOutranked = verdict.next === "FAILED" || verdict.next === "COMPLETED";
+  if (!victim || !isOutranked || job.allowOomKills) return verdict;
+  const reason = `${whereIn(job, victim)}${victim.reported.result?.reason ?? "ran out of memory"}`;
+  return { ...verdict, next: "OUT_OF_MEMORY", reason };
+}
+
 /** The verdict to apply, now that every member has ended or been abandoned. */
 export function finalVerdict(job: Job, first: Verdict): FinalVerdict {
-  const verdict = first.member === null ? (ownVerdict(job) ?? first) : first;
+  const verdict = withOomKills(job, first.member === null ? (ownVerdict(job) ?? first) : first);
   const failure = (reason: string) => ({ ...verdict, next: "NODE_FAIL" as const, reason, exitCode: null });
   if (!isFinal(verdict.next) && !job.requeue && job.members.some(mayHaveRun)) {
     return failure(`${verdict.reason}; other members had started, and only --requeue lets a job run twice`);

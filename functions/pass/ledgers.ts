@@ -21,8 +21,10 @@ function allocatedTo({ allocation, proposed, lendsCpus }: Member): Allocation {
 /** A member of an attempt that has ended keeps the times that its entry has. */
 function timesOf(job: Job, member: Member): Pick<LedgerEntry, "startedAt" | "endsAt"> | undefined {
   if (!job.current || member.attempt !== job.attempt) return undefined;
-  const { placedAt } = job.current;
-  const endsAt = job.timeLimitMs === null || member.lendsCpus ? null : placedAt + job.timeLimitMs;
+  const { placedAt, suspended } = job.current;
+  const isPaused = member.lendsCpus || Boolean(suspended?.since);
+  const endsAt =
+    job.timeLimitMs === null || isPaused ? null : placedAt + (suspended?.earlierMs ?? 0) + job.timeLimitMs;
   return { startedAt: placedAt, endsAt };
 }
 

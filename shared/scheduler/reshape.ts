@@ -6,7 +6,7 @@ import { fits, type NodeSet, suits } from "./placement/fit.ts";
 import { ANY_NODE, type FreeResources } from "./placement/free-resources.ts";
 import { freeOf, type Hardware, hardwareOf } from "./placement/hardware.ts";
 import { fewestNodes, fittingNodes } from "./placement/numa.ts";
-import { countsCores, type MemberRequest, memberRequestOf, NO_RULES } from "./placement/request.ts";
+import { countsCores, type MemberRequest, memberRequestOf, memoryOn, NO_RULES } from "./placement/request.ts";
 import { type SelectedOnNode, selectOnNodes } from "./placement/select-resources.ts";
 import { describeMember, describeShortage } from "./placement/shortage.ts";
 import type { PoolIndex } from "./pool-index.ts";
@@ -72,6 +72,15 @@ function nodesFor(
 }
 
 /**
+ * A running job that names no memory may be using all that it has, so its default can grow with its CPUs but
+ * never shrinks. One that started with no limit keeps none.
+ */
+function keptMemory(old: Allocation, member: MemberRequest, { layout }: Hardware): number | null {
+  if (old.wholeHost) return null;
+  return old.memory.length === 0 ? 0 : Math.max(totalBytes(old.memory), memoryOn(member, layout));
+}
+
+/**
  * A new allocation for a running job on its host, open or not, with the same devices. It is for a resize, or for
  * a suspended job that has lent out its CPUs. It keeps what it can of the old one, and changes nothing.
  */
@@ -91,10 +100,9 @@ export function reshape(
   const strict = numa === "strict";
   const hasWholeHost = old.wholeHost && !others.some(({ wholeHost }) => wholeHost);
   const whole = old.wholeHost ? (hasWholeHost ? "alone" : "gang") : "no";
-  const member = memberRequestOf(
-    { ...resources, gpus: 0, mig: null, phis: 0 },
-    { ...NO_RULES, strict, whole },
-  );
+  const rules = { ...NO_RULES, strict, whole } as const;
+  const memoryBytes = resources.memoryBytes ?? keptMemory(old, memberRequestOf(resources, rules), hardware);
+  const member = memberRequestOf({ ...resources, memoryBytes, gpus: 0, mig: null, phis: 0 }, rules);
   // The job is on the host already, so its cap on jobs and its owner do not apply.
   const freeBeside = (allocations: readonly Allocation[]): FreeResources => ({
     ...freeOf(hardware, allocations),

@@ -93,6 +93,7 @@ export class Kernel {
         this.onExit = (key) => isAlive() && events.exited(key);
       },
       describe: async () => this.host.description,
+      checkCgroups: () => null,
       list: () => [...cgroups.keys()],
       start: stepped(async (command, stopped) => {
         const key = memberKey(command.ref);

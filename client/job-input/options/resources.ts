@@ -3,7 +3,7 @@ import { quoted } from "../../../shared/text.ts";
 import { parseSize } from "../../../shared/units.ts";
 import type { JobDraft } from "../draft.ts";
 import { parseRlimits, rlimit } from "../rlimits.ts";
-import { parseGpuCount, parseInteger, parseList, parseMemory, parsePositive } from "../values.ts";
+import { parseGpuCount, parseInteger, parseList, parseMemory, parsePositive, parseYesNo } from "../values.ts";
 import { type JobOption, withSlurmUnit } from "./option.ts";
 
 const MIG_PROFILE = /^(\d+c\.)?\d+g\.\d+gb[\w+.-]*$/i;
@@ -49,12 +49,17 @@ export const RESOURCE_OPTIONS: JobOption[] = [
   {
     names: ["mem", "memory"],
     value: "SIZE",
-    help: "memory, such as 512M or 4G",
+    help: "memory, such as 512M or 4G (default: a share of the host's)",
     read(text, reading) {
       // In Slurm, --mem=0 asks for all of a node's memory.
       if (reading.inDirective && /^0[kmgt]?b?$/i.test(text)) return { wholeHost: true };
       return { memoryBytes: parseMemory(withSlurmUnit(text, "M", reading)) };
     },
+  },
+  {
+    names: ["allow-oom-kills"],
+    help: "exit status 0 is success, even if a process was killed for memory",
+    read: (text) => ({ allowOomKills: parseYesNo(text) }),
   },
   {
     names: ["swap"],

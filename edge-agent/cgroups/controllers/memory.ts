@@ -85,7 +85,10 @@ export const memory: Controller = {
     v1: (limits, host) => {
       const { memoryBytes, softMemoryBytes, swapBytes, swappiness } = limits;
       const swap = swapLimit(limits, host);
-      const combined = memoryBytes === null || swapBytes === null ? null : memoryBytes + swapBytes;
+      const combined =
+        memoryBytes === null || swapBytes === null
+          ? null
+          : Math.max(memoryBytes, (softMemoryBytes ?? memoryBytes) + swapBytes);
       return [
         write(V1_MEMORY, memoryBytes ?? -1, named("memory", memoryBytes)),
         write(V1_MEMORY_AND_SWAP, combined ?? -1, combined === null ? null : swap),

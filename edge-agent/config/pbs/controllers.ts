@@ -78,11 +78,11 @@ function importAmounts(
   const bytes = keys.bytes("default");
   const enforced = keys.flag("enforce_default", true);
   const none = name === "hugepages" ? "0" : "unlimited";
-  // No job can run with no memory, so a default of zero for memory means that there is no default.
+  // No job can run with no memory, so a default of zero for memory means that the site has chosen none.
   draft.choose(
     `defaults.${name}`,
     [...active, ...enforced],
-    name === "memory" && bytes === 0 ? none : exactSize(bytes),
+    name === "memory" && bytes === 0 ? "share" : exactSize(bytes),
     none,
   );
   if (name === "hugepages" && enforced.length > 0)

@@ -64,7 +64,7 @@ export async function signalMpi(
   if (!ENDING.includes(signal) && !FORWARDED.includes(signal)) return sendSignal(pids, signal);
   // For a long grace period, ranks get TERM directly. If mpirun is told to wait, it also delays the TERM on
   // other hosts.
-  const leadMs = signal === "TERM" ? (job.command.spec.graceMs ?? 0) - SHUTDOWN_MS : 0;
+  const leadMs = signal === "TERM" ? job.graceMs - SHUTDOWN_MS : 0;
   const ranks = leadMs > 0 ? pids.filter(isRank).flatMap((pid) => readStat(pid) ?? []) : [];
   sendSignal(
     ranks.map(({ pid }) => pid),

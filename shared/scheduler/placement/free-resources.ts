@@ -42,7 +42,10 @@ export interface Layout {
   threads: number;
   threadsPerCore: number;
   memoryBytes: number;
+  /** The memory of the smallest NUMA node that has any. */
+  smallestNodeBytes: number;
   gpuMilli: number;
+  migDevices: number;
   pageBytes: number;
 }
 

@@ -107,7 +107,9 @@ export function hardwareOf(offer: HostOffer, asIfRepaired = false): Hardware {
     threads: topology.cpus.length,
     threadsPerCore: topology.cpus.length / (sum(nodes, (node) => node.cores.length) || 1),
     memoryBytes: sum(nodes, (node) => node.memoryBytes),
+    smallestNodeBytes: least(nodes, (node) => node.memoryBytes || Number.MAX_SAFE_INTEGER)?.memoryBytes ?? 0,
     gpuMilli: gpus.length * WHOLE_GPU_MILLI,
+    migDevices: mig.length,
     pageBytes: topology.hugepageSizeBytes,
   };
   return {

@@ -1,6 +1,7 @@
 import { WHOLE_GPU_MILLI } from "../../allocation.ts";
 import { sum } from "../../lists.ts";
 import type { PlacementRequest, Resources } from "../../resources.ts";
+import { GiB, MiB } from "../../units.ts";
 import type { Device, DeviceKind, Layout } from "./free-resources.ts";
 import { modelFilter } from "./gpu-model.ts";
 
@@ -149,12 +150,36 @@ export function ignoresDefaults(member: MemberRequest, layout: Layout): boolean 
   return member.whole !== "no" && layout.policy.wholeHostIgnoresDefaults;
 }
 
+/** How much of the host the member takes: its fraction of the CPUs or of the GPUs, whichever is greater. */
+function fractionOf(member: MemberRequest, layout: Layout): number {
+  const { gpus, mig } = member.resources;
+  const devices = layout.gpuMilli / WHOLE_GPU_MILLI + layout.migDevices;
+  const ofDevices = (gpus + (mig?.count ?? 0)) / (devices || Infinity);
+  return Math.min(1, Math.max(threadsOn(member, layout) / (layout.threads || Infinity), ofDevices));
+}
+
+/**
+ * The memory of a member that names none. It is fixed, so that no later job can squeeze one that has run for a
+ * week. It is half of the member's fraction of the host, because the other half must serve jobs that name their
+ * memory, jobs with no CPU, and jobs that borrow the CPUs of a suspended one. Little runs in less than a
+ * gibibyte, so the share is raised towards that where the fraction allows.
+ */
+function memoryShare(member: MemberRequest, layout: Layout): number {
+  const total = layout.memoryBytes;
+  const part = total * fractionOf(member, layout);
+  const share =
+    part === 0 ? Math.min(256 * MiB, total / 32) : Math.max(part / 2, Math.min(part, GiB, total / 4));
+  const bytes = member.strict ? Math.min(share, layout.smallestNodeBytes) : share;
+  // Zero would mean no limit.
+  return Math.max(MiB, bytes - (bytes % MiB));
+}
+
 /** The memory to set aside on such a host; 0 for none. */
 export function memoryOn(member: MemberRequest, layout: Layout): number {
-  return (
-    member.resources.memoryBytes ??
-    (ignoresDefaults(member, layout) ? 0 : (layout.policy.defaultMemoryBytes ?? 0))
-  );
+  const { memoryBytes } = member.resources;
+  if (memoryBytes !== null) return memoryBytes;
+  if (ignoresDefaults(member, layout)) return 0;
+  return layout.policy.defaultMemoryBytes ?? (layout.policy.sharesMemory ? memoryShare(member, layout) : 0);
 }
 
 /** Rounded up to whole pages. */

@@ -51,6 +51,7 @@ class FakeMachine {
 
   note = (key, what) => void this.history.push(`${key.split(".")[1]} ${what}`);
   listen = (events) => Object.assign(this, { events });
+  checkCgroups = () => this.cgroupFault ?? null;
   list = () => [...this.jobs].flatMap(([key, job]) => (job.removed ? [] : key));
   adopt = async ({ ref }) => this.jobs.get(memberKey(ref)) ?? null;
   exitOf = (key) => this.jobs.get(key)?.exit ?? null;
@@ -144,7 +145,9 @@ export class World {
           if (typeof port[name] !== "function") return port[name];
           return (...args) => {
             if (life.alive && this.callsLeft-- === 0) life.alive = false;
-            const onlyLooks = ["list", "read", "exitOf", "hasProcesses", "usage"].includes(name);
+            const onlyLooks = ["list", "checkCgroups", "read", "exitOf", "hasProcesses", "usage"].includes(
+              name,
+            );
             return life.alive || onlyLooks ? port[name](...args) : never;
           };
         },

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { writesMarker } from "../../../edge-agent/operations/watch.ts";
@@ -80,6 +80,19 @@ describeUnless(noPidNamespaces)("berth-agent watch in a pid namespace", () => {
     await main.finish();
     expect((await watching).exitCode).toBe(3);
     expect((await watch("--marker-dir", join(directory, "none"))).exitCode).toBe(3);
+  });
+
+  test("does not count a marker that an earlier pod left, even under the same pid", async () => {
+    const main = await container("main", "false");
+    const stale = join(directory, `${main.pid}.pid`);
+    writeFileSync(stale, "completed\n");
+    const before = new Date(Date.now() - 60_000);
+    utimesSync(stale, before, before);
+    const watching = watch("--marker-dir", directory);
+    await new Promise((resolve) => setTimeout(resolve, 700));
+    await main.finish();
+    for (const { exitCode, stdout } of [await watching, await watch("--marker-dir", directory)])
+      expect([exitCode, JSON.parse(stdout).outcome]).toEqual([3, "no-marker"]);
   });
 
   test("returns at once when nothing runs, also from inside a shell", async () => {
