@@ -24,6 +24,7 @@ import type { MachineContext } from "./machine/context.ts";
 import { HostInspector } from "./machine/host-inspector.ts";
 import { jobRoots, makeEnterable } from "./machine/job-directory.ts";
 import { LinuxMachine } from "./machine/linux-machine.ts";
+import { Watchdog } from "./machine/watchdog.ts";
 import type { PutChunk } from "./output/stream-shipper.ts";
 import { lockStateDirectory } from "./state-lock.ts";
 
@@ -120,8 +121,9 @@ function closeInherited(): void {
   }
 }
 
-function exitCleanly({ cgroups, roots }: MachineContext): never {
+async function exitCleanly({ cgroups, roots, watchdog }: MachineContext): Promise<never> {
   try {
+    await watchdog.close();
     cgroups.tree?.close();
     if (roots.reachable !== roots.jobs) rmdirSync(roots.reachable);
   } catch {
@@ -147,6 +149,7 @@ export async function runAgent(options: { config?: string }, version: string): P
     config,
     cgroups,
     roots: jobRoots(stateDir),
+    watchdog: new Watchdog(join(stateDir, "deadlines"), () => cgroups.tree?.launcherProcsFiles ?? [], log),
     inspector: new HostInspector(config, cgroups, driversFor(config), version),
     output: {
       host: host.name,

@@ -34,6 +34,8 @@ const memberCommand = z.object({
    * member as lost.
    */
   incarnation: z.string(),
+  /** The host has answered an earlier command. So if it does not know the member, it has lost it. */
+  answered: z.boolean().optional(),
 });
 
 /** The whole desired state of a member that should exist. */

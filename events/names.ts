@@ -88,3 +88,10 @@ export function parseJobKey(key: string): JobRef {
 
 /** An X25519 public key in base64url. */
 export const PublicKey = z.string().regex(/^[\w-]{43}$/);
+
+/** Null if the text is not a member's key. */
+export function parseMemberKey(key: string): MemberRef | null {
+  const [attempt, member] = key.split(".").slice(2).map(Number);
+  const ref = MemberRef.safeParse({ ...parseJobKey(key), attempt, member }).data;
+  return ref && memberKey(ref) === key ? ref : null;
+}

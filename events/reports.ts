@@ -87,11 +87,22 @@ export const MemberReport = report.extend({
 });
 export type MemberReport = z.infer<typeof MemberReport>;
 
+/** The key of each member that a host has and that has not ended, with the highest `seq` applied to it. */
+export const RollCall = z.array(z.tuple([z.string(), Count]));
+export type RollCall = z.infer<typeof RollCall>;
+
 /** What an agent writes to the reports queue. */
 export const Report = z.discriminatedUnion("type", [
   /** An agent sends this when it starts, whenever its profile changes, and in answer to `describe`. */
   report.extend({ type: z.literal("hello"), profile: HostProfile }),
-  report.extend({ type: z.literal("heartbeat"), incarnation: z.string(), revision: Count, jobs: Count }),
+  report.extend({
+    type: z.literal("heartbeat"),
+    incarnation: z.string(),
+    revision: Count,
+    jobs: Count,
+    /** Only some heartbeats have one, since it costs the control plane reads. */
+    rollCall: RollCall.optional(),
+  }),
   MemberReport,
   /** Member `ref` asks for a process in member `target` of the same attempt. Safe to repeat. */
   report.extend({ type: z.literal("spawn"), ref: MemberRef, target: Count, spawn: Spawn }),

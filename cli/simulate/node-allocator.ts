@@ -37,6 +37,8 @@ export function nodeAllocator(
     threadsPerCore: 1,
     memoryBytes,
     gpuMilli: gpuCount * WHOLE_GPU_MILLI,
+    smallestNodeBytes: 0,
+    migDevices: 0,
     pageBytes: 0,
   };
   const gpus = Array.from({ length: gpuCount }, (_, index) => ({

@@ -1,5 +1,6 @@
 import { type Command, RunCommand, type Spawn, type StopCommand } from "../../events/commands.ts";
-import { memberKey, VERSION } from "../../events/names.ts";
+import { memberKey, parseMemberKey, VERSION } from "../../events/names.ts";
+import type { RollCall } from "../../events/reports.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { HOUR_MS, SECOND_MS } from "../../shared/units.ts";
@@ -12,6 +13,7 @@ import { type AgentContext, MemberRecord } from "./member-record.ts";
 import {
   commandEntry,
   fromTombstone,
+  LOST,
   MemberState,
   reportOf,
   STATE_PREFIX,
@@ -78,10 +80,12 @@ export class Agent {
     const isLive = (key: string) => this.members.get(key)?.needsCgroup === true;
     // An orphan may be using any CPU, so no job starts until each orphan is killed or the host is drained
     // because of it.
+    const found = machine.list();
     await health.cleanOrphans(isLive);
+    for (const key of found) this.reportIfForgotten(key);
     this.register();
     void new Inbox(this.ports, (command) => this.handle(command)).run();
-    void this.every(settings.heartbeatMs, () => this.registration.heartbeat(this.liveCount()));
+    void this.every(settings.heartbeatMs, () => this.registration.heartbeat(this.liveMembers()));
     void this.every(settings.healthMs, () => health.cleanOrphans(isLive));
     void this.every(settings.healthMs, () => health.checkCgroups());
     void this.every(settings.discoveryMs, () => this.discover().then(() => this.register()));
@@ -130,7 +134,9 @@ export class Agent {
     if (member) return member.receive(command);
     const tombstone = journal.tombstone(stateEntry(ref));
     if (tombstone === undefined) {
-      return this.add(MemberState.parse({ ref, bootId: machine.bootId }), null).receive(command);
+      // If the journal has lost its lines, a member that has run must not be taken for a new one.
+      const stop = command.answered || machine.wasLaunched(memberKey(ref)) ? LOST : null;
+      return this.add(MemberState.parse({ ref, bootId: machine.bootId, stop }), null).receive(command);
     }
     const state = fromTombstone(ref, tombstone);
     outbox.send(
@@ -149,6 +155,15 @@ export class Agent {
     if (isKnown || incarnation !== journal.incarnation) return;
     const member = this.add(MemberState.parse({ ref, bootId: machine.bootId, ack: seq }), null);
     member.refuse(`this host's agent cannot read the job (${fault}); upgrade the agent`);
+  }
+
+  /** The control plane still counts a member as running if the journal has lost its lines. */
+  private reportIfForgotten(key: string): void {
+    const { journal, machine } = this.context;
+    const ref = parseMemberKey(key);
+    if (!ref || this.members.has(key) || journal.tombstone(stateEntry(ref)) !== undefined) return;
+    if (machine.wasLaunched(key))
+      this.add(MemberState.parse({ ref, bootId: machine.bootId, stop: LOST }), null).wake();
   }
 
   private add(state: MemberState, command: RunCommand | null): Member {
@@ -171,8 +186,10 @@ export class Agent {
     });
   }
 
-  private liveCount(): number {
-    return [...this.members.values()].filter(({ record }) => !record.state.result).length;
+  private liveMembers(): RollCall {
+    return [...this.members].flatMap(
+      ([key, { record }]): RollCall => (record.state.result ? [] : [[key, record.state.ack]]),
+    );
   }
 
   private async discover(): Promise<void> {

@@ -5,7 +5,7 @@ import type { Health } from "./health.ts";
 import type { Journal } from "./journal.ts";
 import { commandEntry, type MemberState, reportOf, stateEntry } from "./member-state.ts";
 import type { Outbox } from "./outbox.ts";
-import type { CoreSettings, Ports } from "./ports.ts";
+import type { CoreSettings, Deadline, Ports } from "./ports.ts";
 import type { SealedEnvironments } from "./sealed-environments.ts";
 
 /** The parts of the agent that all its members use. */
@@ -47,6 +47,7 @@ export class MemberRecord {
     this.state = { ...this.state, ...change };
     this.context.journal.put(stateEntry(this.state.ref), this.state);
     if ("allocation" in change || "suspendedAt" in change) this.trackAllocation();
+    if ("startedAt" in change || "suspendedAt" in change || "stop" in change) this.trackDeadline();
   }
 
   setCommand(command: RunCommand | null): void {
@@ -63,6 +64,25 @@ export class MemberRecord {
     this.command = kept ? withEnvironmentOf(kept, command) : command;
     // The journal records only that there are sealed variables.
     journal.put(entry, this.command.sealedEnv ? { ...this.command, sealedEnv: "" } : this.command);
+    this.trackDeadline();
+  }
+
+  get graceMs(): number {
+    return this.command?.spec.graceMs ?? this.context.settings.graceMs;
+  }
+
+  trackDeadline(): void {
+    if (this.state.startedAt !== null) this.context.machine.setDeadline(this.key, this.deadline());
+  }
+
+  private deadline(): Deadline | null {
+    const { startedAt, suspendedAt, suspendedMs, stop } = this.state;
+    const limitMs = this.command?.spec.timeLimitMs ?? null;
+    if (limitMs === null || startedAt === null) return null;
+    if (stop && stop.term !== "unsent") return { termAt: null, killAt: stop.killAt };
+    if (suspendedAt !== null) return null;
+    const termAt = startedAt + suspendedMs + limitMs;
+    return { termAt, killAt: termAt + this.graceMs };
   }
 
   trackAllocation(): void {

@@ -8,7 +8,7 @@ import { redact, shorten } from "../../shared/text.ts";
 import { Count } from "../../shared/topology.ts";
 
 const Stop = z.object({
-  /** `lost` is for a member that a reboot ended, or that was placed before the agent lost its journal. */
+  /** `lost` is for a member that a reboot ended, or that the journal has lost. */
   cause: z.enum(["stopped", "timeout", "lost"]),
   killAt: Time,
   /**
@@ -18,6 +18,8 @@ const Stop = z.object({
   term: z.enum(["unsent", "sending", "sent"]),
 });
 export type Stop = z.infer<typeof Stop>;
+
+export const LOST: Stop = { cause: "lost", killAt: 0, term: "sent" };
 
 /** All that the journal keeps of a member, beside its latest `run` command. */
 export const MemberState = z.object({

@@ -4,7 +4,7 @@ import { MINUTE_MS, SECOND_MS } from "../../shared/units.ts";
 import { applyChanges, undoUnjournalled } from "./changes.ts";
 import { endMember, removeCgroup, terminate } from "./ending.ts";
 import type { MemberRecord } from "./member-record.ts";
-import { runMs, type Stop, stateEntry, tombstoneOf } from "./member-state.ts";
+import { LOST, runMs, type Stop, stateEntry, tombstoneOf } from "./member-state.ts";
 import type { Cancel, NotStarted, Started } from "./ports.ts";
 import { withReading } from "./usage.ts";
 
@@ -57,9 +57,20 @@ export class Member {
     const sameBoot = state.bootId === context.machine.bootId;
     const unstarted = sameBoot && state.startedAt === null && (command !== null || state.stop !== null);
     const known = found ? sameBoot || context.machine.exitOf(record.key) !== null : unstarted;
-    if (!known) record.update({ stop: { cause: "lost", killAt: 0, term: "sent" } });
+    if (!known) record.update({ stop: LOST });
+    else if (found?.expiredAt) this.noteExpiry(found.expiredAt);
     else if (found && !state.stop && state.ack < (command?.seq ?? 0))
       record.limitsUncertain = !(await undoUnjournalled(record));
+    record.trackDeadline();
+  }
+
+  private noteExpiry(at: number): void {
+    const { record } = this;
+    const { stop } = record.state;
+    // If the program had ended by then, the TERM went only to processes that it left behind.
+    if ((record.context.machine.exitOf(record.key)?.at ?? at) < at) return;
+    const killAt = Math.min(at + record.graceMs, stop?.killAt ?? Infinity);
+    record.update({ stop: { cause: stop?.cause ?? "timeout", killAt, term: "sent" } });
   }
 
   /** Starts acting on a recovered member. */
@@ -123,8 +134,8 @@ export class Member {
   }
 
   private requestStop(cause: Stop["cause"], graceMs: number | null): void {
-    const { state, command, context } = this.record;
-    const killAt = context.clock.now() + (graceMs ?? command?.spec.graceMs ?? context.settings.graceMs);
+    const { state, context } = this.record;
+    const killAt = context.clock.now() + (graceMs ?? this.record.graceMs);
     const stop = state.stop ?? { cause, killAt, term: "unsent" };
     this.record.update({ stop: { ...stop, killAt: Math.min(killAt, stop.killAt) } });
     this.stopped.abort();

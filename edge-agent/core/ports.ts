@@ -48,6 +48,17 @@ export interface Started {
   unenforced: string[];
 }
 
+export interface Adopted extends Started {
+  /** When it was sent TERM for its time limit, if that happened while no agent ran. */
+  expiredAt?: number | null;
+}
+
+/** When a member must get TERM and KILL. `termAt` is null once it has had its TERM. */
+export interface Deadline {
+  termAt: number | null;
+  killAt: number;
+}
+
 export interface NotStarted {
   failure: FailureClass;
   reason: string;
@@ -87,7 +98,11 @@ export interface Machine {
   /**
    * Takes over a member after a restart. Returns null if there is no sign that its program was ever started.
    */
-  adopt(command: RunCommand, allocation: Allocation): Promise<Started | null>;
+  adopt(command: RunCommand, allocation: Allocation): Promise<Adopted | null>;
+  /** Whether the host has a record of the member's launch, whatever the journal says. */
+  wasLaunched(key: string): boolean;
+  /** Has the deadline kept even if the agent is not running then. Null takes it away. */
+  setDeadline(key: string, deadline: Deadline | null): void;
   /**
    * Returns null while the program runs. An idle member, which has no program, exits only if a spawn fails.
    */

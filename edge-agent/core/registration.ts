@@ -1,15 +1,16 @@
 import * as z from "zod";
 import { VERSION } from "../../events/names.ts";
-import type { HostProfile } from "../../events/reports.ts";
+import type { HostProfile, RollCall } from "../../events/reports.ts";
 import { isSame } from "../../shared/plain-data.ts";
 import type { Journal } from "./journal.ts";
 import { asReason } from "./member-state.ts";
-import type { Outbox } from "./outbox.ts";
+import { jsonBytes, MAX_MESSAGE_BYTES, type Outbox } from "./outbox.ts";
 import type { Clock, HostDescription } from "./ports.ts";
 
 const ENTRY = "revision";
 /** A new agent skips this many revisions, in case the last one reported some that it could not journal. */
 const STEP_AT_START = 1000;
+const HEARTBEATS_PER_ROLL_CALL = 10;
 
 /**
  * Reports the host's profile, with a revision that lets the control plane tell which report is the latest.
@@ -17,6 +18,7 @@ const STEP_AT_START = 1000;
 export class Registration {
   private profile: HostProfile | null = null;
   private lastDescription: HostDescription | null = null;
+  private heartbeats = 0;
 
   constructor(
     private readonly host: string,
@@ -65,10 +67,12 @@ export class Registration {
     if (profile) this.outbox.send("hello", { version: VERSION, host, type: "hello", profile });
   }
 
-  heartbeat(jobs: number): void {
+  heartbeat(live: RollCall): void {
     if (!this.profile) return;
     const { incarnation, revision } = this.profile;
     const { host } = this;
-    this.outbox.send("heartbeat", { version: VERSION, host, type: "heartbeat", incarnation, revision, jobs });
+    const isDue = this.heartbeats++ % HEARTBEATS_PER_ROLL_CALL === 0 && jsonBytes(live) < MAX_MESSAGE_BYTES;
+    const beat = { incarnation, revision, jobs: live.length, ...(isDue && { rollCall: live }) };
+    this.outbox.send("heartbeat", { version: VERSION, host, type: "heartbeat", ...beat });
   }
 }

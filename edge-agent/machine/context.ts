@@ -6,12 +6,14 @@ import type { OutputSettings } from "../output/stored-stream.ts";
 import type { Confinement } from "./confinement.ts";
 import type { HostInspector } from "./host-inspector.ts";
 import type { JobRoots } from "./job-directory.ts";
+import type { Watchdog } from "./watchdog.ts";
 
 /** The parts of the real machine that all its members use. */
 export interface MachineContext {
   config: AgentConfig;
   cgroups: Confinement;
   roots: JobRoots;
+  watchdog: Watchdog;
   inspector: HostInspector;
   output: OutputSettings;
   hostKey: KeyPair;

@@ -81,6 +81,11 @@ export class JobDirectory {
     this.setupFile = file("member.json");
   }
 
+  /** A `NAME=value` that only this member's processes have in their environment. */
+  get processMark(): string {
+    return `BERTH_NODE_FILE=${this.reachable}/nodes`;
+  }
+
   create(unixUser: UnixUser): void {
     // A start that a crash cut short may have left a record behind.
     removeFile(this.files.record);

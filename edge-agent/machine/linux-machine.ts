@@ -1,4 +1,4 @@
-import { readdirSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { OperateCommand, RunCommand, Spawn } from "../../events/commands.ts";
@@ -10,7 +10,7 @@ import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { readStat } from "../../shared/system/proc.ts";
 import { SECOND_MS } from "../../shared/units.ts";
-import type { Machine, MachineEvents } from "../core/ports.ts";
+import type { Deadline, Machine, MachineEvents } from "../core/ports.ts";
 import { StartFailure } from "../drivers/driver.ts";
 import { opened } from "../launch/secrets.ts";
 import { shrinkWhenIdle } from "../lean-heap.ts";
@@ -21,7 +21,7 @@ import { describeSurvivors, finishMember, killMember } from "./finishing.ts";
 import { JobDirectory } from "./job-directory.ts";
 import { type LinuxMember, limitsOf } from "./linux-member.ts";
 import type { MemberProcesses } from "./member-processes.ts";
-import { adoptMember, setUpMember } from "./setting-up.ts";
+import { adoptMember, setUpMember, unconfinedProcessesOf } from "./setting-up.ts";
 import { spawnIn, startMember, writeEnvironmentFile } from "./starting.ts";
 
 const TICK_MS = 100;
@@ -52,9 +52,9 @@ export class LinuxMachine implements Machine {
 
   checkCgroups(): string | null {
     const { cgroups, sharedCpus } = this.context;
-    const hadTree = cgroups.tree !== null;
     const fault = cgroups.check();
-    if (!hadTree) cgroups.tree?.shareCpus(sharedCpus);
+    // The tree may be a new one.
+    this.orWarn("zero-CPU jobs", () => cgroups.tree?.shareCpus(sharedCpus));
     return fault;
   }
 
@@ -85,7 +85,17 @@ export class LinuxMachine implements Machine {
   async adopt(command: RunCommand, allocation: Allocation) {
     const member = await adoptMember(this.context, opened(command, this.context.hostKey), allocation);
     if (member) this.keep(member);
-    return member?.startedAt ? { startedAt: member.startedAt, unenforced: member.setup.unenforced } : null;
+    if (!member?.startedAt) return null;
+    const expiredAt = this.context.watchdog.adopt(member.key);
+    return { startedAt: member.startedAt, unenforced: member.setup.unenforced, expiredAt };
+  }
+
+  wasLaunched(key: string): boolean {
+    return existsSync(new JobDirectory(this.context.roots, key).files.record);
+  }
+
+  setDeadline(key: string, deadline: Deadline | null): void {
+    this.orWarn(key, () => this.members.get(key)?.setDeadline(deadline));
   }
 
   exitOf(key: string) {
@@ -160,6 +170,7 @@ export class LinuxMachine implements Machine {
   async remove(key: string): Promise<void> {
     const processes = this.processesOf(key);
     this.members.delete(key);
+    this.context.watchdog.clear(key);
     await processes?.remove();
     const { roots } = this.context;
     const directory = new JobDirectory(roots, key);
@@ -168,7 +179,8 @@ export class LinuxMachine implements Machine {
   }
 
   async sweep(inUse: (key: string) => boolean): Promise<void> {
-    const { roots, config, log } = this.context;
+    const { roots, config, log, watchdog } = this.context;
+    watchdog.sweep(inUse);
     for (const key of await readdir(roots.jobs)) {
       if (inUse(key)) continue;
       // `retire` set this time when the member ended.
@@ -201,9 +213,14 @@ export class LinuxMachine implements Machine {
   }
 
   private processesOf(key: string): MemberProcesses | undefined {
-    return (
-      this.members.get(key)?.processes ?? this.context.cgroups.tree?.list().find(({ name }) => name === key)
-    );
+    const { context } = this;
+    const known =
+      this.members.get(key)?.processes ?? context.cgroups.tree?.list().find(({ name }) => name === key);
+    if (known) return known;
+    // A member that the journal has lost may be running with no cgroup.
+    const directory = new JobDirectory(context.roots, key);
+    const setup = directory.readSetup();
+    return setup ? unconfinedProcessesOf(context, directory, setup.unixUser, true) : undefined;
   }
 
   /** One timer serves all jobs, and an idle agent has none. */

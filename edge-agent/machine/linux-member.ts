@@ -1,14 +1,15 @@
 import { statSync } from "node:fs";
+import { dirname } from "node:path";
 import type { RunCommand } from "../../events/commands.ts";
 import type { Signal } from "../../events/names.ts";
 import type { Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { formatIdList } from "../../shared/id-list.ts";
-import { isRunning } from "../../shared/system/proc.ts";
+import { isRunning, readStat } from "../../shared/system/proc.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
 import { limitsFor, onPretendHost } from "../cgroups/index.ts";
 import type { Limits } from "../cgroups/types.ts";
-import type { Exit } from "../core/ports.ts";
+import type { Deadline, Exit } from "../core/ports.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
 import type { JobLocation } from "../launch/environment.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
@@ -183,6 +184,18 @@ export class LinuxMember {
         maybeSent,
       });
     else this.processes.signal(`SIG${signal}`);
+  }
+
+  setDeadline(deadline: Deadline | null): void {
+    const { watchdog } = this.context;
+    if (!deadline) {
+      watchdog.clear(this.key);
+      return;
+    }
+    const cgroup = this.processes.procsFiles[0];
+    const mainPid = cgroup ? null : this.mainPid();
+    const where = cgroup ? dirname(cgroup) : this.directory.processMark;
+    watchdog.set(this.key, deadline, { where, main: mainPid === null ? null : readStat(mainPid) });
   }
 
   /** Checks the member's output, spawn requests and launcher. It does so less often while nothing happens. */

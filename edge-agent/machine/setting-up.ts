@@ -36,7 +36,7 @@ async function permittedUser(
   return known;
 }
 
-function unconfinedProcessesOf(
+export function unconfinedProcessesOf(
   context: MachineContext,
   directory: JobDirectory,
   { uid }: UnixUser,
@@ -46,9 +46,8 @@ function unconfinedProcessesOf(
     const recorded = directory.readRecord().launcher;
     return recorded?.bootId === context.bootId ? recorded : null;
   };
-  const mark = `BERTH_NODE_FILE=${directory.reachable}/nodes`;
   const why = context.cgroups.why ?? "its cgroup is gone";
-  return new UnconfinedProcesses({ mark, uid, launcher, why }, mayBeFrozen);
+  return new UnconfinedProcesses({ mark: directory.processMark, uid, launcher, why }, mayBeFrozen);
 }
 
 /** Gives a new member its directory and its cgroup. */

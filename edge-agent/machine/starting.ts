@@ -96,6 +96,11 @@ async function runProgram(
     steps,
     env,
   };
+  if (command.spec.timeLimitMs !== null) {
+    // The agent may die as soon as the program runs, so the deadline cannot wait until the start is known.
+    const termAt = Date.now() + command.spec.timeLimitMs;
+    member.setDeadline({ termAt, killAt: termAt + member.forDriver.graceMs });
+  }
   const { ready, exited, gone } = await launchIn(member, plan, directory.files.record);
   member.launcher = "child";
   member.launcherGone = gone.then(() => {

@@ -15,10 +15,22 @@ export function unacknowledgedSignals({ signals, reported }: Member): Member["si
   return signals.filter(({ seq }) => seq + reported.spawnCount > reported.ack);
 }
 
+function history({ reported }: Member): { answered?: true } {
+  return reported.ack > 0 ? { answered: true } : {};
+}
+
 function stopCommand(job: JobRecord, member: Member): Command {
   const { incarnation, graceMs } = member;
   const ref = refOf(job, member);
-  return { version: VERSION, type: "stop", ref, seq: commandSeq(member), incarnation, graceMs };
+  return {
+    version: VERSION,
+    type: "stop",
+    ref,
+    seq: commandSeq(member),
+    incarnation,
+    ...history(member),
+    graceMs,
+  };
 }
 
 function runCommand(job: JobRecord, member: Member, { spec, grant, wholeOutput }: SpecRecord): RunCommand {
@@ -29,6 +41,7 @@ function runCommand(job: JobRecord, member: Member, { spec, grant, wholeOutput }
     ref: refOf(job, member),
     seq: commandSeq(member),
     incarnation,
+    ...history(member),
     spec: currentSpec(job, spec, proposed ? job.resize?.resources : undefined),
     grant,
     submitId: job.submitId ?? undefined,

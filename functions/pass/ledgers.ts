@@ -104,12 +104,24 @@ async function checkLedgers({ control, pool, jobs }: Round): Promise<void> {
   }
 }
 
+/** Only damage to the table leaves a live member off its ledger. Its host's roll call then has the job reviewed. */
+function restoreEntries(round: Round, { value: job, rev }: StoredJob): void {
+  const { pool } = round;
+  for (const member of allMembers(job)) {
+    const isOwn = member.pool === pool.name && pool.hosts.has(member.host);
+    if (isOwn && !member.reported.result && !pool.entry(member.host, memberKey(refOf(job, member))))
+      allocate(round, { value: job, rev: rev - 1 }, member);
+  }
+}
+
 /** Shrinks or frees, in memory, each entry that holds more than its job item now says. */
 export async function matchLedgersToJobs(round: Round): Promise<void> {
   await blockLateCommits(round);
   await checkLedgers(round);
   const { pool, now } = round;
-  for (const { value: job } of round.jobs.values()) {
+  for (const stored of round.jobs.values()) {
+    restoreEntries(round, stored);
+    const job = stored.value;
     const members = new Map(allMembers(job).map((member) => [memberKey(refOf(job, member)), member]));
     for (const { host, entry } of pool.entriesOf(jobKey(job))) {
       const member = members.get(entry.id);

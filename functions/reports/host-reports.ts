@@ -4,6 +4,7 @@ import type { HostRecord, ProfileRecord } from "../../store/host-records.ts";
 import type { Control } from "../control.ts";
 import { changeHost } from "../hosts/change-host.ts";
 import { sendCommands } from "../messages.ts";
+import { takeRollCall } from "./roll-call.ts";
 
 function supersedes({ profile, sentAt }: ProfileRecord, known: ProfileRecord | undefined): boolean {
   if (known?.profile.incarnation === profile.incarnation) return profile.revision > known.profile.revision;
@@ -36,6 +37,7 @@ export async function heartbeat(
   await control.store.heartbeats.put(host.host, { host: host.host, at: control.now(), jobs: beat.jobs });
   if (host.silence) await changeHost(control, host.host, (before) => ({ ...before, silence: null }));
   const known = host.agent?.incarnation === beat.incarnation ? host.agent.revision : undefined;
+  if (known !== undefined && beat.rollCall) await takeRollCall(control, beat, beat.rollCall);
   if (known === beat.revision) return;
   // A lower revision is usually just a late heartbeat. But if a full disk lost the agent's latest revision and its
   // clock was then set back, it must be told the number to count on from.

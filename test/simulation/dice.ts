@@ -14,6 +14,7 @@ export const FAULTS = {
   agentCrash: 0.03,
   powerCut: 0.03,
   lostJournal: 0.02,
+  cutJournal: 0.05,
   fullDisk: 0.03,
   partition: 0.03,
   clockSkew: 0.03,

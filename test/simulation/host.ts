@@ -109,7 +109,9 @@ export class Host {
   }
 
   #mayDie(scale) {
-    const cause = ["agentCrash", "powerCut", "lostJournal"].find((fault) => this.dice.fault(fault, scale));
+    const cause = ["agentCrash", "powerCut", "lostJournal", "cutJournal"].find((fault) =>
+      this.dice.fault(fault, scale),
+    );
     if (!cause) return;
     this.trace(this.name, cause);
     this.kill();
@@ -120,11 +122,27 @@ export class Host {
     } else if (cause === "lostJournal") {
       this.disk.files.clear();
       if (this.dice.chance(0.5)) this.kernel.records.clear();
-    }
+    } else if (cause === "cutJournal") this.#cutJournal();
     this.clock.after(
       this.dice.chance(0.8) ? this.dice.between(10, 2000) : this.dice.between(5000, 25_000),
       () => this.start(),
     );
+  }
+
+  /** Takes some running members' lines out of the journal. The machine may then reboot, so that no cgroup tells of them. */
+  #cutJournal() {
+    const { dice, kernel, disk } = this;
+    const journal = disk.files.get("journal");
+    if (!journal) return;
+    const cut = [...kernel.cgroups]
+      .filter(([, { running }]) => running && dice.chance(0.7))
+      .map(([key]) => `${dice.pick(["/", "/", "member/", "run/"])}${key}"`);
+    const lines = journal.text.split("\n").filter((line) => !cut.some((part) => line.includes(part)));
+    journal.text = lines.join("\n");
+    journal.synced = journal.text.length;
+    if (dice.chance(0.5)) return;
+    // A member that leaves no trace at all, and of which nothing was reported, cannot be told from a new one.
+    kernel.powerCut({ keepsRecords: true });
   }
 
   /** What can happen to a host at any moment, whatever its agent is doing. */

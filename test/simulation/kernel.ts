@@ -44,10 +44,11 @@ export class Kernel {
   }
 
   /** Processes die, and launchers' records, which are never synced, may be gone. */
-  powerCut() {
+  powerCut({ keepsRecords = false } = {}) {
     for (const cgroup of this.cgroups.values()) cgroup.cancel?.();
     this.cgroups.clear();
-    for (const key of this.records.keys()) if (this.dice.chance(0.5)) this.records.delete(key);
+    for (const key of this.records.keys())
+      if (!keepsRecords && this.dice.chance(0.5)) this.records.delete(key);
     this.boots++;
   }
 
@@ -113,6 +114,8 @@ export class Kernel {
         return started(key);
       }),
       adopt: async (command) => started(memberKey(command.ref)),
+      wasLaunched: (key) => records.has(key),
+      setDeadline() {},
       exitOf: (key) => records.get(key)?.exit ?? null,
       hasProcesses: (key) => cgroups.get(key)?.running ?? false,
       usage: (key) => ({ ...NO_USAGE, oomKills: cgroups.get(key)?.oomKills ?? null }),

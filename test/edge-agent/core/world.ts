@@ -54,6 +54,8 @@ class FakeMachine {
   checkCgroups = () => this.cgroupFault ?? null;
   list = () => [...this.jobs].flatMap(([key, job]) => (job.removed ? [] : key));
   adopt = async ({ ref }) => this.jobs.get(memberKey(ref)) ?? null;
+  wasLaunched = (key) => this.jobs.has(key);
+  setDeadline = (key, deadline) => void Object.assign(this.jobs.get(key) ?? {}, { deadline });
   exitOf = (key) => this.jobs.get(key)?.exit ?? null;
   hasProcesses = (key) => this.jobs.get(key)?.exit === null;
   usage = (key) =>
@@ -145,9 +147,15 @@ export class World {
           if (typeof port[name] !== "function") return port[name];
           return (...args) => {
             if (life.alive && this.callsLeft-- === 0) life.alive = false;
-            const onlyLooks = ["list", "checkCgroups", "read", "exitOf", "hasProcesses", "usage"].includes(
-              name,
-            );
+            const onlyLooks = [
+              "list",
+              "checkCgroups",
+              "wasLaunched",
+              "read",
+              "exitOf",
+              "hasProcesses",
+              "usage",
+            ].includes(name);
             return life.alive || onlyLooks ? port[name](...args) : never;
           };
         },

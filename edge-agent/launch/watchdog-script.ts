@@ -1,0 +1,70 @@
+/**
+ * One shell for the whole host, which keeps time limits while no agent does. It sleeps on a pipe from the agent,
+ * so it wakes only when the agent has ended, and it exits once no job with a deadline has a process.
+ *
+ * Its directory has a file for each such job. The first line holds the boot's id, the times for TERM and KILL in
+ * hundredths of a second since the boot, and the pid and start time of the job's program. The second line is the
+ * job's cgroup or, if it has none, the variable that marks its processes. A file is renamed just before its TERM,
+ * which tells the next agent what ended the job.
+ */
+export const WATCHDOG_SCRIPT = `trap '' HUP INT PIPE
+this_boot=$1; shift
+for file; do echo 0 >"$file"; done
+read -r line
+
+find_in_cgroup() {
+  [ -r "$1/cgroup.procs" ] || return
+  while read -r pid; do [ "$pid" -gt 0 ] && pids="$pids $pid"; done <"$1/cgroup.procs"
+  for child in "$1"/*/; do find_in_cgroup "\${child%/}"; done
+}
+read_stat() {
+  read -r line <"$1" || return
+  set -- \${line##*) }
+  state=$1 session=$4 started=\${20}
+}
+find_in_session() {
+  [ "$main" -gt 0 ] || return
+  read_stat "/proc/$main/stat" && [ "$started" != "$main_started" ] && return
+  for stat in /proc/[0-9]*/stat; do
+    read_stat "$stat" && [ "$session" = "$main" ] && [ "$state" != Z ] && echo "$stat"
+  done
+}
+find_pids() {
+  pids=
+  case $where in
+    /*) find_in_cgroup "$where" ;;
+    *) pids=$({ grep -lzxF -e "$where" /proc/[0-9]*/environ; find_in_session; } | cut -d/ -f3 | sort -u) ;;
+  esac
+  [ -n "$pids" ]
+}
+kill_all() {
+  [ -e "$where/cgroup.kill" ] && echo 1 >"$where/cgroup.kill" && return
+  for try in 1 2 3 4 5 6 7 8; do kill -STOP $pids; kill -KILL $pids; find_pids || return; done
+}
+
+ended=/ round=0
+while :; do
+  read -r uptime line </proc/uptime
+  now=\${uptime%.*}\${uptime#*.} pause=
+  for file in *; do
+    case $ended in */"$file"/*) continue ;; esac
+    [ -f "$file" ] && { read -r boot term_at kill_at main main_started; IFS= read -r where; } <"$file" || continue
+    [ "$boot" = "$this_boot" ] || continue
+    if ! find_pids; then
+      # A job that was being launched as the agent died may have no process yet.
+      [ $round -lt 2 ] && pause=\${pause:-1} || ended=$ended$file/
+      continue
+    fi
+    case $file in *.expired) term_at=0 ;; esac
+    if [ $term_at -gt 0 ] && [ $now -ge $term_at ]; then
+      mv -- "$file" "$file.expired"
+      kill -TERM $pids; kill -CONT $pids
+    elif [ $now -ge $kill_at ]; then kill_all
+    fi
+    [ $term_at -gt 0 ] && due=$term_at || due=$kill_at
+    [ $((due - now)) -lt 100 ] && [ $((now - due)) -lt 100 ] && pause=0.1 || pause=\${pause:-1}
+  done
+  [ -n "$pause" ] || exit 0
+  sleep $pause
+  round=$((round + 1))
+done`;
