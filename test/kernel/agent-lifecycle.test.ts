@@ -34,11 +34,20 @@ describeUnless(cannotConfine)("a running job", () => {
     expect(killed.stderr).toMatch(/^berth: job memory-0 ran out of memory \(limit 32 ?M.*peak .*\n$/);
     expect(own).toMatchObject({ cause: "exited", exitCode: 137, stderr: "" });
     expect(cached).toMatchObject({ cause: "exited", exitCode: 1, stderr: "" });
-    expect(child).toMatchObject({
-      cause: "exited",
-      exitCode: 0,
-      reason: expect.stringMatching(/killed 1 process/),
-    });
+    const reason = expect.stringMatching(/killed 1 process/);
+    expect(child).toMatchObject({ cause: "out-of-memory", exitCode: 0, reason });
+
+    const pipe = sh("head -c 200M /dev/zero | tail | wc -c");
+    const ends = await Promise.all(
+      [
+        { steps: [pipe, ["true"]] },
+        { script: { text: pipe[2] } },
+        { command: pipe, allowOomKills: true },
+      ].map((spec, index) => rig.finish(`pipe-${index}`, spec, { allocation })),
+    );
+    expect(ends).toMatchObject(
+      ["out-of-memory", "out-of-memory", "exited"].map((cause) => ({ cause, exitCode: 0 })),
+    );
   });
 
   test("ends at its time limit with no network, and says so in the file it named", async () => {

@@ -151,7 +151,7 @@ test.each([
 );
 
 test.each([
-  [{ default: "0MB" }, null],
+  [{ default: "0MB" }, "share"],
   [{ default: 1048576 }, MiB],
   [{ default: "1mw" }, 8 * MiB],
   [{ default: "1gb", enforce_default: false }, null],

@@ -21,8 +21,8 @@ const paths = (value) =>
   ]);
 const DEFAULTS = AgentSettings.encode(AgentSettings.parse({}));
 
-test("a job that names no grace period gets 5 s", async () => {
-  expect((await resolved("version: 1")).jobs.grace).toBe(5000);
+test("a job that names no grace period gets 30 s", async () => {
+  expect((await resolved("version: 1")).jobs.grace).toBe(30_000);
 });
 
 test("values are read as people write them, and paths are relative to the file", async () => {

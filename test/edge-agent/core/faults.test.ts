@@ -17,6 +17,28 @@ describe("faults", () => {
     expect([world.latest("a").result.cause, machine.history]).toEqual(["lost", ["a start"]]);
   });
 
+  test("a member that the host once answered for, and now has no trace of, is lost and not started", async () => {
+    await world.send(runCommand("a", { answered: true }));
+    expect([world.latest("a").result.cause, machine.history]).toEqual(["lost", []]);
+  });
+
+  test("every tenth heartbeat lists the live members", async () => {
+    await world.send(runCommand("a"));
+    await world.pass(11 * 30_000);
+    const listed = [["lab.a.1.0", 1]];
+    const beats = world.reports.filter(({ type }) => type === "heartbeat");
+    expect(beats.map(({ rollCall }) => rollCall)).toEqual([listed, ...Array(9).fill(undefined), listed]);
+  });
+
+  test("broken cgroups drain the host until they have worked for a while", async () => {
+    machine.cgroupFault = "no memory controller";
+    await world.pass(30_000);
+    expect(world.profile.drain).toEqual({ reason: "no memory controller", evict: false });
+    machine.cgroupFault = null;
+    await world.pass(60_000);
+    expect(world.profile.drain).toBeNull();
+  });
+
   test("a full disk starts nothing, still stops jobs and reports results, and drains the host", async () => {
     await world.send(runCommand("ends"), runCommand("stopped"));
     world.disk.full = true;

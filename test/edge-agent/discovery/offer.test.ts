@@ -23,10 +23,13 @@ const FOUND = Topology.parse({
   hugepageSizeBytes: 2 * MiB,
 });
 const offerOf = (settings, allowance = {}, found = FOUND) =>
-  hostOffer(found, configFrom(settings), { ...FREE, ...allowance });
+  hostOffer(found, configFrom({ ...settings, memory: { reserve: {}, ...settings.memory } }), {
+    ...FREE,
+    ...allowance,
+  });
 const memoryOf = (...args) => offerOf(...args).offer.topology.nodes.map((node) => node.memoryBytes / GiB);
 
-test("by default a host offers all but its hugepages' and GPUs' memory, under the default policy", () => {
+test("with no reserve a host offers all but its hugepages' and GPUs' memory, under the default policy", () => {
   const { offer, warnings } = offerOf({});
   expect(offer.topology.cpus).toEqual(FOUND.cpus);
   expect(offer.topology.nodes).toMatchObject([
@@ -34,7 +37,13 @@ test("by default a host offers all but its hugepages' and GPUs' memory, under th
     { memoryBytes: 3 * GiB },
     { memoryBytes: 0, gpuMemory: true },
   ]);
-  expect([offer.policy, warnings]).toEqual([HostPolicy.parse({}), []]);
+  expect([offer.policy, warnings]).toEqual([HostPolicy.parse({ sharesMemory: true }), []]);
+});
+
+test("by default 2% and 128 MiB are kept for the system", () => {
+  const found = { ...FOUND, nodes: [{ ...FOUND.nodes[1], memoryBytes: 100 * GiB }] };
+  const { nodes } = hostOffer(found, configFrom({}), FREE).offer.topology;
+  expect(nodes[0].memoryBytes).toBe(98 * GiB - 128 * MiB);
 });
 
 test.each([

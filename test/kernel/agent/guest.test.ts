@@ -96,7 +96,12 @@ describeUnless(guestMissing || compilerMissing)("a real agent on cgroup v2, with
     await guest.forward(Number(new URL(connection.endpoint).port));
     await guest.sh("cat > /root/cluster.json", { input: JSON.stringify(connection) });
     await guest.sh("cat > /root/agent.json", {
-      input: JSON.stringify({ version: 1, host: { name: "guest" } }),
+      input: JSON.stringify({
+        version: 1,
+        host: { name: "guest" },
+        cgroups: { required: true },
+        health: { orphanGrace: "3s", selfHealDelay: "1s" },
+      }),
     });
     await startAgent(SERVICE);
   }, GUEST_TIMEOUT_MS);
@@ -131,6 +136,43 @@ describeUnless(guestMissing || compilerMissing)("a real agent on cgroup v2, with
     });
     expect(await ended(ids[1])).toMatchObject({ state: "FAILED", exitCode: 137 });
     expect(await ended(ids[2])).toMatchObject({ state: "TIMEOUT" });
+  });
+
+  scenario("a job with no --mem has a limit, and a kill in its pipe fails it", async () => {
+    const job = await finish("/probe touch 200 | cat", { cpus: 0 });
+    expect(job).toMatchObject({
+      state: "OUT_OF_MEMORY",
+      exitCode: 0,
+      reason: expect.stringContaining("default"),
+    });
+  });
+
+  scenario("a time limit is kept while the agent is down", async () => {
+    const id = await submit("trap '' TERM; exec /probe touch 1 hold", {}, { timeLimitMs: 20_000 });
+    await reaches(id, "RUNNING");
+    await stopAgent("KILL");
+    const probes = async () => Number(await guest.sh("pidof probe | wc -w"));
+    await until("the job's program", async () => (await probes()) === 1);
+    await until("its end", async () => (await probes()) === 0);
+    await startAgent(SERVICE);
+    expect(await ended(id)).toMatchObject({ state: "TIMEOUT", exitCode: 137 });
+  });
+
+  scenario("the host is drained for as long as it lacks the memory controller", async () => {
+    const host = async () => (await client.hosts()).find(({ host }) => host === "guest");
+    const files = [`${SERVICE}/berth-*`, SERVICE, "/sys/fs/cgroup"].map(
+      (path) => `${path}/cgroup.subtree_control`,
+    );
+    // The agent turns the controller on again wherever it may, so this can take more than one try.
+    await guest.sh(
+      `until (for file in ${files.join(" ")}; do echo -memory > $file || exit; done); do sleep 0.1; done`,
+    );
+    await until("a drain", async () => /cannot be confined: .*memory/.test((await host()).reason));
+    const id = await submit("cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max", {
+      memoryBytes: 64 * MiB,
+    });
+    await guest.sh("echo +memory > /sys/fs/cgroup/cgroup.subtree_control");
+    expect(await ended(id)).toMatchObject({ state: "COMPLETED", attempt: 1, output: String(64 * MiB) });
   });
 
   scenario("a job gets the swap and hugepages that it asks for", async () => {
