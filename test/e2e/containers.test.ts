@@ -83,6 +83,9 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
       "count=1",
     );
     expect(job.state).toBe("OUT_OF_MEMORY");
+    const pipe = "dd if=/dev/zero bs=400M count=1 | cat >/dev/null";
+    const piped = await cluster.finish(...box, "--mem", "150M", "--", "sh", "-c", pipe);
+    expect(piped).toMatchObject({ state: "OUT_OF_MEMORY", exitCode: 0 });
     await noneLeft();
   });
 

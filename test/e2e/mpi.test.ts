@@ -90,6 +90,12 @@ describeUnless(missing)("MPI across two agents", () => {
     expect(job).toMatchObject({ state: "FAILED", exitCode: 7 });
   });
 
+  test("a kill for memory beneath a remote rank fails the job, though every rank exits 0", async () => {
+    const rank = "head -c $((OMPI_COMM_WORLD_RANK * 300))M /dev/zero | tail | wc -c";
+    const job = await cluster.finish(...gang, "--mem", "150M", "--", "sh", "-c", rank);
+    expect(job).toMatchObject({ state: "OUT_OF_MEMORY", exitCode: 0 });
+  });
+
   test("with --grace, every host's ranks get longer than mpirun would give them", async () => {
     const rank = `trap 'sleep 4; echo yes >saved$OMPI_COMM_WORLD_RANK; exit 0' TERM; echo yes >up$OMPI_COMM_WORLD_RANK; ${untilExists("never")}`;
     const id = await cluster.submit(...gang, "--grace", "10m", "--", "sh", "-c", rank);
