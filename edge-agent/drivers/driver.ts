@@ -103,6 +103,8 @@ export interface Driver {
    * in any case.
    */
   signal?(job: DriverJob, signal: Signal, to: SignalTargets): Promise<void>;
+  /** Whether a process was killed for memory in a cgroup beneath the member's that has since been removed. */
+  hadOomKill?(job: DriverJob): Promise<boolean>;
   /** Called once the cgroup is empty, also after a failed start, and again if the agent restarts meanwhile. */
   cleanUp?(job: DriverJob): Promise<void>;
 }

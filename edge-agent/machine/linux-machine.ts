@@ -153,7 +153,11 @@ export class LinuxMachine implements Machine {
 
   async kill(key: string): Promise<string | null> {
     const member = this.members.get(key);
-    if (member) return killMember(member);
+    if (member) {
+      const survivors = await killMember(member);
+      if (survivors === null) await member.askDriverForOomKill().catch(this.warner(key));
+      return survivors;
+    }
     return describeSurvivors((await this.processesOf(key)?.kill(this.context.config.jobs.killTimeout)) ?? []);
   }
 

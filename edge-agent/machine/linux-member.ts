@@ -56,6 +56,7 @@ export class LinuxMember {
   /** Resolves when a launcher that this agent started has exited. */
   launcherGone: Promise<unknown> | null = null;
   private exit: Exit | null = null;
+  private driverSawOomKill = false;
   private pollAt = 0;
   private pollMs = MIN_POLL_MS;
   private readonly spawnsAsked = new Map<string, { at: number; waitMs: number }>();
@@ -170,8 +171,13 @@ export class LinuxMember {
     return this.exit;
   }
 
+  async askDriverForOomKill(): Promise<void> {
+    this.driverSawOomKill ||= (await this.driver?.hadOomKill?.(this.forDriver)) ?? false;
+  }
+
   usage(): Usage {
-    const own = this.processes.usage();
+    const own = { ...this.processes.usage() };
+    if (this.driverSawOomKill) own.oomKills ||= 1;
     const waitedFor = this.setup.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
     return { ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, cpuPercent: null, ...this.gpuMeter.usage };
   }

@@ -84,8 +84,11 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     );
     expect(job.state).toBe("OUT_OF_MEMORY");
     const pipe = "dd if=/dev/zero bs=400M count=1 | cat >/dev/null";
-    const piped = await cluster.finish(...box, "--mem", "150M", "--", "sh", "-c", pipe);
-    expect(piped).toMatchObject({ state: "OUT_OF_MEMORY", exitCode: 0 });
+    for (const user of ["nobody", "root"]) {
+      const flags = ["--image", "box", "--user", user, "--mem", "150M"];
+      const piped = await cluster.finish(...flags, "--", "sh", "-c", pipe);
+      expect(piped).toMatchObject({ user, state: "OUT_OF_MEMORY", exitCode: 0 });
+    }
     await noneLeft();
   });
 

@@ -95,6 +95,13 @@ export function containerDriver(settings: AgentSettings["container"], hostRlimit
       });
       sendSignal(contained.length > 0 ? contained : pids, signal);
     },
+    // For root, runc makes a cgroup of its own and removes it, and v1 counts a kill only there.
+    async hadOomKill(job) {
+      const engine = findEngine(settings);
+      if ("missing" in engine || engine.runtime !== "runc" || job.unixUser.uid !== 0) return false;
+      const inspect = ["container", "inspect", "--format={{.State.OOMKilled}}", containerName(job)];
+      return (await podmanOf(engine, job)(inspect, MINUTE_MS)).stdout.trim() === "true";
+    },
     async cleanUp(job) {
       const engine = findEngine(settings);
       if ("missing" in engine || job.command.idle) return;
