@@ -1,7 +1,6 @@
 // Keeps a job's variables unreadable on their way from its submitter, through the table, to its hosts.
 import * as crypto from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
-import { LRUCache } from "lru-cache";
 import { MiB } from "../shared/units.ts";
 import { type JobRef, jobKey, type MemberRef, memberKey } from "./names.ts";
 
@@ -43,7 +42,7 @@ export class KeyPair {
   readonly publicKey: string;
   private readonly privateKey: crypto.KeyObject;
   /** Agreeing on a secret takes longer than all the rest, and the same peers come again. */
-  private readonly agreed = new LRUCache<string, Buffer>({ max: PEERS_KEPT });
+  private readonly agreed = new Map<string, Buffer>();
 
   /** The same seed always gives the same pair. It must be long and random. */
   constructor(seed: crypto.BinaryLike = crypto.randomBytes(KEY_BYTES)) {
@@ -52,7 +51,7 @@ export class KeyPair {
     this.publicKey = String(this.privateKey.export({ format: "jwk" }).x);
   }
 
-  /** Returns text that only the holder of `receiver`, or this pair, can open. */
+  /** Returns text that only the pair whose public key is `receiver` can open. */
   seal(value: unknown, receiver: string, place: string): string {
     const salt = crypto.randomBytes(SALT_BYTES);
     const cipher = crypto.createCipheriv(CIPHER, ...this.keyAndIv(receiver, salt, this.publicKey, receiver));
@@ -88,6 +87,7 @@ export class KeyPair {
     if (known) return known;
     const publicKey = crypto.createPublicKey({ key: { kty: "OKP", crv: "X25519", x: peer }, format: "jwk" });
     const secret = crypto.diffieHellman({ privateKey: this.privateKey, publicKey });
+    if (this.agreed.size >= PEERS_KEPT) this.agreed.clear();
     this.agreed.set(peer, secret);
     return secret;
   }
