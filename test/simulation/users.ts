@@ -22,6 +22,15 @@ export class Users {
     this.cloud.putEvent({ source, "detail-type": type, detail: { version: 1, ...ordered, ...detail } });
   }
 
+  /** Chunks can share a host, which lets a few hosts run a gang whose members are not all read at once. */
+  #gang() {
+    const { dice } = this;
+    const launch = dice.pick(["all", "first"]);
+    if (dice.chance(0.6)) return { nodes: 2, launch };
+    const chunk = (count, cpus) => ({ count, resources: { cpus, memoryBytes: GiB / 2 } });
+    return { select: [chunk(2, 1), chunk(dice.between(1, 4), 0)], launch };
+  }
+
   #spec() {
     const { dice } = this;
     const maybe = (probability, fields) => (dice.chance(probability) ? fields : {});
@@ -43,7 +52,7 @@ export class Users {
       },
       requeue: dice.chance(0.4),
       pools: dice.pick([["default"], ["default"], ["default", "spare"]]),
-      ...maybe(0.25, { nodes: 2, launch: dice.pick(["all", "first"]) }),
+      ...maybe(0.25, this.#gang()),
       ...maybe(0.15, { timeLimitMs: 4000 }),
       ...maybe(0.15, { array: { ranges: [{ first: 1, last: 3 }], maxRunning: dice.pick([1, null]) } }),
       ...maybe(earlier.length > 0 ? 0.2 : 0, {
@@ -105,13 +114,14 @@ export class Users {
     dice.pick(this.restless ? reshapes : acts)();
   }
 
-  /** The first member of a gang asks for a process in the second, as mpirun does. */
+  /** The first member of a gang asks for a process in another, as mpirun does. */
   #askForProcess(jobId) {
     const job = this.checker.jobs.get(jobId);
     const [first, second] = job?.members ?? [];
     if (!second) return;
     const spawn = { id: `p${this.#requests++}`, argv: ["daemon"] };
-    const report = { version: 1, type: "spawn", host: first.host, ref: refOf(job, first), target: 1, spawn };
+    const target = this.dice.between(1, job.members.length - 1);
+    const report = { version: 1, type: "spawn", host: first.host, ref: refOf(job, first), target, spawn };
     this.trace(first.host, `asks for ${spawn.id} in ${jobId}`);
     this.cloud
       .queue("reports")
