@@ -34,7 +34,13 @@ export async function swapJobs(
     const stored = await store.jobs.swap(job, jobRecordOf(job), rev);
     return stored && { value: job, rev: stored.rev };
   });
-  const needless = writes.flatMap(({ added, retired }, index) => (written[index] ? retired : added) ?? []);
+  // A write that seems to have failed may have been made and then written over. The item then needs its due row.
+  const failed = writes.filter(({ added }, index) => added && !written[index]);
+  const stored = await store.jobs.getMany(failed.map(({ job }) => job));
+  const needless = [
+    ...writes.flatMap(({ retired }, index) => (written[index] && retired) ?? []),
+    ...failed.flatMap(({ added }, index) => (stored[index]?.value.due === added ? null : added) ?? []),
+  ];
   await store.table.write(
     [],
     needless.map((sk) => store.due.key(sk)),

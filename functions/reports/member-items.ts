@@ -108,8 +108,9 @@ async function writeMember({ store }: Control, { news: { ref }, member, before }
   const added = due !== before.due ? due : null;
   if (added) await store.due.put(added, { type: "member", ref, pool: member.pool, rev: rev + 1, sk: added });
   const written = await store.members.swap(ref, member.reported, rev);
-  const needless = written ? due === null && before.due : added;
-  if (needless) await store.due.delete(needless);
+  if (written && due === null && before.due) await store.due.delete(before.due);
+  // A write that seems to have failed may have been made and then written over. The item then needs its due row.
+  if (!written && added && (await store.members.get(ref))?.value.due !== added) await store.due.delete(added);
   return written !== undefined;
 }
 

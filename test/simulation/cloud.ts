@@ -129,6 +129,13 @@ export class Cloud {
       if (written) checker.written(row, name);
       return written;
     };
+    // When an answer is lost the SDK sends the write again, and its condition fails if a rival has written since.
+    const swapWithRetry = async (row) => {
+      const written = await change(() => swap(row));
+      if (!written || !dice.fault("falseFailure")) return written;
+      await clock.sleep(dice.between(10, 3000));
+      return instance.alive ? table.peek(row)?.writer === row.writer : never();
+    };
     // Anything else that a handler logs as an error is a fault of its own.
     const error = ({ err, fault }) => {
       if (err?.name !== "Conflict" && !err?.message.startsWith("injected"))
@@ -140,7 +147,7 @@ export class Cloud {
         get: read("get"),
         getMany: (keys) => (keys.length === 0 ? Promise.resolve([]) : read("getMany")(keys)),
         query: read("query"),
-        swap: (row) => change(() => swap(row)),
+        swap: swapWithRetry,
         write: (puts, deletes) =>
           batch([...puts.map((row) => [[row], []]), ...deletes.map((key) => [[], [key]])], ([rows, keys]) => {
             for (const row of rows) checker.written(row, name);
