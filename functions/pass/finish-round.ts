@@ -44,10 +44,10 @@ function markDone(round: Round, known: StoredJob, published: boolean): JobUpdate
   const row = pool.pending.get(key);
   const reason = round.reasons.get(key);
   const left = withoutFreed(pool, seen);
-  // The event for a job's end is made from its attempt, so the attempt stays until that has been published.
-  const doneAttempts = published
-    ? seen.endedAttempts.filter((each) => !left.endedAttempts.includes(each))
-    : [];
+  // The event for a job's end is made from its last attempt, so that one stays until the event has been published.
+  const doneAttempts = seen.endedAttempts.filter(
+    (each) => (published || each.requeued) && !left.endedAttempts.includes(each),
+  );
   const doneMembers = seen.completingMembers.filter((each) => !left.completingMembers.includes(each));
   const reviewed = seen.pool === pool.name && !round.undecided.has(key) && !round.again.has(key);
   const change = (job: Job) => {

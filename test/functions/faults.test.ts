@@ -167,3 +167,64 @@ test("a stalled pass that saw a job waiting cannot strand it once it is ready", 
   await plane.pass(2);
   expect(plane.started()).toEqual(["first", "j"]);
 });
+
+/** The next write of such an item succeeds, a rival writes over it, and the SDK's retry then reports a conflict. */
+function loseAnswerTo(plane, sk, rival) {
+  const { swap } = plane.table;
+  plane.table.swap = async (row) => {
+    if (row.sk !== sk) return swap.call(plane.table, row);
+    plane.table.swap = swap;
+    await swap.call(plane.table, row);
+    await rival();
+    return false;
+  };
+}
+
+test("a cancel that was written, though its write seemed to fail, still stops the job", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  await plane.submit("j");
+  await plane.answer(plane.latest("j"));
+  loseAnswerTo(plane, "job", () => plane.send("Signal Job", { jobId: "j", signal: "USR1" }));
+  await plane.request("Cancel Job", { jobId: "j" });
+  await plane.pass(1);
+  expect(plane.latest("j").type).toBe("stop");
+  await plane.end(plane.latest("j"), { cause: "stopped", exitCode: 143 });
+  expect([await plane.state("j"), plane.leftovers()]).toEqual(["CANCELLED", []]);
+});
+
+test("a request for a process that was written, though its write seemed to fail, reaches its host", async () => {
+  const plane = await ControlPlane.with({ hosts });
+  await plane.submit("j", { nodes: 2, launch: "first" });
+  const [first, second] = [plane.latest("j", 0), plane.latest("j", 1)];
+  for (const command of [first, second]) await plane.answer(command);
+  const { startedAt } = (await plane.store.members.get(second.ref)).value;
+  loseAnswerTo(plane, "member", () => plane.answer(second, { startedAt, usage: { cpuSeconds: 1 } }));
+  const spawn = { id: "p", argv: ["daemon"] };
+  await plane.report(first.host, { type: "spawn", ref: first.ref, target: 1, spawn });
+  await plane.pass(1);
+  expect(plane.latest("j", 1).spawns).toEqual([spawn]);
+});
+
+test("while the bus is down, two pools that have run a job do not call each other for ever", async () => {
+  const plane = await ControlPlane.with({
+    hosts: { a: {}, b: { pool: "spare" } },
+    pools: ["default", "spare"],
+  });
+  let factsSent = 0;
+  plane.before = async (name, url) => {
+    if (name === "publish") throw new Error("injected");
+    if (name === "send" && url === "facts" && ++factsSent > 50) throw new Error("the passes do not end");
+  };
+  await plane.submit("j", { pools: ["default", "spare"] });
+  await plane.end(plane.latest("j"), { cause: "not-started", failure: "host" }, { startedAt: null });
+  await plane.end(plane.latest("j"));
+  expect([plane.latest("j").host, plane.errors]).toEqual(["b", []]);
+
+  plane.before = async () => {};
+  await plane.pass(1);
+  expect(plane.notices.findLast(({ id }) => id === "j")).toMatchObject({
+    state: "COMPLETED",
+    placement: [{ host: "b" }],
+  });
+  expect([(await plane.status("j")).attempts.length, plane.leftovers()]).toEqual([2, []]);
+});
