@@ -3,6 +3,7 @@ import { jobKey, type MemberRef, parseJobKey } from "../../events/names.ts";
 import { decide } from "../../shared/scheduler/decide.ts";
 import { chargeUsage } from "../../shared/scheduler/usage.ts";
 import { SECOND_MS } from "../../shared/units.ts";
+import type { PendingRow } from "../../store/pool-records.ts";
 import { burst } from "../burst/burst.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
@@ -55,11 +56,25 @@ async function runRound(
   return { again: [...round.again], more: decision.more || reshaped.length > 0, started };
 }
 
-/** The jobs that the passing of time alone can affect. */
+function oldestWaiting(pool: Pool): PendingRow | undefined {
+  return [...pool.pending.values()].reduce<PendingRow | undefined>(
+    (oldest, row) => (oldest && oldest.submittedAt <= row.submittedAt ? oldest : row),
+    undefined,
+  );
+}
+
+/** The jobs that the tick reviews although no fact names them. */
 function jobsToRevisit(pool: Pool, now: number): string[] {
   // A job that keeps off some hosts must be held if all the others have gone.
   const due = [...pool.pending].filter(([, row]) => row.avoidsHosts || shouldMoveOn(pool, row, now));
-  return [...doubtfulJobs(pool, now), ...pool.resuming, ...due.slice(0, MAX_REVISITED).map(([key]) => key)];
+  // A crash can leave a row that its job does not know of. If no host fits that row, no start would ever find it out.
+  const oldest = oldestWaiting(pool);
+  return [
+    ...doubtfulJobs(pool, now),
+    ...pool.resuming,
+    ...due.slice(0, MAX_REVISITED).map(([key]) => key),
+    ...(oldest ? [jobKey(oldest)] : []),
+  ];
 }
 
 /** Asks for instances or gives them up. Returns the jobs that no instance will help, or null if it did not look. */
@@ -74,7 +89,7 @@ async function tendInstances(control: Control, pool: Pool, facts: readonly Fact[
 
 function emitQueueMetrics(control: Control, pool: Pool): void {
   const now = control.now();
-  const oldest = [...pool.pending.values()].reduce((least, row) => Math.min(least, row.submittedAt), now);
+  const oldest = Math.min(now, oldestWaiting(pool)?.submittedAt ?? now);
   emitMetrics(
     control,
     { PendingJobs: pool.pending.size, OldestPendingSeconds: (now - oldest) / SECOND_MS },

@@ -43,3 +43,19 @@ test("an instance that has missed more than the log holds reads the whole pool",
   await plane.end(plane.latest("filler", 1));
   expect(plane.started()).toEqual(["filler", "earliest"]);
 });
+
+test("a pending row that a crash left behind is deleted, though no host would ever fit its job", async () => {
+  plane = await ControlPlane.with();
+  stale = plane.handlers;
+  plane.restart();
+  plane.before = async (name, row) => {
+    if (name === "swap" && row.sk === "job" && row.rev === 2) throw new Error("injected");
+  };
+  await plane.submit("j", { resources: { cpus: 100 } });
+  expect(plane.errors.splice(0)).toHaveLength(1);
+  plane.before = async () => {};
+  plane.handlers = stale;
+  await plane.request("Cancel Job", { jobId: "j" });
+  await plane.pass(6);
+  expect(plane.leftovers()).toEqual([]);
+});
