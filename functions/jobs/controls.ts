@@ -5,6 +5,7 @@ import type { JobChange } from "../../events/requests.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import { resolveMemory } from "../../shared/memory-rules.ts";
+import { isSame } from "../../shared/plain-data.ts";
 import { Resources } from "../../shared/resources.ts";
 import type { Job, RequestOutcome } from "../../store/job-record.ts";
 import { unacknowledgedSignals } from "./commands.ts";
@@ -158,15 +159,13 @@ export function change(requestId: string, spec: JobSpec, wanted: JobChange): Act
   };
 }
 
-/** Gives a task what has been changed on its array. One that runs keeps its resources. */
-export function inheritChanges(array: Job): Action {
-  return (task) => {
-    const fields = (array.tasks?.changedFields ?? []).filter(
-      (field) => field !== "resources" || !task.current,
-    );
-    Object.assign(task, Object.fromEntries(fields.map((field) => [field, array[field]])));
-    if (fields.includes("timeLimitMs")) for (const member of liveMembers(task)) member.seq += 1;
-    askForReview(task);
-    return "done";
-  };
+/** Gives a task what has been changed on its array. One that runs keeps its resources. A second call changes nothing. */
+export function inheritChanges(task: Job, array: Job): void {
+  const fields = (array.tasks?.changedFields ?? []).filter(
+    (field) => !isSame(task[field], array[field]) && (field !== "resources" || !task.current),
+  );
+  if (fields.length === 0 || isFinal(task.state)) return;
+  Object.assign(task, Object.fromEntries(fields.map((field) => [field, array[field]])));
+  if (fields.includes("timeLimitMs")) for (const member of liveMembers(task)) member.seq += 1;
+  askForReview(task);
 }

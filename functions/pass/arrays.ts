@@ -5,7 +5,7 @@ import { isFinal } from "../../shared/job-state.ts";
 import { numbersIn, sizeOf } from "../../shared/range-set.ts";
 import { blankTask } from "../../store/blank-jobs.ts";
 import type { Job } from "../../store/job-record.ts";
-import { applyControl, inheritChanges } from "../jobs/controls.ts";
+import { inheritChanges } from "../jobs/controls.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
 import { answer, askForReview, cancel } from "../jobs/lifecycle.ts";
 import { countTasks, takeTasks } from "../jobs/tasks.ts";
@@ -13,13 +13,9 @@ import type { Round } from "./round.ts";
 
 /** Passes on to a task what has been asked of its array. */
 function passOn(array: Job, task: Job, now: number): void {
-  const { verdict, tasks, requests } = array;
-  const request = requests.findLast(({ kind, outcome }) => kind === "change" && outcome !== "refused");
+  const { verdict } = array;
   if (verdict) cancel(task, `its array was ${verdict.reason}`, verdict.graceMs ?? null, now);
-  else if (request && tasks?.changedFields.length && !isFinal(task.state)) {
-    const { id, kind, requestedAt } = request;
-    applyControl(task, { id, kind, requestedAt }, inheritChanges(array), now);
-  }
+  else inheritChanges(task, array);
 }
 
 /** Gives an item to each task that a crash left without one, and passes a cancel or a change on to the active tasks. */
