@@ -21,6 +21,7 @@ import {
 } from "../../infra/local/lifecycle.ts";
 import { endpointAt } from "../../infra/local/names.ts";
 import type { PretendHosts } from "../../infra/local/pretend-hosts.ts";
+import { resetCluster } from "../../infra/local/reset.ts";
 import { LocalTiming, pathsIn, readState } from "../../infra/local/state.ts";
 import { localStatus } from "../../infra/local/status.ts";
 import { withStore } from "../../infra/local/table-access.ts";
@@ -107,6 +108,15 @@ export async function down(home: string): Promise<void> {
   const { jobsLeft } = await withClusterLock(home, () => stopCluster(home));
   const left = jobsLeft ? `${plural(jobsLeft, "job")} still running will` : "any running job will";
   note(`the local cluster is down; ${left} outlive it, and be adopted at the next "berth local up"`);
+}
+
+export async function reset(home: string): Promise<void> {
+  const kept = await withClusterLock(home, () => resetCluster(home));
+  note(
+    kept
+      ? `the local cluster's files are now in ${kept}, which you may delete; "berth local up --detach" starts a new cluster`
+      : `there is no local cluster in ${home}`,
+  );
 }
 
 export async function status(home: string, flags: { json?: true }): Promise<void> {

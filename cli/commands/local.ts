@@ -47,6 +47,14 @@ export function define(local: Command): void {
     .action(async () => (await actions()).down(berthHome()));
 
   local
+    .command("reset")
+    .summary("start afresh, with no jobs, hosts or history")
+    .description(
+      "Stop the cluster, and move its table, output and hosts into a new folder in $BERTH_HOME. Nothing is deleted, and secrets stay. It is refused while a job runs.",
+    )
+    .action(async () => (await actions()).reset(berthHome()));
+
+  local
     .command("status")
     .description("show the cluster's processes; exits 1 if it is not running")
     .option("--json", "print JSON")

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { accessSync, constants } from "node:fs";
+import { accessSync, constants, existsSync } from "node:fs";
 import { configPath, readConfig, writeConfig } from "../../client/config.ts";
 import type { Connection } from "../../events/connection.ts";
 import { DEFAULT_POOL } from "../../events/job-spec.ts";
@@ -13,8 +13,10 @@ import { randomPort } from "./listen.ts";
 import { LOCAL_TENANT } from "./names.ts";
 import { type PretendHosts, setPretendHosts } from "./pretend-hosts.ts";
 import { makePrivateDirectory } from "./private-files.ts";
-import { type LocalState, LocalTiming, pathsIn, readState, writeState } from "./state.ts";
+import type { StartOutcome } from "./serve.ts";
+import { type LocalState, LocalTiming, pathsIn, readState, restoreOrReset, writeState } from "./state.ts";
 import { jobsOn, operatorConnection, withStore } from "./table-access.ts";
+import { hasHadTable } from "./table-files/check.ts";
 
 export interface StartOptions {
   transient?: boolean;
@@ -53,16 +55,27 @@ export function requireRunning(home: string): LocalState {
   return state;
 }
 
+/** Whether a cluster has been started in this home, even if some of its files have been lost since. */
+function holdsCluster(home: string): boolean {
+  const { state, table } = pathsIn(home);
+  return existsSync(state) || existsSync(table) || hasHadTable(home);
+}
+
 /** Whether `cluster.json` names some cluster other than the one kept in this home. */
 export function namesAnotherCluster(home: string): boolean {
   const config = readConfig(home);
-  return !!config && !(readState(home) && config.endpoint?.startsWith("http://127.0.0.1:"));
+  return !!config && !(holdsCluster(home) && config.endpoint?.startsWith("http://127.0.0.1:"));
 }
 
 async function startControlPlane(
   home: string,
   { transient = false, timing }: StartOptions,
 ): Promise<LocalState> {
+  // A new state has new keys and new cgroups, in which the agents would not find their jobs.
+  if (!readState(home) && holdsCluster(home))
+    throw new InputError(
+      `${pathsIn(home).state} is missing, and the local cluster's other files are of no use without it; ${restoreOrReset(home)}`,
+    );
   const fresh = {
     version: 1 as const,
     id: randomBytes(4).toString("hex"),
@@ -77,13 +90,17 @@ async function startControlPlane(
   const { controlPlane } = pathsIn(home);
   const args = [programPath("berth"), "local", "serve"];
   const { child, logTail } = startDaemon(controlPlane, args, { ipc: true, env: { BERTH_HOME: home } });
-  await new Promise((resolve, reject) => {
+  const { refusal } = await new Promise<StartOutcome>((resolve, reject) => {
     child.once("message", resolve);
     child.once("error", reject);
     child.once("disconnect", () =>
       reject(new Error(`the local cluster did not start; see ${controlPlane.log}\n${logTail()}`)),
     );
   });
+  if (refusal !== null) {
+    await stopDaemon(controlPlane);
+    throw new InputError(refusal);
+  }
   child.disconnect();
   const state = requireRunning(home);
   // If another program took the old port, the agents are still calling it and must be restarted.

@@ -12,6 +12,7 @@ import { hostPaths, localHosts } from "./hosts.ts";
 import { type ControlPlane, startControlPlane } from "./runtime/control-plane.ts";
 import { pathsIn, readState, writeState } from "./state.ts";
 import { hasActiveJobs } from "./table-access.ts";
+import { checkTable } from "./table-files/check.ts";
 
 const CHECK_EVERY_MS = SECOND_MS;
 
@@ -51,6 +52,16 @@ async function untilUnwanted(home: string, plane: ControlPlane, log: Log): Promi
   await Promise.all(agents.map(stopProcess));
 }
 
+export interface StartOutcome {
+  /** Why the control plane will not start; null once it listens. */
+  refusal: string | null;
+}
+
+/** Errors are ignored, because the command that waits for this message may have been killed. */
+function tellStarter(outcome: StartOutcome): Promise<unknown> {
+  return new Promise((resolve) => (process.send ? process.send(outcome, resolve) : resolve(null)));
+}
+
 /** The control plane's process. `berth local up` starts it, and is told when it listens. */
 export async function serve(home: string): Promise<never> {
   process.umask(0o077);
@@ -60,6 +71,12 @@ export async function serve(home: string): Promise<never> {
   if (!tryLock(paths.locks.serve)) throw new InputError(`another process serves the cluster in ${home}`);
 
   const log = pino({ level: process.env.BERTH_LOG_LEVEL ?? "warn" });
+  try {
+    for (const mended of checkTable(home)) log.warn(mended);
+  } catch (error) {
+    if (error instanceof InputError) await tellStarter({ refusal: error.message });
+    throw error;
+  }
   const plane = await startControlPlane(home, state, log, process.env.BERTH_RECORD_CALLS);
   if (plane.port !== state.port) writeState(home, { ...state, port: plane.port });
   const stop = async () => {
@@ -67,8 +84,7 @@ export async function serve(home: string): Promise<never> {
     return process.exit(0);
   };
   process.on("SIGTERM", stop).on("SIGINT", stop);
-  // Errors are ignored, because the command that waits for this message may have been killed.
-  process.send?.("listening", () => {});
+  await tellStarter({ refusal: null });
 
   await untilUnwanted(home, plane, log);
   return stop();

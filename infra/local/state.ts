@@ -29,6 +29,11 @@ export function pathsIn(home: string) {
   };
 }
 
+/** The two ways out when a part of the cluster's files is lost. The parts only make sense together. */
+export function restoreOrReset(home: string): string {
+  return `put back what was lost, restore all of ${join(home, "local")} from a backup, or start afresh with "berth local reset", which keeps the old files`;
+}
+
 const Ms = z.int().min(1);
 export const LocalTiming = z.object({
   tickMs: Ms.default(2 * SECOND_MS),

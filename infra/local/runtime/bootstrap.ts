@@ -20,7 +20,7 @@ async function createTable(dynamo: DynamoDBClient): Promise<void> {
     if (Table?.TableStatus === "ACTIVE") return;
     await sleep(2);
   }
-  throw new Error("the table was left half made; remove it and start again");
+  throw new Error('the table was left half made; start afresh with "berth local reset"');
 }
 
 /**

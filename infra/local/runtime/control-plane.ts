@@ -32,10 +32,11 @@ export async function startControlPlane(
   recordTo?: string,
 ): Promise<ControlPlane> {
   const route = (event: BusEvent) => {
-    runner.route(event);
+    const kept = runner.route(event);
     provider.take(event);
+    return kept;
   };
-  const { port, service, queues, store, close } = await startServices({
+  const { port, service, queues, store, durable, close } = await startServices({
     ...state,
     home,
     log,
@@ -57,6 +58,7 @@ export async function startControlPlane(
     handlers,
     queues,
     spool: new EventSpool(spool),
+    durable,
     deadLetterFile: deadLetters,
     tickMs,
     // The tick declares hosts silent only if it has itself been running much more often than `silentAfterMs`.
@@ -73,5 +75,10 @@ export async function startControlPlane(
   });
   runner.start();
 
-  return { port, store, isIdle: () => runner.idle, stop: () => runner.stop(FINISH_WITHIN_MS).then(close) };
+  const stop = async () => {
+    await runner.stop(FINISH_WITHIN_MS);
+    close();
+    await durable().catch((err: unknown) => log.error({ err }, "the table was not synced"));
+  };
+  return { port, store, isIdle: () => runner.idle, stop };
 }

@@ -1,7 +1,9 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { open } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { codeOf } from "../../../shared/input-error.ts";
 import { sortableTime } from "../../../store/layout.ts";
-import { makePrivateDirectory } from "../private-files.ts";
+import { makePrivateDirectory, syncDirectory } from "../private-files.ts";
 import { BusEvent } from "../services/bus.ts";
 
 export interface SpooledEvent {
@@ -16,12 +18,26 @@ export interface SpooledEvent {
 export class EventSpool {
   constructor(private readonly directory: string) {
     makePrivateDirectory(directory);
+    syncDirectory(dirname(directory));
   }
 
   keep(event: BusEvent): SpooledEvent {
     const file = join(this.directory, `${sortableTime(Date.now())}-${event.id}.json`);
     writeFileSync(file, JSON.stringify(event), { mode: 0o600 });
     return { event, file };
+  }
+
+  /** Makes the event survive a power cut as well. */
+  async sync({ file }: SpooledEvent): Promise<void> {
+    try {
+      for (const path of [file, this.directory]) {
+        const handle = await open(path, "r");
+        await handle.sync().finally(() => handle.close());
+      }
+    } catch (error) {
+      // It has been handled meanwhile.
+      if (codeOf(error) !== "ENOENT") throw error;
+    }
   }
 
   drop({ file }: Pick<SpooledEvent, "file">): void {

@@ -19,6 +19,8 @@ export interface HandlerRunnerOptions {
   handlers: Handlers;
   queues: Queues;
   spool: EventSpool;
+  /** Resolves once what the handlers have written to the table is on the disk. */
+  durable(): Promise<void>;
   deadLetterFile: string;
   tickMs: number;
   /**
@@ -30,9 +32,11 @@ export interface HandlerRunnerOptions {
 }
 
 type From<Source> = Extract<Route, { from: Source }>;
+type Request = SpooledEvent & { onHandled(): void };
 type Message = Awaited<ReturnType<Queues["receive"]>>[number];
 
 const RETRY_AFTER_MS = [50, 250, SECOND_MS, 5 * SECOND_MS];
+const SYNC_SPOOL_AFTER_MS = 100;
 const EVENTS_AT_ONCE = 16;
 const BATCHES_AT_ONCE = 2;
 const QUIET_AFTER_TICKS = 10;
@@ -69,7 +73,7 @@ function recordOf(queue: string, message: Message, tries: number): SQSRecord {
 
 /** Invokes the handlers as the routing table says, which on AWS is the work of EventBridge and Lambda. */
 export class HandlerRunner {
-  private readonly busRoutes: { route: From<"bus">; dispatcher: Dispatcher<SpooledEvent> }[] = [];
+  private readonly busRoutes: { route: From<"bus">; dispatcher: Dispatcher<Request> }[] = [];
   private readonly dispatchers: { idle: boolean }[] = [];
   private lastEventAt = performance.now();
   private readonly stopped = new AbortController();
@@ -82,15 +86,30 @@ export class HandlerRunner {
       else if (route.from === "queue") void this.poll(route);
       else void this.schedule(route);
     }
-    for (const spooled of this.options.spool.leftOver()) this.route(spooled.event, spooled);
+    for (const spooled of this.options.spool.leftOver()) {
+      for (const dispatcher of this.dispatchersOf(spooled.event))
+        dispatcher.add({ ...spooled, onHandled() {} });
+    }
   }
 
-  /** Once this returns, the event is on disk and survives a crash. */
-  route(event: BusEvent, spooled?: SpooledEvent): void {
+  /**
+   * Resolves once the event would survive a power cut. Most are handled at once, and the table's sync then
+   * covers them. Only one that takes longer needs a sync of its own.
+   */
+  async route(event: BusEvent): Promise<void> {
+    const { spool } = this.options;
     this.lastEventAt = performance.now();
-    for (const { route, dispatcher } of this.busRoutes) {
-      if (matches(route.pattern, event)) dispatcher.add(spooled ?? this.options.spool.keep(event));
-    }
+    const keep = (dispatcher: Dispatcher<Request>) =>
+      new Promise<void>((resolve) => {
+        const spooled = spool.keep(event);
+        const timer = setTimeout(() => resolve(spool.sync(spooled)), SYNC_SPOOL_AFTER_MS);
+        const onHandled = () => {
+          clearTimeout(timer);
+          resolve();
+        };
+        dispatcher.add({ ...spooled, onHandled });
+      });
+    await Promise.all(this.dispatchersOf(event).map(keep));
   }
 
   get idle(): boolean {
@@ -103,6 +122,12 @@ export class HandlerRunner {
     do await sleep(10);
     while (!this.idle && performance.now() < deadline);
     this.stopped.abort();
+  }
+
+  private dispatchersOf(event: BusEvent): Dispatcher<Request>[] {
+    return this.busRoutes.flatMap(({ route, dispatcher }) =>
+      matches(route.pattern, event) ? dispatcher : [],
+    );
   }
 
   private async invoke(route: Route, event: object): Promise<unknown> {
@@ -127,16 +152,18 @@ export class HandlerRunner {
     const { deadLetterFile, log } = this.options;
     log.error({ route: route.name, file: deadLetterFile }, "gave up on a message");
     const letter = { version: 1, at: Date.now(), route: route.name, message };
-    appendFileSync(deadLetterFile, `${JSON.stringify(letter)}\n`, { mode: 0o600 });
+    appendFileSync(deadLetterFile, `${JSON.stringify(letter)}\n`, { mode: 0o600, flush: true });
   }
 
   private takeEvents(route: From<"bus">): void {
-    const dispatcher = this.dispatcher<SpooledEvent>({
+    const dispatcher = this.dispatcher<Request>({
       batchSize: 1,
       atOnce: EVENTS_AT_ONCE,
       handle: async (batch) => {
         for (const { item } of batch) {
           await this.invoke(route, item.event);
+          await this.options.durable();
+          item.onHandled();
           this.options.spool.drop(item);
         }
         return [];

@@ -68,8 +68,8 @@ export interface BusOptions {
   rules: Rules;
   queues: Queues;
   log: Log;
-  /** Takes each event for the cluster's own handlers. The event is acknowledged once this returns. */
-  route(event: BusEvent): void;
+  /** Takes each event for the cluster's own handlers. The event is acknowledged once this resolves. */
+  route(event: BusEvent): Promise<void>;
 }
 
 /**
@@ -88,7 +88,7 @@ export function busService({ rules, queues, log, route }: BusOptions): Service {
     }
   };
 
-  const putEvents = (request: ApiRequest) => {
+  const putEvents = async (request: ApiRequest) => {
     const { caller } = request;
     const { Entries } = inputOf(request, PutEvents);
     for (const { Source } of Entries) {
@@ -101,18 +101,20 @@ export function busService({ rules, queues, log, route }: BusOptions): Service {
         "ValidationException",
         `the entries hold ${bytes} bytes; the limit is ${MAX_PUT_BYTES}`,
       );
+    const routed: Promise<void>[] = [];
     const results = Entries.map(eventOf).map((event) => {
       if ("ErrorCode" in event) return event;
-      route(event);
+      routed.push(route(event));
       for (const target of rules.targetsOf(event)) forward(event, target);
       return { EventId: event.id };
     });
+    await Promise.all(routed);
     return { FailedEntryCount: results.filter((result) => "ErrorCode" in result).length, Entries: results };
   };
 
   return async (request) => {
     const action = actionOf(request);
-    if (action === "PutEvents") return json(putEvents(request));
+    if (action === "PutEvents") return json(await putEvents(request));
     if (action === "DescribeEventBus") {
       const { Name } = inputOf(request, z.object({ Name: z.string().default("default") }));
       if (Name === BUS || Name === BUS_ARN) return json({ Name: BUS, Arn: BUS_ARN });

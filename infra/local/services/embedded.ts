@@ -1,11 +1,13 @@
+import { messageOf } from "../../../shared/input-error.ts";
 import type { Log } from "../../../shared/log.ts";
 import type { Store } from "../../../store/store.ts";
 import { listen } from "../listen.ts";
 import { bootstrap } from "../runtime/bootstrap.ts";
 import { directClients } from "../runtime/direct-clients.ts";
 import { pathsIn } from "../state.ts";
-import type { Service } from "./api.ts";
-import { type BusEvent, busService } from "./bus.ts";
+import { ApiError, actionOf, type Service } from "./api.ts";
+import { type BusOptions, busService } from "./bus.ts";
+import { openDynalite } from "./dynalite/operations.ts";
 import { combineServices, createEndpoint } from "./endpoint.ts";
 import { ObjectFiles } from "./objects.ts";
 import { Queues } from "./queues.ts";
@@ -14,7 +16,7 @@ import { Rules } from "./rules.ts";
 import { s3Service } from "./s3.ts";
 import { secretsService } from "./secrets.ts";
 import { sqsService } from "./sqs.ts";
-import { openTable } from "./table.ts";
+import { tableService } from "./table.ts";
 
 export interface ServiceSettings {
   home: string;
@@ -22,8 +24,7 @@ export interface ServiceSettings {
   /** The port to use if it is free. */
   port: number;
   log: Log;
-  /** Is given each event on the bus before it is acknowledged. */
-  route(event: BusEvent): void;
+  route: BusOptions["route"];
   /** A file that gets a line for each call. */
   recordTo?: string;
 }
@@ -34,22 +35,46 @@ export interface EmbeddedServices {
   service: Service;
   queues: Queues;
   store: Store;
+  /** Resolves once the table, as it is now, would outlive a power cut. */
+  durable(): Promise<void>;
   /** The table stays open until the process ends. */
   close(): void;
+}
+
+/**
+ * Holds back each answer that tells another process what the table says, until the table is on the disk. Those
+ * are its own answers, and the messages in queues, among which are the agents' commands.
+ */
+function afterSync(service: Service, durable: () => Promise<void>): Service {
+  return async (request) => {
+    const answer = await service(request);
+    const isMessage = actionOf(request) === "ReceiveMessage" && answer.body !== "{}";
+    if (isMessage || request.headers["x-amz-target"]?.startsWith("DynamoDB")) {
+      await durable().catch((error: unknown) => {
+        throw new ApiError("InternalFailure", messageOf(error), 500);
+      });
+    }
+    return answer;
+  };
 }
 
 /** The AWS services that Berth uses, in this process, behind one endpoint. */
 export async function startServices(settings: ServiceSettings): Promise<EmbeddedServices> {
   const { log, route } = settings;
   const paths = pathsIn(settings.home);
-  const table = await openTable(paths.table);
+  const dynalite = await openDynalite(paths.table);
+  const { durable } = dynalite;
+  const table = tableService(dynalite);
   const store = await bootstrap(directClients(table).dynamo);
 
   // Queue URLs contain the port, so listening comes first. Nothing below awaits, so no request arrives before
   // `service` is set.
   const endpoint = createEndpoint(
     settings.secret,
-    recording((request) => service(request), settings.recordTo),
+    recording(
+      afterSync((request) => service(request), durable),
+      settings.recordTo,
+    ),
   );
   const port = await listen(endpoint, settings.port);
   const queues = new Queues(port, paths.queues);
@@ -67,5 +92,5 @@ export async function startServices(settings: ServiceSettings): Promise<Embedded
     endpoint.close();
     endpoint.closeAllConnections();
   };
-  return { port, service, queues, store, close };
+  return { port, service, queues, store, durable, close };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { PUBLIC_PREFIXES, tenantPrefix } from "../../../store/layout.ts";
 import { type ApiRequest, actionOf, denied, inputOf, json, type Service, unsupported } from "./api.ts";
-import { openDynalite } from "./dynalite/operations.ts";
+import type { Dynalite } from "./dynalite/operations.ts";
 
 const Text = z.object({ S: z.string() });
 const Key = z.object({ pk: Text });
@@ -41,8 +41,7 @@ const Refusal = z.object({ statusCode: z.int(), body: z.unknown() });
 const AnyObject = z.custom((input) => typeof input === "object" && input !== null);
 
 /** Stands in for DynamoDB. A tenant's key may only read, and only its own records and the public ones. */
-export async function openTable(directory: string): Promise<Service> {
-  const operations = await openDynalite(directory);
+export function tableService({ operations }: Dynalite): Service {
   return async (request) => {
     authorize(request);
     const operation = operations.get(actionOf(request));

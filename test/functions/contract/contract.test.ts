@@ -19,7 +19,7 @@ async function startLocal() {
   const home = mkdtempSync(join(tmpdir(), "berth-contract-"));
   const secret = "s".repeat(64);
   const log = { info() {}, warn() {}, error: console.error };
-  const services = await startServices({ home, secret, port: randomPort(), log, route() {} });
+  const services = await startServices({ home, secret, port: randomPort(), log, async route() {} });
   return {
     connection: connectionAt(services.port, credentialsOf(secret, { role: "operator" })),
     service: services.service,

@@ -1,6 +1,8 @@
 import { createRequire } from "node:module";
+import { SyncedLogs } from "../../table-files/synced-logs.ts";
 import { type Conditional, rememberConditions } from "./conditions.ts";
 import { type Callback, type Level, tuneLevel } from "./level.ts";
+import { Writer } from "./writer.ts";
 
 interface Store {
   db: Level;
@@ -37,12 +39,19 @@ function withKnownTables(store: Store, known: Map<string, unknown>): Store {
   return { ...store, getTable };
 }
 
-/** dynalite's operations by name, without its HTTP server. One that fails throws `{statusCode, body}`. */
-export async function openDynalite(path: string): Promise<Map<string, (input: unknown) => Promise<unknown>>> {
+export interface Dynalite {
+  /** Its operations by name. One that fails throws `{statusCode, body}`. */
+  operations: Map<string, (input: unknown) => Promise<unknown>>;
+  durable: Writer["durable"];
+}
+
+/** dynalite, without its HTTP server. */
+export async function openDynalite(path: string): Promise<Dynalite> {
   const store: Store = load("dynalite/db").create({ path, createTableMs: 0, deleteTableMs: 0 });
   const validations: Validations = load("dynalite/validations");
   await store.db.open();
   tuneLevel(store.db);
+  const writer = new Writer(store.db, new SyncedLogs(path));
   const tables = new Map<string, unknown>();
 
   const operation = (name: string, on: Store) => {
@@ -63,8 +72,9 @@ export async function openDynalite(path: string): Promise<Map<string, (input: un
       });
   };
   const forItems = withKnownTables(store, tables);
-  return new Map([
+  const operations = new Map([
     ...ON_TABLES.map((name) => [name, operation(name, store)] as const),
     ...ON_ITEMS.map((name) => [name, operation(name, forItems)] as const),
   ]);
+  return { operations, durable: () => writer.durable() };
 }

@@ -17,6 +17,7 @@ function wire(handlers) {
     handlers: { intake: nothing, pass: nothing, reports: nothing, tick: nothing, ...handlers },
     queues,
     spool: new EventSpool(join(folder, "inbox")),
+    durable: nothing,
     deadLetterFile: join(folder, "dead"),
     tickMs: 10,
     quietTickMs: 30,

@@ -12,7 +12,7 @@ const { AbstractLevel } = createRequire(import.meta.url)("abstract-level");
 const directory = mkdtempSync(join(tmpdir(), "berth-dynalite-"));
 let operations;
 beforeAll(async () => {
-  operations = await openDynalite(directory);
+  ({ operations } = await openDynalite(join(directory, "table")));
 });
 afterAll(() => rmSync(directory, { recursive: true }));
 
