@@ -77,6 +77,11 @@ export const COMMANDS: CommandTable = {
     summary: "list or change the pools of hosts",
     load: () => import("./commands/pools.ts"),
   },
+  retention: {
+    group: "Cluster",
+    summary: "show or set how long finished jobs are kept",
+    load: () => import("./commands/retention.ts"),
+  },
   redrive: {
     group: "Cluster",
     summary: "replay messages that failed too often",

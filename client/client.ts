@@ -3,6 +3,7 @@ import type { JobStatus } from "../events/job-status.ts";
 import type { Signal } from "../events/names.ts";
 import type { OperationInput, OperationResult } from "../events/operations.ts";
 import type { JobChange } from "../events/requests.ts";
+import { type Account, type AccountPeriod, listAccounts } from "./accounts.ts";
 import { type CancelOptions, cancelJobs } from "./cancel.ts";
 import { berthHome, ClientConfig, type ClientConfigInput, readConfig, requireConfig } from "./config.ts";
 import { type ControlOptions, type ControlResult, controlJob } from "./control.ts";
@@ -79,6 +80,11 @@ export class BerthClient {
 
   jobs(filter: JobFilter = {}): Promise<JobStatus[]> {
     return listJobs(this.link, filter);
+  }
+
+  /** One account for each attempt that ended in the period, the latest first. They outlive their jobs. */
+  accounts(period: AccountPeriod = {}): AsyncGenerator<Account> {
+    return listAccounts(this.link, period);
   }
 
   /** Resolves with the job's final status, whichever that is. */

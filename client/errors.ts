@@ -1,4 +1,7 @@
 import { InputError } from "../shared/input-error.ts";
+import type { FinalState } from "../shared/job-state.ts";
+import { describeExpired } from "../store/expired.ts";
+import type { ExpiredJob } from "../store/expiry-records.ts";
 
 /** The cluster refused a request, and changed nothing. */
 export class RequestRejected extends InputError {
@@ -21,6 +24,22 @@ export class UnknownJob extends InputError {
     tenant: string,
   ) {
     super(`tenant ${tenant} has no job ${jobId}; "berth queue --all" lists its jobs`);
+  }
+}
+
+/** The job ended so long ago that only its accounts, and how it ended, are still known. */
+export class JobExpired extends UnknownJob {
+  override name = "JobExpired";
+  readonly state: FinalState;
+  readonly exitCode: number | null;
+  readonly endedAt: number;
+
+  constructor(job: ExpiredJob) {
+    super(job.jobId, job.tenant);
+    this.message = describeExpired(job);
+    this.state = job.state;
+    this.exitCode = job.exitCode;
+    this.endedAt = job.endedAt;
   }
 }
 

@@ -25,9 +25,12 @@ export interface JobFilter {
 
 const KEYS_PER_SHARD = 100;
 
-/** Job ids from all shards, newest first, a page at a time. */
-async function* listedIds(table: Table, prefix: string): AsyncGenerator<string[]> {
-  let before: string | undefined;
+/** The ids in all shards of a listing, newest first, a page at a time. The range is of sort keys. */
+export async function* listedIds(
+  table: Table,
+  prefix: string,
+  { from = "", before }: { from?: string; before?: string } = {},
+): AsyncGenerator<string[]> {
   do {
     const pages = await mapLimited(shardsOf(prefix), (pk) =>
       table.list(pk, { before, limit: KEYS_PER_SHARD }),
@@ -39,12 +42,12 @@ async function* listedIds(table: Table, prefix: string): AsyncGenerator<string[]
       .at(-1);
     const keys = pages.flat().map(({ sortKey }) => sortKey);
     yield keys
-      .filter((key) => floor === undefined || key >= floor)
+      .filter((key) => key >= from && key >= (floor ?? ""))
       .sort()
       .reverse()
       .map((key) => key.slice(key.indexOf("#") + 1));
     before = floor;
-  } while (before !== undefined);
+  } while (before !== undefined && before > from);
 }
 
 function matches(job: JobRecord, { states, user, pool, host, name, array }: JobFilter): boolean {

@@ -3,10 +3,11 @@ import { JobId, type JobRef } from "../events/names.ts";
 import { InputError } from "../shared/input-error.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { quoted } from "../shared/text.ts";
+import { readExpired } from "../store/expired.ts";
 import type { JobRecord } from "../store/job-record.ts";
 import { readStatus, readStatuses } from "../store/job-status.ts";
 import { readJobsOrTasks } from "../store/tasks.ts";
-import { UnknownJob } from "./errors.ts";
+import { JobExpired, UnknownJob } from "./errors.ts";
 import type { Link } from "./link.ts";
 import { Poller, type PollOptions } from "./poller.ts";
 
@@ -20,9 +21,15 @@ export function jobRef(link: Link, jobId: string): JobRef {
   throw new InputError(`${quoted(jobId)} is not a job id; "berth queue" lists them`);
 }
 
+/** The error for an id that has no job. */
+export async function noSuchJob(link: Link, jobId: string): Promise<UnknownJob> {
+  const [expired] = await readExpired(link.store, [jobRef(link, jobId)]);
+  return expired ? new JobExpired(expired) : new UnknownJob(jobId, link.config.tenant);
+}
+
 export async function statusOf(link: Link, jobId: string): Promise<JobStatus> {
   const status = await readStatus(link.store, jobRef(link, jobId));
-  if (!status) throw new UnknownJob(jobId, link.config.tenant);
+  if (!status) throw await noSuchJob(link, jobId);
   return status;
 }
 
@@ -47,7 +54,7 @@ async function changedStatuses(
 ): Promise<JobStatus[]> {
   const jobs = await readJobsNamed(link, ids);
   const unknown = ids.find((_, index) => !jobs[index]);
-  if (unknown !== undefined) throw new UnknownJob(unknown, link.config.tenant);
+  if (unknown !== undefined) throw await noSuchJob(link, unknown);
   return readStatuses(link.store, jobs.filter((job) => job !== undefined).filter(hasChanged));
 }
 

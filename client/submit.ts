@@ -10,7 +10,7 @@ import { ask, checked, prepare, type RequestOptions } from "./requests.ts";
 import { forgetClusterKey, sealedJob, variableNamesOf } from "./sealed-environment.ts";
 
 export interface SubmitOptions extends RequestOptions {
-  /** Submitting the same job under the same id again is safe: it runs once. */
+  /** Submitting the same job under the same id again is safe: it runs once. The id of an expired job is refused. */
   id?: string;
   /** The names in `env` that came from the submitter's shell. A job that differs only in those is the same job. */
   inherited?: readonly string[];

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
 import { renewingCredentials } from "./credentials.ts";
-import type { MemberRef } from "./names.ts";
+import type { JobRef, MemberRef } from "./names.ts";
 import { proxyAgents } from "./proxy.ts";
 
 /**
@@ -46,9 +46,13 @@ export function sqsBody(json: string): string {
 export type Stream = "stdout" | "stderr";
 const OFFSET_DIGITS = 16;
 
+export function jobLogPrefix(host: string, { tenant, jobId }: JobRef): string {
+  return `${tenant}/host=${host}/${jobId}/`;
+}
+
 /** The start of the log keys of one attempt on one host. The member's number comes next. */
 export function attemptLogPrefix(host: string, ref: Omit<MemberRef, "member">): string {
-  return `${ref.tenant}/host=${host}/${ref.jobId}/${ref.attempt}.`;
+  return `${jobLogPrefix(host, ref)}${ref.attempt}.`;
 }
 
 export function logPrefix(host: string, ref: MemberRef, stream: Stream): string {

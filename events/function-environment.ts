@@ -8,6 +8,7 @@ export const FunctionEnvironment = z.object({
   BERTH_BUS: z.string().min(1),
   BERTH_TABLE: z.string().min(1),
   BERTH_CLUSTER_KEY_ARN: z.string().min(1),
+  BERTH_LOG_BUCKET: z.string().min(1),
   BERTH_FACTS_QUEUE_URL: z.url(),
   /** Separated by commas. */
   BERTH_BUSY_POOLS: z.string().optional(),

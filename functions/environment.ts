@@ -13,6 +13,7 @@ export function settingsFrom(env: Record<string, string | undefined>): AwsSettin
     bus: data.BERTH_BUS,
     table: data.BERTH_TABLE,
     clusterKey: { secretId: data.BERTH_CLUSTER_KEY_ARN },
+    logBucket: data.BERTH_LOG_BUCKET,
     factsQueueUrl: data.BERTH_FACTS_QUEUE_URL,
     hostQueueUrlPrefix: data.BERTH_HOST_QUEUE_URL_PREFIX,
   };

@@ -22,12 +22,18 @@ export interface SecretStores {
   clusterKeySeed(): Promise<string>;
 }
 
+export interface StoredOutput {
+  /** Deletes every object of the log bucket whose key begins with the prefix, which ends in a slash. */
+  removeFolder(prefix: string): Promise<void>;
+}
+
 /** All that the handlers take from the world. */
 export interface Services {
   table: Table;
   queues: Queues;
   bus: Bus;
   secretStores: SecretStores;
+  output: StoredOutput;
   factsQueueUrl: string;
   /** The pools that have a facts queue of their own, named by the prefix, the pool and `.fifo`. */
   busyPools?: { pools: readonly string[]; queueUrlPrefix: string };

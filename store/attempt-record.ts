@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { SuspendedTime } from "../events/job-status.ts";
-import { Time } from "../events/names.ts";
+import { JobRef, Time } from "../events/names.ts";
 import { MemberResult } from "../events/reports.ts";
 import { Usage } from "../events/usage.ts";
 import { Allocation } from "../shared/allocation.ts";
@@ -35,6 +35,17 @@ export const AttemptRecord = z.object({
   ),
 });
 export type AttemptRecord = z.infer<typeof AttemptRecord>;
+
+/** An attempt's own item. It also names its job, because it stays as the job's account once the job has expired. */
+export const AccountRecord = AttemptRecord.extend({ ...JobRef.shape, name: z.string(), user: z.string() });
+export type AccountRecord = z.infer<typeof AccountRecord>;
+
+export function accountOf(
+  { tenant, jobId, name, user }: Omit<AccountRecord, keyof AttemptRecord>,
+  attempt: AttemptRecord,
+): AccountRecord {
+  return { tenant, jobId, name, user, ...attempt };
+}
 
 /** A gang's usage is the sum of its members', but for GPU utilisation, which is their mean. */
 export function totalUsage(members: readonly Member[]): Usage {

@@ -17,6 +17,8 @@ export interface ItemKind<Id, T> {
    * A field with a default can be added without a new format.
    */
   migrations?: readonly ((stored: unknown) => unknown)[];
+  /** For a kind that shares its key with another: whether a row is of this kind. Any other reads as absent. */
+  owns?(row: Row): boolean;
   extras?(value: T): Pick<Row, "listing" | "expiresAt">;
 }
 
@@ -51,6 +53,10 @@ export class Items<Id, T> {
     return this.kind.key(id);
   }
 
+  owns(row: Row): boolean {
+    return this.kind.owns?.(row) ?? true;
+  }
+
   row(id: Id, value: T, rev = 1): Row {
     const data = JSON.stringify(value);
     return {
@@ -79,7 +85,7 @@ export class Items<Id, T> {
 
   async get(id: Id): Promise<Stored<T> | undefined> {
     const row = await this.table.get(this.key(id));
-    return row && this.decode(row);
+    return row && this.owns(row) ? this.decode(row) : undefined;
   }
 
   /** In the order of `ids`. */
@@ -88,7 +94,7 @@ export class Items<Id, T> {
     const rows = new Map((await this.table.getMany(keys)).map((row) => [keyText(row), row]));
     return keys.map((key) => {
       const row = rows.get(keyText(key));
-      return row && this.decode(row);
+      return row && this.owns(row) ? this.decode(row) : undefined;
     });
   }
 

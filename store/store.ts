@@ -5,8 +5,9 @@ import { Rejection } from "../events/notices.ts";
 import { parseTaskId } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { DAY_MS } from "../shared/units.ts";
-import { AttemptRecord } from "./attempt-record.ts";
+import { AccountRecord } from "./attempt-record.ts";
 import { CloudInstances } from "./burst-records.ts";
+import { ExpiredJob, isExpiredRow, Retention, SweepRecord } from "./expiry-records.ts";
 import {
   jobFromFormat1,
   ledgerFromFormat1,
@@ -37,8 +38,8 @@ export function jobPartition({ tenant, jobId }: JobRef): string {
   return `${tenantPrefix(tenant)}job#${jobId}`;
 }
 
-export function listingPrefix(tenant: string, stage: "active" | "ended"): string {
-  return `${tenantPrefix(tenant)}${stage}`;
+export function listingPrefix(tenant: string, of: "active" | "ended" | "accounts"): string {
+  return `${tenantPrefix(tenant)}${of}`;
 }
 
 export function instancesPartition(pool: string): string {
@@ -58,14 +59,16 @@ function expiry(from: number, days: number): { expiresAt: number } {
   return { expiresAt: Math.ceil((from + days * DAY_MS) / 1000) };
 }
 
-function listing(job: JobRecord): { listing: Key } {
-  const prefix = listingPrefix(job.tenant, isFinal(job.state) ? "ended" : "active");
-  return {
-    listing: {
-      pk: shardOf(prefix, job.jobId),
-      sk: `${sortableTime(job.endedAt ?? job.submittedAt)}#${job.jobId}`,
-    },
-  };
+function listed(prefix: string, at: number, id: string): { listing: Key } {
+  return { listing: { pk: shardOf(prefix, id), sk: `${sortableTime(at)}#${id}` } };
+}
+
+function listing({ tenant, jobId, state, endedAt, submittedAt }: JobRecord): { listing: Key } {
+  return listed(listingPrefix(tenant, isFinal(state) ? "ended" : "active"), endedAt ?? submittedAt, jobId);
+}
+
+function jobItemKey(job: JobRef): Key {
+  return { pk: jobPartition(job), sk: "job" };
 }
 
 /** Every kind of record in the table, with its key. */
@@ -73,19 +76,29 @@ export function openStore(table: Table, newId: () => string) {
   const items = <Id, T>(
     schema: z.ZodType<T>,
     key: (id: Id) => Key,
-    more?: Pick<ItemKind<Id, T>, "extras" | "migrations">,
+    more?: Pick<ItemKind<Id, T>, "extras" | "migrations" | "owns">,
   ) => new Items<Id, T>(table, newId, { schema, key, ...more });
   const inShards = (prefix: string) => (name: string) => ({ pk: shardOf(prefix, name), sk: name });
   return {
     table,
-    jobs: items(JobRecord, (job: JobRef) => ({ pk: jobPartition(job), sk: "job" }), {
+    jobs: items(JobRecord, jobItemKey, {
       extras: listing,
       migrations: [jobFromFormat1],
+      owns: (row) => !isExpiredRow(row),
     }),
-    attempts: items(AttemptRecord, (id: AttemptId) => ({
-      pk: jobPartition(id),
-      sk: `attempt#${id.attempt}`,
-    })),
+    expired: items(ExpiredJob, jobItemKey, {
+      extras: (job) =>
+        job.hasRemains ? listed(listingPrefix(job.tenant, "ended"), job.endedAt, job.jobId) : {},
+      owns: isExpiredRow,
+    }),
+    attempts: items(
+      AccountRecord,
+      (id: AttemptId) => ({ pk: jobPartition(id), sk: `attempt#${id.attempt}` }),
+      {
+        extras: ({ tenant, jobId, number, endedAt, placedAt }) =>
+          listed(listingPrefix(tenant, "accounts"), endedAt ?? placedAt, `${jobId}#${number}`),
+      },
+    ),
     // A partition takes 1,000 writes a second, and all of a gang's members report at once, so each has its own.
     members: items(MemberRecord, (ref: MemberRef) => ({
       pk: `${jobPartition(ref)}#member#${ref.attempt}.${ref.member}`,
@@ -119,6 +132,12 @@ export function openStore(table: Table, newId: () => string) {
 
     clusterKey: items(z.object({ publicKey: PublicKey }), (_: null) => ({ pk: "public-key", sk: "key" })),
     tenants: items(TenantRecord, (tenant: string) => ({ pk: "tenants", sk: tenant })),
+    /** A tenant that has been removed, whose jobs must still expire. */
+    formerTenants: items(TenantRecord.pick({ tenant: true }), (tenant: string) => ({
+      pk: "former-tenants",
+      sk: tenant,
+    })),
+    retention: items(Retention, (_: null) => ({ pk: "retention", sk: "retention" })),
     pools: items(PoolRecord, (pool: string) => ({ pk: "pools", sk: pool })),
     hosts: items(HostRecord, inShards("hosts")),
     heartbeats: items(Heartbeat, inShards("heartbeats")),
@@ -141,6 +160,7 @@ export function openStore(table: Table, newId: () => string) {
       { migrations: [pendingRowFromFormat1] },
     ),
     due: items(DueRow, inShards("due")),
+    sweeps: items(SweepRecord, (_: null) => ({ pk: "tick", sk: "sweep" })),
     /** When the tick last ran, and since when it has run without a gap. */
     ticks: items(z.object({ at: Time, steadySince: Time }), (_: null) => ({ pk: "tick", sk: "tick" })),
   };

@@ -59,6 +59,10 @@ export async function readJobsOrTasks(
   });
   // A task that has been handed out may have got its item since the first read.
   const late = await store.jobs.getMany(handedOut.map(({ ref }) => ref));
-  for (const [index, { at }] of handedOut.entries()) jobs[at] = late[index]?.value ?? jobs[at];
+  for (const [index, { at, arrayId }] of handedOut.entries()) {
+    // An array ends only after those tasks, so one that has no item then has expired.
+    const hasExpired = isFinal(arrays.get(arrayId)?.state ?? "PENDING");
+    jobs[at] = late[index]?.value ?? (hasExpired ? undefined : jobs[at]);
+  }
   return jobs;
 }

@@ -11,15 +11,21 @@ import { KiB } from "../../shared/units.ts";
 import { DynamoTable } from "../../store/dynamo-table.ts";
 import type { Services } from "../ports.ts";
 import { EventBus } from "./event-bus.ts";
+import { OutputBucket } from "./output-bucket.ts";
 import { awsSecretStores, type KeySource, type SecretClients } from "./secret-stores.ts";
 import { SqsQueues } from "./sqs-queues.ts";
 
 export interface AwsSettings
-  extends Pick<Connection, "region" | "endpoint" | "credentials" | "bus" | "table" | "hostQueueUrlPrefix"> {
+  extends Pick<
+    Connection,
+    "region" | "endpoint" | "credentials" | "bus" | "table" | "logBucket" | "hostQueueUrlPrefix"
+  > {
   factsQueueUrl: string;
   clusterKey: KeySource;
   busyPools?: Services["busyPools"];
   timing?: Partial<Timing>;
+  /** For a log bucket that is not reached through S3. */
+  output?: Services["output"];
 }
 
 export interface AwsClients {
@@ -53,6 +59,7 @@ export function awsServices(
     queues: new SqsQueues(clients.sqs),
     bus: new EventBus(clients.events, settings.bus),
     secretStores: awsSecretStores(clients, settings.clusterKey),
+    output: settings.output ?? new OutputBucket(clientConfig(settings), settings.logBucket),
     factsQueueUrl: settings.factsQueueUrl,
     busyPools: settings.busyPools,
     hostQueueUrlPrefix: settings.hostQueueUrlPrefix,

@@ -12,7 +12,7 @@ import { changeJobs } from "../jobs/follow-up.ts";
 import { cancel, setState } from "../jobs/lifecycle.ts";
 import { skipTasks } from "../jobs/tasks.ts";
 import type { JobUpdate } from "../jobs/write-jobs.ts";
-import { Refusal, tenantOf } from "./refusal.ts";
+import { Refusal, refuseIfExpired, tenantOf } from "./refusal.ts";
 
 /** Up to this many tasks that are cancelled together before their turn each get an item, and so an event. */
 const MAX_ANNOUNCED_TASKS = 100;
@@ -76,9 +76,14 @@ export async function cancelJob(
   const asked = { reason: reasonFor(sender, request), graceMs: request.graceMs ?? null, now: control.now() };
   if (request.tasks) {
     if (await cancelTasks(control, ref, request.tasks, asked)) return;
+    await refuseIfExpired(control.store, ref);
     throw new Refusal("tasks", `there is no array ${ref.jobId} with any of those tasks`);
   }
   const task = parseTaskId(ref.jobId);
   if (task && (await cancelTasks(control, { ...ref, jobId: task.arrayId }, [task.index], asked))) return;
-  await changeJobs(control, [cancelling(ref, () => blankJob(ref, asked.now), asked)]);
+  const update = cancelling(ref, () => blankJob(ref, asked.now), asked);
+  const [result] = await changeJobs(control, [{ ...update, orCreate: undefined }]);
+  if (result?.after) return;
+  await refuseIfExpired(control.store, ref);
+  await changeJobs(control, [update]);
 }

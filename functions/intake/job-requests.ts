@@ -6,10 +6,12 @@ import type { RequestOutcome } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { type Action, applyControl, change } from "../jobs/controls.ts";
 import { changeJobs } from "../jobs/follow-up.ts";
-import { Refusal, tenantOf } from "./refusal.ts";
+import { Refusal, refuseIfExpired, tenantOf } from "./refusal.ts";
 import { checkPriority, tenantRecord } from "./submit.ts";
 
-function noSuchJob({ jobId }: JobRef): Refusal {
+async function noSuchJob({ store }: Control, ref: JobRef): Promise<Refusal> {
+  await refuseIfExpired(store, ref);
+  const { jobId } = ref;
   const task = parseTaskId(jobId);
   return new Refusal(
     "jobId",
@@ -31,7 +33,7 @@ export async function controlJob(
   const [result] = await changeJobs(control, [
     { ref, change: (job) => applyControl(job, asked, action, control.now()) },
   ]);
-  if (!result?.after) throw noSuchJob(ref);
+  if (!result?.after) throw await noSuchJob(control, ref);
 }
 
 export async function changeJob(
@@ -45,7 +47,7 @@ export async function changeJob(
     checkPriority(await tenantRecord(control, ref.tenant), priority, "change.priority");
   }
   const stored = await control.store.specs.get(ref);
-  if (!stored) throw noSuchJob(ref);
+  if (!stored) throw await noSuchJob(control, ref);
   await controlJob(
     control,
     sender,

@@ -1,4 +1,7 @@
+import type { JobRef } from "../../events/names.ts";
 import type { Sender } from "../../events/routing.ts";
+import { describeExpired, readExpired } from "../../store/expired.ts";
+import type { Store } from "../../store/store.ts";
 
 /** A request that will never be carried out. It becomes a rejection event and is not retried. */
 export class Refusal extends Error {
@@ -25,4 +28,9 @@ export function tenantOf(sender: Sender, request: { tenant?: string }): string {
 
 export function operatorsOnly(sender: Sender, what: string): void {
   if (sender.role !== "operator") throw new Refusal("", `only an operator may ${what}`);
+}
+
+export async function refuseIfExpired(store: Store, ref: JobRef): Promise<void> {
+  const [expired] = await readExpired(store, [ref]);
+  if (expired) throw new Refusal("jobId", describeExpired(expired));
 }

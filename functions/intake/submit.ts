@@ -2,6 +2,7 @@ import { grantsSecret, grantsUser } from "../../events/commands.ts";
 import type { JobSpec } from "../../events/job-spec.ts";
 import type { Request } from "../../events/requests.ts";
 import { quoted } from "../../shared/text.ts";
+import { describeExpired } from "../../store/expired.ts";
 import type { Job } from "../../store/job-record.ts";
 import type { TenantRecord } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
@@ -80,6 +81,11 @@ export async function submitJob(
     Object.assign(job, describedBy(spec), { submitId });
     askForReview(job);
   };
-  await changeJobs(control, [{ ref, known, change: nameTombstone }]);
+  const [result] = await changeJobs(control, [{ ref, known, change: nameTombstone }]);
+  const expired = result?.after ? undefined : (await store.expired.get(ref))?.value;
+  if (expired) {
+    if (first || !expired.hasRemains) await store.specs.delete(ref);
+    throw new Refusal("jobId", `${describeExpired(expired)}; an id is used only once, so choose another`);
+  }
   if (!first && requestId) await store.repeatedSubmits.put({ tenant, requestId }, { at: control.now() });
 }

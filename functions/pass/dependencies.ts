@@ -6,6 +6,7 @@ import { mapLimited } from "../../shared/batches.ts";
 import { parseTaskId } from "../../shared/job-array.ts";
 import { isFinal, type JobState } from "../../shared/job-state.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { readExpired } from "../../store/expired.ts";
 import type { Job } from "../../store/job-record.ts";
 import { type Store, waitersPartition } from "../../store/store.ts";
 import { readJobsOrTasks } from "../../store/tasks.ts";
@@ -18,11 +19,12 @@ function isMet({ outcome }: Dependency, state: JobState): boolean {
 }
 
 /** A task that is cancelled before its turn has no item and only its array changes, so its waiters sign up with both. */
+export function awaitedIds(after: readonly Dependency[]): Set<string> {
+  return new Set(after.flatMap(({ jobId }) => [jobId, parseTaskId(jobId)?.arrayId ?? jobId]));
+}
+
 async function signUp(store: Store, { tenant, jobId }: JobRef, after: readonly Dependency[]): Promise<void> {
-  const ids = new Set(
-    after.flatMap((other) => [other.jobId, parseTaskId(other.jobId)?.arrayId ?? other.jobId]),
-  );
-  const rows = [...ids].flatMap((id) => {
+  const rows = [...awaitedIds(after)].flatMap((id) => {
     const on = { tenant, jobId: id };
     return [store.waiters.row({ on, jobId }, { tenant, jobId }), store.awaited.row(on, {})];
   });
@@ -30,11 +32,14 @@ async function signUp(store: Store, { tenant, jobId }: JobRef, after: readonly D
 }
 
 async function readStates(store: Store, tenant: string, after: readonly Dependency[]) {
-  const others = await readJobsOrTasks(
+  const refs = after.map(({ jobId }) => ({ tenant, jobId }));
+  const others = await readJobsOrTasks(store, refs);
+  const expired = await readExpired(
     store,
-    after.map(({ jobId }) => ({ tenant, jobId })),
+    refs.filter((_, index) => !others[index]),
   );
-  return after.map((dependency, index) => ({ dependency, state: others[index]?.state }));
+  const states = new Map([...others, ...expired].map((other) => [other?.jobId, other?.state]));
+  return after.map((dependency) => ({ dependency, state: states.get(dependency.jobId) }));
 }
 
 async function checkDependencies(round: Round, job: Job): Promise<void> {

@@ -1,5 +1,6 @@
 import { jobKey } from "../../events/names.ts";
 import type { Waiting } from "../../shared/scheduler/types.ts";
+import { accountOf } from "../../store/attempt-record.ts";
 import type { Job } from "../../store/job-record.ts";
 import type { StoredJob } from "../../store/jobs.ts";
 import type { Key, Row } from "../../store/table.ts";
@@ -30,7 +31,9 @@ function reasonRows({ control, pool, now }: Round, waiting: readonly Waiting[]):
 export function attemptRows({ control, pool }: Round, job: Job): Row[] {
   return job.endedAttempts
     .filter((attempt) => attempt.pool === pool.name)
-    .map((attempt) => control.store.attempts.row({ ...job, attempt: attempt.number }, attempt));
+    .map((attempt) =>
+      control.store.attempts.row({ ...job, attempt: attempt.number }, accountOf(job, attempt)),
+    );
 }
 
 /**

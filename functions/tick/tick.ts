@@ -1,10 +1,11 @@
 import { shardsOf } from "../../store/layout.ts";
 import type { Control } from "../control.ts";
+import { sweepExpiredJobs } from "../expiry/sweep.ts";
 import { sendFacts } from "../messages.ts";
 import { repair } from "./repair.ts";
 import { markSilentHosts } from "./silence.ts";
 
-/** Notices silent hosts, gives each pool a pass, and sends again whatever was lost. */
+/** Notices silent hosts, gives each pool a pass, sends again whatever was lost, and expires old jobs. */
 export async function tick(control: Control): Promise<void> {
   const { store } = control;
   const [hostRecords, poolRecords] = await Promise.all([
@@ -24,6 +25,7 @@ export async function tick(control: Control): Promise<void> {
       [...pools].map((pool) => ({ pool, fact: { type: "tick" } })),
     ),
     repair(control, new Map(hosts.map((host) => [host.host, host]))),
+    sweepExpiredJobs(control),
   ]);
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 }

@@ -64,6 +64,7 @@ export async function removeTenant(store: Store, tenant: string): Promise<void> 
       `tenant ${tenant} has jobs that have not ended; cancel them, or stop new ones with "berth tenants set ${tenant} --users ''"`,
     );
   }
+  await store.formerTenants.put(tenant, { tenant });
   await store.tenants.delete(tenant);
 }
 

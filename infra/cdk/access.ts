@@ -23,7 +23,7 @@ export interface Arns {
 }
 
 /** The partitions that hold the operator's own records. */
-const OPERATOR_WRITES = ["tenants", "pools", "hosts#*"];
+const OPERATOR_WRITES = ["tenants", "pools", "hosts#*", "former-tenants", "retention"];
 const READ_ITEMS = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"];
 const WRITE_ITEMS = ["dynamodb:PutItem", "dynamodb:BatchWriteItem"];
 const CONSUME = [
@@ -64,6 +64,15 @@ export function schedulerAccess(arns: Arns): PolicyStatement[] {
     allowPutEvents(arns, SCHEDULER_SOURCE),
     allow(["secretsmanager:GetSecretValue"], [arns.clusterKey]),
     ...secretAccess(arns),
+  ];
+}
+
+/** The tick finds the jobs that are due in the listing index, and deletes their output. It cannot read any. */
+export function expiryAccess(arns: Arns): PolicyStatement[] {
+  return [
+    allow(["dynamodb:Query"], tableAndIndex(arns)),
+    allow(["s3:ListBucket"], [arns.logBucket]),
+    allow(["s3:DeleteObject"], [`${arns.logBucket}/*`]),
   ];
 }
 

@@ -21,7 +21,15 @@ import {
   hostRolePrefix,
   TAGS,
 } from "../admin/names.ts";
-import { type Arns, callerTag, hostAccess, operatorAccess, schedulerAccess, tenantAccess } from "./access.ts";
+import {
+  type Arns,
+  callerTag,
+  expiryAccess,
+  hostAccess,
+  operatorAccess,
+  schedulerAccess,
+  tenantAccess,
+} from "./access.ts";
 import { BurstPool, type BurstPoolProps } from "./burst-pool.ts";
 import { addBusyPools } from "./busy-pools.ts";
 import { createClusterKey } from "./cluster-key.ts";
@@ -39,7 +47,7 @@ export interface BerthClusterProps {
   bus?: IEventBus;
   /** How long the archive keeps events. 30 days by default. */
   eventRetention?: Duration;
-  /** How long the bucket keeps jobs' output. 90 days by default. */
+  /** The longest that the bucket keeps a job's output, even if the job has not expired. 90 days by default. */
   outputRetention?: Duration;
   /** Jobs may name the secrets and SSM parameters whose names start with these. `berth/` by default. */
   secretPrefixes?: string[];
@@ -196,7 +204,7 @@ export class BerthCluster extends Construct {
 
   private handler(name: HandlerName): Lambda {
     return createHandler(this, name, {
-      statements: schedulerAccess(this.arns),
+      statements: [...schedulerAccess(this.arns), ...(name === "tick" ? expiryAccess(this.arns) : [])],
       environment: this.environment(),
     });
   }
@@ -207,6 +215,7 @@ export class BerthCluster extends Construct {
       BERTH_BUS: this.connection.bus,
       BERTH_TABLE: this.connection.table,
       BERTH_CLUSTER_KEY_ARN: this.arns.clusterKey,
+      BERTH_LOG_BUCKET: this.connection.logBucket,
       BERTH_FACTS_QUEUE_URL: this.queues.facts.queueUrl,
       BERTH_HOST_QUEUE_URL_PREFIX: this.connection.hostQueueUrlPrefix,
       ...(this.busyPools.length > 0 && {

@@ -43,7 +43,7 @@ export function createHandler(parent: Construct, name: keyof typeof SIZES, props
   Validations.of(role).acknowledge({
     id: "AwsSolutions-IAM5",
     reason:
-      "Hosts' queues and jobs' secrets are made later; the wildcards cover only this cluster's prefixes.",
+      "Hosts' queues and jobs' secrets and output are made later; the wildcards cover only this cluster's.",
   });
   return createFunction(scope, name, { environment: props.environment, role, logGroup });
 }

@@ -36,7 +36,7 @@ async function cutPower() {
 
 beforeAll(powerOn);
 afterAll(() => {
-  client.close();
+  client?.close();
   return cluster.destroy();
 });
 

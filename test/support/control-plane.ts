@@ -26,6 +26,8 @@ export class ControlPlane {
   commands = [];
   notices = [];
   errors = [];
+  /** The prefixes under which output has been deleted. */
+  removedOutput = [];
   /** Called before each use of a service, with its name and arguments; it may throw or wait. */
   before = async () => {};
   ids = 0;
@@ -60,6 +62,7 @@ export class ControlPlane {
           throw Object.assign(new Error("no such secret"), { name: "ResourceNotFoundException" });
         }),
       },
+      output: { removeFolder: watched("removeFolder", (prefix) => this.removedOutput.push(prefix)) },
       factsQueueUrl: "facts",
       hostQueueUrlPrefix: "host/",
       timing: DEFAULT_TIMING,

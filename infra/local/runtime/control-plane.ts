@@ -8,6 +8,7 @@ import { BUS, connectionAt, QUEUES, queueUrl } from "../names.ts";
 import { LocalProvider } from "../provider.ts";
 import type { BusEvent } from "../services/bus.ts";
 import { startServices } from "../services/embedded.ts";
+import { ObjectFiles } from "../services/objects.ts";
 import { recording } from "../services/recording.ts";
 import { type LocalState, pathsIn } from "../state.ts";
 import { directClients } from "./direct-clients.ts";
@@ -52,7 +53,10 @@ export async function startControlPlane(
     timing,
   };
   const clients = directClients(recording(service, recordTo, "functions"));
-  const handlers = startHandlers(settings, log, clients);
+  const objects = new ObjectFiles(pathsIn(home).logs);
+  // Otherwise a power cut could bring back an expired job without its output.
+  const output = { removeFolder: (prefix: string) => durable().then(() => objects.removeFolder(prefix)) };
+  const handlers = startHandlers({ ...settings, output }, log, clients);
   const { spool, deadLetters } = pathsIn(home);
   const runner: HandlerRunner = new HandlerRunner({
     handlers,

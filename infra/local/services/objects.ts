@@ -32,6 +32,11 @@ export class ObjectFiles {
     return rm(this.pathOf(key), { force: true });
   }
 
+  /** Deletes every object under a prefix that ends in a slash. */
+  removeFolder(prefix: string): Promise<void> {
+    return rm(dirname(this.pathOf(prefix)), { recursive: true, force: true });
+  }
+
   /** The first `limit` keys that begin with `prefix` and sort after `after`. */
   async list(prefix: string, after: string, limit: number) {
     const keys = await this.keysIn(prefix.slice(0, prefix.lastIndexOf("/") + 1), prefix);

@@ -61,14 +61,14 @@ test("nothing that a person or a host holds can plant a dead letter for an opera
   expect(who("lambda:InvokeFunction", stack.one("Lambda::Function", "intake").arn)).toEqual(["operator"]);
 });
 
-test("output is written by its host and read by its tenant", () => {
+test("output is written by its host, read by its tenant and deleted by the tick", () => {
   expect(who("s3:PutObject", chunk("gpu1", "lab"))).toEqual(["gpu1"]);
   expect(who("s3:GetObject", chunk("gpu1", "lab"))).toEqual(["lab", "operator"]);
   expect(who("s3:GetObject", chunk("gpu1", "lab2"))).toEqual(["lab2", "operator"]);
-  expect(who("s3:DeleteObject", chunk("gpu1", "lab"))).toEqual([]);
+  expect(who("s3:DeleteObject", chunk("gpu1", "lab"))).toEqual(["tick"]);
   const listing = (prefix) => who("s3:ListBucket", stack.one("S3::Bucket").arn, { "s3:prefix": prefix });
-  expect(listing("lab/host=gpu1/")).toEqual(["lab", "operator"]);
-  expect([listing("lab"), listing(""), listing(undefined)]).toEqual(Array(3).fill(["operator"]));
+  expect(listing("lab/host=gpu1/")).toEqual(["lab", "operator", "tick"]);
+  expect([listing("lab"), listing(""), listing(undefined)]).toEqual(Array(3).fill(["operator", "tick"]));
 });
 
 test("each role speaks on the bus as itself alone, and hosts not at all", () => {
@@ -106,7 +106,8 @@ test("only handlers write jobs and ledgers; operators write their own records", 
   for (const action of ["PutItem", "BatchWriteItem"]) {
     expect(onItems(action, job("lab"))).toEqual(HANDLERS);
     expect(onItems(action, store.ledgers.key("gpu1"))).toEqual(HANDLERS);
-    expect(onItems(action, store.tenants.key("lab"))).toEqual(["operator", ...HANDLERS]);
+    for (const key of [store.tenants.key("lab"), store.formerTenants.key("lab"), store.retention.key(null)])
+      expect(onItems(action, key)).toEqual(["operator", ...HANDLERS]);
   }
   expect(onItems("DeleteTable")).toEqual([]);
 });

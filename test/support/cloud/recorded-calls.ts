@@ -27,7 +27,7 @@ function isAdministration({ action, resource, context }) {
 }
 
 function roleOf(stack, caller) {
-  // The four handlers share a name here, so each call must be allowed to the one with the fewest rights.
+  // The four handlers share a name here, so each call is held to the tick's rights, which include the others'.
   if (caller === "functions") return { statements: stack.roleStatements("tick") };
   const [, kind, name = ""] = /^(\w+)(?:\.(.*))?$/.exec(caller);
   const tags = { "berth:tenant": name, "berth:host": name, "berth:queue": hostQueueSuffix(name) };
