@@ -7,7 +7,7 @@ import { defineJobFlags, type JobFlags, printDryRun } from "../job-flags.ts";
 
 /** Starts the local cluster, unless it runs already or another cluster is configured. */
 async function leaseCluster(home: string): Promise<{ release(): Promise<void> } | undefined> {
-  if (existsSync(configPath(home)) && !existsSync(join(home, "local", "state.json"))) return undefined;
+  if (existsSync(configPath(home)) && !existsSync(join(home, "local"))) return undefined;
   return (await import("../../infra/local/lease.ts")).leaseLocalCluster(home);
 }
 
