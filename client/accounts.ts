@@ -27,6 +27,7 @@ export interface Account
     | "placedAt"
     | "startedAt"
     | "endedAt"
+    | "suspended"
     | "usage"
   > {
   attempt: number;
@@ -36,7 +37,7 @@ export interface Account
 
 function accountFrom(record: AccountRecord): Account {
   const { tenant, jobId, name, user, pool, number: attempt, state, reason, exitCode, requeued } = record;
-  const { placedAt, startedAt, endedAt, usage, members } = record;
+  const { placedAt, startedAt, endedAt, suspended, usage, members } = record;
   const allocated = members.map(({ host, allocation }) => ({
     host,
     cpus: allocation.cpus.length,
@@ -45,7 +46,7 @@ function accountFrom(record: AccountRecord): Account {
   }));
   return {
     ...{ tenant, jobId, name, user, pool, attempt, state, reason, exitCode, requeued },
-    ...{ placedAt, startedAt, endedAt, allocated, usage },
+    ...{ placedAt, startedAt, endedAt, suspended, allocated, usage },
   };
 }
 

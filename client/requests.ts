@@ -72,12 +72,12 @@ export function ask<T>(
 }
 
 /**
- * Puts requests on the bus, then pauses. A read straight away would find nothing, and would slow a local
- * cluster's work on the request.
+ * Puts requests on the bus, then pauses, since a read straight away would find nothing. A local cluster's bus
+ * answers once a request has been handled, so there it does not pause.
  */
 export async function put(link: Link, requests: readonly Prepared[]): Promise<void> {
   await link.put(requests);
-  await sleep(FIRST_READ_AFTER_MS);
+  if (!link.config.endpoint) await sleep(FIRST_READ_AFTER_MS);
 }
 
 /**

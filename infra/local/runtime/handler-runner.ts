@@ -20,7 +20,7 @@ export interface HandlerRunnerOptions {
   queues: Queues;
   spool: EventSpool;
   /** Resolves once what the handlers have written to the table is on the disk. */
-  durable(): Promise<void>;
+  durable(patienceMs: number): Promise<void>;
   deadLetterFile: string;
   tickMs: number;
   /**
@@ -36,6 +36,8 @@ type Request = SpooledEvent & { onHandled(): void };
 type Message = Awaited<ReturnType<Queues["receive"]>>[number];
 
 const RETRY_AFTER_MS = [50, 250, SECOND_MS, 5 * SECOND_MS];
+/** A request often leads to a command within this time. A sync before that would only hold up the command's own. */
+const SHARE_SYNC_WITHIN_MS = 8;
 const SYNC_SPOOL_AFTER_MS = 100;
 const EVENTS_AT_ONCE = 16;
 const BATCHES_AT_ONCE = 2;
@@ -162,7 +164,7 @@ export class HandlerRunner {
       handle: async (batch) => {
         for (const { item } of batch) {
           await this.invoke(route, item.event);
-          await this.options.durable();
+          await this.options.durable(SHARE_SYNC_WITHIN_MS);
           item.onHandled();
           this.options.spool.drop(item);
         }

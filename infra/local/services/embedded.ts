@@ -7,7 +7,7 @@ import { directClients } from "../runtime/direct-clients.ts";
 import { pathsIn } from "../state.ts";
 import { ApiError, actionOf, type Service } from "./api.ts";
 import { type BusOptions, busService } from "./bus.ts";
-import { openDynalite } from "./dynalite/operations.ts";
+import { type Dynalite, openDynalite } from "./dynalite/operations.ts";
 import { combineServices, createEndpoint } from "./endpoint.ts";
 import { ObjectFiles } from "./objects.ts";
 import { Queues } from "./queues.ts";
@@ -36,7 +36,7 @@ export interface EmbeddedServices {
   queues: Queues;
   store: Store;
   /** Resolves once the table, as it is now, would outlive a power cut. */
-  durable(): Promise<void>;
+  durable: Dynalite["durable"];
   /** The table stays open until the process ends. */
   close(): void;
 }

@@ -76,5 +76,5 @@ export async function openDynalite(path: string): Promise<Dynalite> {
     ...ON_TABLES.map((name) => [name, operation(name, store)] as const),
     ...ON_ITEMS.map((name) => [name, operation(name, forItems)] as const),
   ]);
-  return { operations, durable: () => writer.durable() };
+  return { operations, durable: writer.durable.bind(writer) };
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../../../shared/input-error.ts";
 import type { SyncedLogs } from "../../table-files/synced-logs.ts";
 import type { Callback, Change, Level } from "./level.ts";
@@ -29,9 +30,13 @@ export class Writer {
     level.del = (key, done) => this.add({ type: "del", key }, done);
   }
 
-  /** Resolves once all that could be read before the call is on the disk. Callers share syncs. */
-  async durable(): Promise<void> {
+  /**
+   * Resolves once all that could be read before the call is on the disk. Callers share syncs, and one that is in
+   * no hurry can first wait `patienceMs` for another's.
+   */
+  async durable(patienceMs = 0): Promise<void> {
     const needed = this.batchesBegun;
+    if (patienceMs > 0) await sleep(patienceMs);
     while (!this.fault && this.batchesSynced < needed) {
       this.syncing ??= this.sync();
       await this.syncing;
