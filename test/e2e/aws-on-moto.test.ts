@@ -122,6 +122,10 @@ describeUnless(motoMissing)("the synthesised stack on moto, under its own polici
     expect(await berth("physics", "queue", "--all", "--json")).toMatchObject([
       { id: jobId, state: "COMPLETED" },
     ]);
+    const readers = account.allowed.filter(({ action }) => action === "secretsmanager:GetSecretValue");
+    const handlers = [...account.functions.values()].map(({ role }) => role);
+    expect(readers.length).toBeGreaterThan(0);
+    expect(readers.filter(({ role }) => !handlers.includes(role))).toEqual([]);
   });
 
   slow("the tick runs and logs metrics, and doctor finds the deployment sound", async () => {
