@@ -45,14 +45,18 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
     wholeOutput: options.wholeOutput,
     ...(await sealedJob(link, ref, spec, environment, options)),
   });
+  let { onUsedId } = options;
   const accepted = async () => {
     const job = (await link.store.jobs.get(ref))?.value;
     // A cancel that arrived first leaves a record with no `submitId`, which is filled in when the submit
     // arrives.
     if (!job?.submitId) return undefined;
     const isOurs = job.submitId === request.ref.requestId;
-    if (options.onUsedId && (!isOurs || job.state === "CANCELLED"))
-      for (const status of await readStatuses(link.store, [job])) options.onUsedId(status);
+    if (onUsedId && (!isOurs || job.state === "CANCELLED")) {
+      for (const status of await readStatuses(link.store, [job])) onUsedId(status);
+      // This function runs again until the cluster answers, and the caller is told only once.
+      onUsedId = undefined;
+    }
     if (isOurs) return jobId;
     const stored = (await link.store.specs.get(ref))?.value;
     if (!stored || !isDeepStrictEqual(withoutVariables(stored.spec), withoutVariables(spec)))

@@ -115,6 +115,18 @@ describe("a job's variables", () => {
     expect(plane.commands.filter(({ type }) => type === "run")).toHaveLength(1);
   });
 
+  test("that are slow to be compared do not make the client repeat that the id is used", async () => {
+    const { plane, client } = await cluster();
+    await client.submit({ ...job, env }, { id: "j" });
+    const { repeatedSubmits } = plane.store;
+    const read = repeatedSubmits.get.bind(repeatedSubmits);
+    let reads = 0;
+    repeatedSubmits.get = async (ref) => (++reads < 3 ? undefined : read(ref));
+    const told = [];
+    await client.submit({ ...job, env }, { id: "j", onUsedId: ({ id }) => told.push(id) });
+    expect([reads, told]).toEqual([3, ["j"]]);
+  });
+
   test.each([
     ["a value with a NUL", { env: { A: "open-sesame\0" }, inherited: [] }, /valid variables/],
     [
