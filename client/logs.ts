@@ -8,6 +8,7 @@ import type { AttemptRecord } from "../store/attempt-record.ts";
 import type { JobRecord } from "../store/job-record.ts";
 import { readAttempt } from "../store/jobs.ts";
 import { shardsOf } from "../store/layout.ts";
+import { skipOf } from "../store/tasks.ts";
 import {
   chunksOf,
   cutShort,
@@ -120,6 +121,7 @@ export async function* readLogs(link: Link, jobId: string, options: LogOptions):
     const untaken = () => position >= (job?.tasks?.taken ?? 0);
     if (untaken()) job = await record(jobId);
     if (untaken() && (!options.follow || !job || isFinal(job.state))) return;
+    if (job?.tasks && skipOf(job.tasks, position)) continue;
     const id = taskId(jobId, indexAt(array, position));
     yield* outputOf(id, await record(id));
   }

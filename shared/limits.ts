@@ -15,7 +15,7 @@ export const LIMITS = {
   /** Tasks that one request may name. */
   namedTasks: 10_000,
   /** Separate runs of tasks that have been cancelled before their turn, which the array's item lists. */
-  skippedRanges: 20_000,
+  skippedRanges: 10_000,
   cancelReasonLength: 200,
   dependencies: 256,
   /** Submits come in no order, so a job may name one that arrives this long after it. */

@@ -86,7 +86,8 @@ export function fromMembers(
       idle,
       allocation,
       startedAt,
-      result,
+      // A gang's reasons could fill the item. The attempt has the one that decided it, and each member's item has its own.
+      result: result && members.length > 1 ? { ...result, reason: null } : result,
     })),
   };
 }

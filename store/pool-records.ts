@@ -50,7 +50,8 @@ export const ChangeLog = z.object({
   /** Every change after this `rev` of the pool's state is listed. */
   since: Count,
   hosts: z.array(z.tuple([HostName, Count])),
-  jobs: z.array(z.tuple([z.string(), Count])),
+  /** A job that was about to get a pending row also has that row's resource class and `queueVersion`. */
+  jobs: z.array(z.tuple([z.string(), Count, z.tuple([z.string(), Count]).nullable()])),
 });
 export type ChangeLog = z.infer<typeof ChangeLog>;
 

@@ -76,12 +76,12 @@ export async function submitJob(
   const submitId = requestId ?? jobId;
   const known = { value: newJob(ref, submitId, spec, control.now()), rev: 0 };
   // If a cancel came first, the job stays cancelled and only gains its name and resources.
-  const nameTombstone = (job: Job) => {
+  const describeIfCancelledFirst = (job: Job) => {
     if (job.submitId !== null) return;
     Object.assign(job, describedBy(spec), { submitId });
     askForReview(job);
   };
-  const [result] = await changeJobs(control, [{ ref, known, change: nameTombstone }]);
+  const [result] = await changeJobs(control, [{ ref, known, change: describeIfCancelledFirst }]);
   const expired = result?.after ? undefined : (await store.expired.get(ref))?.value;
   if (expired) {
     if (first || !expired.hasRemains) await store.specs.delete(ref);

@@ -12,6 +12,7 @@ import { unacknowledgedSignals } from "./commands.ts";
 import { answer, askForReview, desire, hold, liveMembers, setState } from "./lifecycle.ts";
 
 const REQUESTS_KEPT = 16;
+const MAX_WAITING_SIGNALS = 16;
 
 /** Changes the draft, or throws an InputError before it has changed anything. */
 export type Action = (job: Job, now: number) => "done" | "pending";
@@ -98,11 +99,15 @@ export const release: Action = (job, now) => {
 export function signal(name: Signal): Action {
   return (job) => {
     mustRun(job, "signalled");
-    for (const member of liveMembers(job)) {
-      member.seq += 1;
-      member.signals = [...unacknowledgedSignals(member), { seq: member.seq, signal: name }].slice(
-        -REQUESTS_KEPT,
+    const live = liveMembers(job);
+    const behind = live.find((member) => unacknowledgedSignals(member).length >= MAX_WAITING_SIGNALS);
+    if (behind)
+      throw new InputError(
+        `${MAX_WAITING_SIGNALS} signals are still on their way to ${behind.host}; try again later`,
       );
+    for (const member of live) {
+      member.seq += 1;
+      member.signals = [...unacknowledgedSignals(member), { seq: member.seq, signal: name }];
     }
     return "done";
   };

@@ -19,7 +19,7 @@ function passOn(array: Job, task: Job, now: number): void {
 }
 
 /** Gives an item to each task that a crash left without one, and passes a cancel or a change on to the active tasks. */
-async function tendArray(round: Round, array: Job): Promise<void> {
+async function updateTasks(round: Round, array: Job): Promise<void> {
   const { control } = round;
   const { tasks, verdict } = array;
   if (!tasks) return;
@@ -48,8 +48,8 @@ async function tendArray(round: Round, array: Job): Promise<void> {
   await round.update([{ ref: array, change }]);
 }
 
-export async function tendArrays(round: Round): Promise<void> {
-  await mapLimited(round.ownJobs(), ({ value }) => tendArray(round, value), 4);
+export async function updateTasksOfArrays(round: Round): Promise<void> {
+  await mapLimited(round.ownJobs(), ({ value }) => updateTasks(round, value), 4);
 }
 
 /** Counts ended tasks on their arrays, which lets more of each array start. */

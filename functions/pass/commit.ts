@@ -10,7 +10,7 @@ import { writeLedgers } from "./ledgers.ts";
 import type { Round } from "./round.ts";
 import { saveState } from "./saved-state.ts";
 import { draftStarts } from "./starts.ts";
-import { dealWithUnplaced } from "./unplaced.ts";
+import { moveOrHoldUnplaced } from "./unplaced.ts";
 
 /** Notes the ledgers and pending rows that this commit may change, for other instances to read again. */
 function noteChanges({ pool, jobs }: Round, { starts }: Decision): void {
@@ -20,8 +20,8 @@ function noteChanges({ pool, jobs }: Round, { starts }: Decision): void {
   for (const key of new Set([...jobs.keys(), ...starting])) {
     const job = jobs.get(key)?.value;
     // Most jobs start in the round that first sees them, and so never have a pending row.
-    const willHaveRow = pool.pending.has(key) && (!starting.has(key) || job?.tasks);
-    if (!job || job.queued || willHaveRow) pool.changedJobs.add(key);
+    const row = starting.has(key) && !job?.tasks ? undefined : pool.pending.get(key);
+    if (!job || job.queued || row) pool.changedJobs.set(key, row ?? null);
   }
 }
 
@@ -59,7 +59,7 @@ export async function commit(
   await writeLedgers(control, pool);
   await commitJobs(round, [...reshaped, ...started]);
   const waiting = decision.waiting.map((why) => withForecast(why, pool.settings.record.burst, pool.forecast));
-  await dealWithUnplaced(round, waiting);
+  await moveOrHoldUnplaced(round, waiting);
   await finishRound(round, waiting);
   return started.length;
 }

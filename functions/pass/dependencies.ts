@@ -75,7 +75,7 @@ async function checkDependencies(round: Round, job: Job): Promise<void> {
     `waits for job ${first.dependency.jobId}${first.state ? "" : " (not submitted yet)"}${more} to end`,
   );
   // Only the tick can notice that a job never arrives.
-  if (open.some(({ state }) => !state)) round.undecided.add(jobKey(job));
+  if (open.some(({ state }) => !state)) round.leftForTick.add(jobKey(job));
 }
 
 /** Queues the jobs whose dependencies are met, and cancels those whose dependencies never can be. */

@@ -1,6 +1,5 @@
 import { jobKey } from "../../events/names.ts";
 import type { Waiting } from "../../shared/scheduler/types.ts";
-import { accountOf } from "../../store/attempt-record.ts";
 import type { Job } from "../../store/job-record.ts";
 import type { StoredJob } from "../../store/jobs.ts";
 import type { Key, Row } from "../../store/table.ts";
@@ -8,6 +7,7 @@ import { factsOf } from "../jobs/follow-up.ts";
 import { markPublished, publishChanges } from "../jobs/job-events.ts";
 import { type JobUpdate, updateJobs } from "../jobs/write-jobs.ts";
 import { sendFacts } from "../messages.ts";
+import { attemptRows } from "./attempts.ts";
 import { wakeWaiters } from "./dependencies.ts";
 import { withoutFreed } from "./ledgers.ts";
 import { updateQueue } from "./queue.ts";
@@ -27,15 +27,6 @@ function reasonRows({ control, pool, now }: Round, waiting: readonly Waiting[]):
   });
 }
 
-/** The items of the job's ended attempts in this pool. Writing one twice is harmless, since it never changes. */
-export function attemptRows({ control, pool }: Round, job: Job): Row[] {
-  return job.endedAttempts
-    .filter((attempt) => attempt.pool === pool.name)
-    .map((attempt) =>
-      control.store.attempts.row({ ...job, attempt: attempt.number }, accountOf(job, attempt)),
-    );
-}
-
 /**
  * Records on a job what the round has done for it. The job may have changed again by the time this is written,
  * so it clears only the work that `known`, the round's own copy, had.
@@ -52,7 +43,7 @@ function markDone(round: Round, known: StoredJob, published: boolean): JobUpdate
     (each) => (published || each.requeued) && !left.endedAttempts.includes(each),
   );
   const doneMembers = seen.completingMembers.filter((each) => !left.completingMembers.includes(each));
-  const reviewed = seen.pool === pool.name && !round.undecided.has(key) && !round.again.has(key);
+  const reviewed = seen.pool === pool.name && !round.leftForTick.has(key) && !round.again.has(key);
   const change = (job: Job) => {
     if (published) markPublished(job, seen);
     job.endedAttempts = job.endedAttempts.filter(

@@ -84,7 +84,10 @@ async function blockLateCommits(round: Round): Promise<void> {
   await round.update(open);
 }
 
-/** A member with no entry is normal after a crash, but it can also mean that another pass has written the ledger. */
+/**
+ * Throws if a ledger in memory is out of date. It looks only where a member has no entry, which is normal after a
+ * crash but can also mean that another pass has written that ledger.
+ */
 async function checkLedgers({ control, pool, jobs }: Round): Promise<void> {
   const expected = [...jobs.values()].flatMap(({ value: job }) => [
     ...membersToFree(job),

@@ -3,7 +3,6 @@ import { jobKey, type MemberRef, parseJobKey } from "../../events/names.ts";
 import { decide } from "../../shared/scheduler/decide.ts";
 import { chargeUsage } from "../../shared/scheduler/usage.ts";
 import { SECOND_MS } from "../../shared/units.ts";
-import type { PendingRow } from "../../store/pool-records.ts";
 import { burst } from "../burst/burst.ts";
 import type { Control } from "../control.ts";
 import { sendFacts } from "../messages.ts";
@@ -12,7 +11,7 @@ import { commit } from "./commit.ts";
 import { freeEndedMembers } from "./ledgers.ts";
 import type { Pool } from "./pool.ts";
 import { updateQueue } from "./queue.ts";
-import { doubtfulJobs, refreshHosts } from "./read-pool.ts";
+import { jobsToCheck, refreshHosts } from "./read-pool.ts";
 import { reshapeJobs } from "./reshape.ts";
 import { reviewJobs } from "./review.ts";
 import { Round } from "./round.ts";
@@ -56,29 +55,15 @@ async function runRound(
   return { again: [...round.again], more: decision.more || reshaped.length > 0, started };
 }
 
-function oldestWaiting(pool: Pool): PendingRow | undefined {
-  return [...pool.pending.values()].reduce<PendingRow | undefined>(
-    (oldest, row) => (oldest && oldest.submittedAt <= row.submittedAt ? oldest : row),
-    undefined,
-  );
-}
-
-/** The jobs that the tick reviews although no fact names them. */
+/** The jobs that the passing of time alone can affect. */
 function jobsToRevisit(pool: Pool, now: number): string[] {
   // A job that keeps off some hosts must be held if all the others have gone.
   const due = [...pool.pending].filter(([, row]) => row.avoidsHosts || shouldMoveOn(pool, row, now));
-  // A crash can leave a row that its job does not know of. If no host fits that row, no start would ever find it out.
-  const oldest = oldestWaiting(pool);
-  return [
-    ...doubtfulJobs(pool, now),
-    ...pool.resuming,
-    ...due.slice(0, MAX_REVISITED).map(([key]) => key),
-    ...(oldest ? [jobKey(oldest)] : []),
-  ];
+  return [...jobsToCheck(pool, now), ...pool.resuming, ...due.slice(0, MAX_REVISITED).map(([key]) => key)];
 }
 
 /** Asks for instances or gives them up. Returns the jobs that no instance will help, or null if it did not look. */
-async function tendInstances(control: Control, pool: Pool, facts: readonly Fact[], ticked: boolean) {
+async function adjustInstances(control: Control, pool: Pool, facts: readonly Fact[], ticked: boolean) {
   const settings = pool.settings.record.burst;
   const reports = facts.filter((fact) => fact.type === "capacity");
   if (!settings || !(ticked || reports.length > 0 || !pool.forecast)) return null;
@@ -89,7 +74,7 @@ async function tendInstances(control: Control, pool: Pool, facts: readonly Fact[
 
 function emitQueueMetrics(control: Control, pool: Pool): void {
   const now = control.now();
-  const oldest = Math.min(now, oldestWaiting(pool)?.submittedAt ?? now);
+  const oldest = [...pool.pending.values()].reduce((least, row) => Math.min(least, row.submittedAt), now);
   emitMetrics(
     control,
     { PendingJobs: pool.pending.size, OldestPendingSeconds: (now - oldest) / SECOND_MS },
@@ -129,7 +114,7 @@ export async function runPass(
   const isUnfinished = () => left.more || left.again.length > 0;
   for (let rounds = 1; rounds < MAX_ROUNDS && isUnfinished(); rounds++) left = await round(left.again);
   // While jobs that fit are still being started, the queue does not show what capacity is lacking.
-  const unserved = left.more ? null : await tendInstances(control, pool, facts, ticked);
+  const unserved = left.more ? null : await adjustInstances(control, pool, facts, ticked);
   if (unserved) left = await round([...left.again, ...unserved]);
 
   await store.table.write(

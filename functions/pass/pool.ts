@@ -18,6 +18,8 @@ export interface PoolSettings {
   shares: Record<string, number>;
 }
 
+type RowVersion = Pick<PendingRow, "resourceClass" | "queueVersion">;
+
 function jobOf({ id }: Pick<LedgerEntry, "id">): string {
   return jobKey(parseJobKey(id));
 }
@@ -44,7 +46,9 @@ export class Pool {
   readonly newlyConfirmed = new Set<string>();
   /** What the next saved state must tell other instances to read again. */
   readonly changedHosts = new Set<string>();
-  readonly changedJobs = new Set<string>();
+  readonly changedJobs = new Map<string, RowVersion | null>();
+  /** Pending rows that another instance set out to write. If it crashed, their jobs may not know of them. */
+  readonly announcedRows = new Map<string, RowVersion>();
   /** The last reason written for each tenant's resource class. */
   readonly writtenReasons = new Map<string, string>();
   private readonly hostsByJob = new Map<string, Set<string>>();

@@ -51,10 +51,12 @@ export async function updateQueue(round: Round): Promise<void> {
   }));
   for (const { key, job, row } of rows) {
     const known = pool.pending.get(key);
-    if ((known ?? null) === row && !job.tasks) continue;
     // A job never returns to an earlier version, so a row with one is safe to delete at any time.
-    if (known && known.queueVersion < job.queueVersion)
-      round.outdatedRows.push(control.store.pending.key({ ...known, pool: pool.name }));
+    for (const old of [known, pool.announcedRows.get(key)])
+      if (old && old.queueVersion < job.queueVersion)
+        round.outdatedRows.push(control.store.pending.key({ ...job, ...old, pool: pool.name }));
+    pool.announcedRows.delete(key);
+    if ((known ?? null) === row && !job.tasks) continue;
     pool.setPending(key, row, job.tasks ? startableTasks(job) : 1);
   }
 }

@@ -7,7 +7,7 @@ import { PoolRecord } from "../../store/pool-records.ts";
 import type { Control } from "../control.ts";
 import { isTroubled } from "../jobs/host-trouble.ts";
 import { Pool, type PoolHost, type PoolSettings } from "./pool.ts";
-import { changesAfter, type SavedState, takeOver } from "./saved-state.ts";
+import { type Changes, changesAfter, type SavedState, takeOver } from "./saved-state.ts";
 
 /** A stalled pass can write and then die without telling anybody, so the cache is not trusted for ever. */
 const RELOAD_AFTER_MS = 5 * MINUTE_MS;
@@ -63,7 +63,7 @@ export async function refreshHosts(
 }
 
 /** The jobs whose hosts are in trouble, or whose ledger entries may not match them. */
-export function doubtfulJobs(pool: Pool, now: number, hosts: Iterable<string> = pool.hosts.keys()): string[] {
+export function jobsToCheck(pool: Pool, now: number, hosts: Iterable<string> = pool.hosts.keys()): string[] {
   return [...hosts].flatMap((name) => {
     const record = pool.hosts.get(name)?.record;
     if (!record) return [];
@@ -88,7 +88,7 @@ async function readWholePool(control: Control, name: string, saved: SavedState):
   const own = records.map(({ value }) => value).filter((record) => record.pool === name);
   for (const host of await readHosts(control, own)) pool.setHost(host);
 
-  const toReview = doubtfulJobs(pool, control.now());
+  const toReview = jobsToCheck(pool, control.now());
   const outdated = [];
   for (const { value: row } of rows.sort(
     (a, b) => a.value.submittedAt - b.value.submittedAt || b.value.queueVersion - a.value.queueVersion,
@@ -103,13 +103,19 @@ async function readWholePool(control: Control, name: string, saved: SavedState):
 }
 
 /** Reads again only what other instances' passes have changed. */
-async function catchUp(control: Control, pool: Pool, changes: { hosts: string[]; jobs: string[] }) {
-  const hosts = await readNamedHosts(control, pool, changes.hosts);
-  for (const name of changes.hosts) pool.dropHost(name);
+async function catchUp(control: Control, pool: Pool, changes: Changes): Promise<OpenedPool> {
+  const names = changes.hosts.map(([name]) => name);
+  const hosts = await readNamedHosts(control, pool, names);
+  for (const name of names) pool.dropHost(name);
   for (const host of hosts) pool.setHost(host);
+  for (const [key, , row] of changes.jobs)
+    if (row) pool.announcedRows.set(key, { resourceClass: row[0], queueVersion: row[1] });
   pool.writtenReasons.clear();
   pool.forecast = null;
-  return { pool, toReview: [...changes.jobs, ...doubtfulJobs(pool, control.now(), changes.hosts)] };
+  return {
+    pool,
+    toReview: [...changes.jobs.map(([key]) => key), ...jobsToCheck(pool, control.now(), names)],
+  };
 }
 
 /** Returns the pool as the table has it. `ticked` says that this is the time to look for new settings. */

@@ -5,7 +5,7 @@ import { mapLimited } from "../../shared/batches.ts";
 import { allMembers, readJobs, refOf, type StoredJob } from "../../store/jobs.ts";
 import { followMembers } from "../jobs/follow-members.ts";
 import { applyHostTrouble } from "../jobs/host-trouble.ts";
-import { countEndedTasks, tendArrays } from "./arrays.ts";
+import { countEndedTasks, updateTasksOfArrays } from "./arrays.ts";
 import { followDependencies } from "./dependencies.ts";
 import { matchLedgersToJobs } from "./ledgers.ts";
 import type { Round } from "./round.ts";
@@ -59,7 +59,7 @@ export async function reviewJobs(round: Round, keys: Iterable<string>): Promise<
   const { pool } = round;
   await read(round, keys);
   await followHosts(round);
-  await tendArrays(round);
+  await updateTasksOfArrays(round);
   await followDependencies(round);
   await matchLedgersToJobs(round);
   // A suspended job gets the first chance at CPUs that have been freed on its hosts.

@@ -16,7 +16,7 @@ export class Round {
   /** Jobs that changed while the round was at work, and need another. */
   readonly again = new Set<string>();
   /** Jobs that are not to be marked as reviewed, so that the tick brings them back. */
-  readonly undecided = new Set<string>();
+  readonly leftForTick = new Set<string>();
   /** Why each job waits. */
   readonly reasons = new Map<string, string>();
   /** Pending rows to delete. */

@@ -6,6 +6,7 @@ import type { Control } from "../control.ts";
 import type { Pool } from "./pool.ts";
 
 export type SavedState = Stored<PoolStateRecord>;
+export type Changes = Pick<ChangeLog, "hosts" | "jobs">;
 
 /** The log is written with every pass, so it is only as long as a tenth of the reads that it can save. */
 function logLength(pool: Pool): number {
@@ -13,23 +14,26 @@ function logLength(pool: Pool): number {
 }
 
 function withChanges(log: ChangeLog, pool: Pool, rev: number): ChangeLog {
-  const merge = (listed: ChangeLog["hosts"], changed: ReadonlySet<string>): ChangeLog["hosts"] => [
-    ...listed.filter(([name]) => !changed.has(name)),
-    ...[...changed].map((name): [string, number] => [name, rev]),
-  ];
-  const hosts = merge(log.hosts, pool.changedHosts);
-  const jobs = merge(log.jobs, pool.changedJobs);
+  const hosts = log.hosts.filter(([name]) => !pool.changedHosts.has(name));
+  for (const name of pool.changedHosts) hosts.push([name, rev]);
+  const jobs = log.jobs.filter(([key]) => !pool.changedJobs.has(key));
+  for (const [key, row] of pool.changedJobs)
+    jobs.push([key, rev, row && [row.resourceClass, row.queueVersion]]);
   const newestFirst = [...hosts, ...jobs].map(([, changedAt]) => changedAt).sort((a, b) => b - a);
   const since = Math.max(log.since, newestFirst[logLength(pool)] ?? 0);
-  const isKept = ([, changedAt]: [string, number]) => changedAt > since;
-  return { ...log, since, hosts: hosts.filter(isKept), jobs: jobs.filter(isKept) };
+  return { ...log, ...laterThan({ hosts, jobs }, since), since };
+}
+
+function laterThan({ hosts, jobs }: Changes, rev: number): Changes {
+  return { hosts: hosts.filter(([, at]) => at > rev), jobs: jobs.filter(([, at]) => at > rev) };
 }
 
 /** What changed after `rev`, or undefined if the log does not go back that far. */
-export function changesAfter({ value: { changes }, rev: latest }: SavedState, rev: number) {
-  if (rev < changes.since || rev > latest) return undefined;
-  const names = (listed: ChangeLog["hosts"]) => listed.flatMap(([name, at]) => (at > rev ? name : []));
-  return { hosts: names(changes.hosts), jobs: names(changes.jobs) };
+export function changesAfter(
+  { value: { changes }, rev: latest }: SavedState,
+  rev: number,
+): Changes | undefined {
+  return rev < changes.since || rev > latest ? undefined : laterThan(changes, rev);
 }
 
 /**
@@ -50,8 +54,8 @@ async function rewrite({ store }: Control, name: string, known: SavedState | und
   let saved = known;
   for (let tries = 0; tries < MAX_TRIES; tries++) {
     const rev = saved?.rev ?? 0;
-    const isLogUsable = !clearLog && saved && saved.value.changes.since <= rev;
-    const changes = isLogUsable && saved ? saved.value.changes : { since: rev + 1, hosts: [], jobs: [] };
+    const log = saved?.value.changes;
+    const changes = log && !clearLog && log.since <= rev ? log : { since: rev + 1, hosts: [], jobs: [] };
     const written = await store.poolStates.swap(
       name,
       { scheduler: emptyState(), ...saved?.value, changes },

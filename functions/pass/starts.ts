@@ -8,7 +8,7 @@ import { readJobs, type StoredJob } from "../../store/jobs.ts";
 import { type Assignment, beforeFirstReport, type Member } from "../../store/member-record.ts";
 import { askForReview, setState } from "../jobs/lifecycle.ts";
 import { nextTasks } from "./arrays.ts";
-import { attemptRows } from "./finish-round.ts";
+import { attemptRows } from "./attempts.ts";
 import { allocate, withoutFreed } from "./ledgers.ts";
 import type { Round } from "./round.ts";
 

@@ -38,7 +38,7 @@ function nextPool(
 }
 
 /** Each of the round's jobs that found no room waits here, goes to its next pool, or is held. */
-export async function dealWithUnplaced(round: Round, waiting: readonly Waiting[]): Promise<void> {
+export async function moveOrHoldUnplaced(round: Round, waiting: readonly Waiting[]): Promise<void> {
   const { control, pool, now } = round;
   const reasons = new Map(waiting.map((why) => [classKey(why), why]));
   await mapLimited(round.ownJobs(), async (stored) => {

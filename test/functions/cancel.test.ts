@@ -86,12 +86,11 @@ describe("tasks cancelled before their turn", () => {
     await plane.submit("j", { ...array(100_000), hold: true });
     for (const index of from(1, 99, 2)) await plane.request("Cancel Job", { jobId: "j", tasks: [index] });
     for (const first of [101, 30_001])
-      await plane.request("Cancel Job", {
-        jobId: "j",
-        tasks: from(first, first + 2 * LIMITS.namedTasks - 2, 2),
-      });
-    expect(plane.rejections().map(({ reason }) => reason)).toEqual([expect.stringContaining("20000")]);
-    expect((await plane.status("j")).tasks.ended).toEqual({ CANCELLED: 50 + LIMITS.namedTasks });
+      await plane.request("Cancel Job", { jobId: "j", tasks: from(first, first + 2 * 5999, 2) });
+    expect(plane.rejections().map(({ reason }) => reason)).toEqual([
+      expect.stringContaining(String(LIMITS.skippedRanges)),
+    ]);
+    expect((await plane.status("j")).tasks.ended).toEqual({ CANCELLED: 6050 });
     await plane.request("Release Job", { jobId: "j" });
     expect(plane.started()).toEqual(["j_2", "j_4"]);
   });

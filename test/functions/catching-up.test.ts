@@ -56,6 +56,5 @@ test("a pending row that a crash left behind is deleted, though no host would ev
   plane.before = async () => {};
   plane.handlers = stale;
   await plane.request("Cancel Job", { jobId: "j" });
-  await plane.pass(6);
   expect(plane.leftovers()).toEqual([]);
 });

@@ -235,3 +235,15 @@ test("a repeated signal request is sent once, and dropped when acknowledged", as
   await plane.request("Signal Job", { jobId: "j", signal: "HUP" });
   expect(plane.latest("j").signals).toEqual([{ seq: 3, signal: "HUP" }]);
 });
+
+test("a signal past the limit of those on their way is refused, and none of them is dropped", async () => {
+  await run("j");
+  for (let count = 0; count < 17; count++) await plane.request("Signal Job", { jobId: "j", signal: "USR1" });
+  expect(await plane.lastRequest("j")).toMatchObject({
+    outcome: "refused",
+    reason: expect.stringContaining("16"),
+  });
+  expect(plane.latest("j").signals.map(({ seq }) => seq)).toEqual(
+    Array.from({ length: 16 }, (_, at) => at + 2),
+  );
+});

@@ -1,5 +1,5 @@
 import { cached, compareText } from "../../lists.ts";
-import { plural, printable } from "../../text.ts";
+import { printable } from "../../text.ts";
 import type { HostAllocation, Refusal } from "../types.ts";
 import type { Allocator } from "./allocate.ts";
 import { eligibleHosts } from "./eligible-hosts.ts";
