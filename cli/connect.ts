@@ -1,5 +1,6 @@
 import { BerthClient } from "../client/client.ts";
 import type { ClientConfig } from "../client/config.ts";
+import { RequestRejected } from "../client/errors.ts";
 import { codeOf, InputError, messageOf } from "../shared/input-error.ts";
 import { note } from "./terminal.ts";
 
@@ -33,13 +34,34 @@ export function diagnose(
   return name === "NoSuchBucket" ? `there is no bucket ${logBucket}` : null;
 }
 
+/** The flag that sets each field of a job that the cluster may refuse. */
+const FLAGS = new Map(
+  Object.entries({
+    user: "--user",
+    pools: "--pool",
+    secrets: "--secret",
+    priority: "--priority",
+    after: "--after",
+  }),
+);
+
+/** The library names the field at fault, such as `spec.pools`, but the person at the terminal wrote a flag. */
+function namingFlag(error: unknown): unknown {
+  if (!(error instanceof RequestRejected)) return error;
+  const [, field = "", key] = /^spec\.(\w+)(?:\.(.+))?$/.exec(error.field) ?? [];
+  const flag = FLAGS.get(field);
+  return flag
+    ? new InputError(error.message.replace(error.field, () => (key ? `${flag} ${key}` : flag)))
+    : error;
+}
+
 export async function withClient<T>(work: (client: BerthClient) => Promise<T>): Promise<T> {
   const client = connect();
   try {
     return await work(client);
   } catch (error) {
     const meaning = diagnose(error, client.config);
-    throw meaning ? new Error(meaning, { cause: error }) : error;
+    throw meaning ? new Error(meaning, { cause: error }) : namingFlag(error);
   } finally {
     client.close();
   }

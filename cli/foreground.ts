@@ -80,6 +80,7 @@ export async function runInForeground(
   if (interrupts.status !== null) return interrupts.status;
   await client.submit(job.spec, {
     id,
+    inherited: job.inherited,
     wholeOutput: true,
     onUsedId: (status) => note(describeUsedId(status)),
   });

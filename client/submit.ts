@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { JobSpec, type JobSpecInput, namedVariables } from "../events/job-spec.ts";
+import { JobSpec, type JobSpecInput, namedVariables, withoutShell } from "../events/job-spec.ts";
 import type { JobStatus } from "../events/job-status.ts";
 import { NewJobId } from "../events/names.ts";
 import { readStatuses } from "../store/job-status.ts";
@@ -33,7 +33,7 @@ export function newJobId(): string {
   return pick(LETTERS) + Array.from({ length: 11 }, () => pick(SYMBOLS)).join("");
 }
 
-const withoutVariables = (spec: JobSpec): unknown => JSON.parse(JSON.stringify({ ...spec, env: {} }));
+const comparable = (spec: JobSpec): unknown => JSON.parse(JSON.stringify(withoutShell(spec)));
 
 export async function submitJob(link: Link, input: JobSpecInput, options: SubmitOptions): Promise<string> {
   const spec = checked(JobSpec, input);
@@ -59,7 +59,7 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
     }
     if (isOurs) return jobId;
     const stored = (await link.store.specs.get(ref))?.value;
-    if (!stored || !isDeepStrictEqual(withoutVariables(stored.spec), withoutVariables(spec)))
+    if (!stored || !isDeepStrictEqual(comparable(stored.spec), comparable(spec)))
       throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);
     if (variableNamesOf(stored).length + Object.keys(namedVariables(environment)).length === 0) return jobId;
     // Only the cluster can compare the values. It answers with this item, or with a rejection.

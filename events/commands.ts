@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { Allocation } from "../shared/allocation.ts";
 import { Count } from "../shared/topology.ts";
-import { AcceptedSpec } from "./job-spec.ts";
+import { AcceptedSpec, SoftLimits, Umask } from "./job-spec.ts";
 import { Argv, HostName, MemberRef, Reason, RequestId, Signal, TenantName, Time, Version } from "./names.ts";
 import { Operation } from "./operations.ts";
 
@@ -49,6 +49,11 @@ export const RunCommand = memberCommand.extend({
   sealedEnv: z.string().optional(),
   /** Why the job's variables or secrets cannot be had. A member that has not got them fails with this reason. */
   cannotStart: Reason.optional(),
+  /**
+   * The spec's `umask` and `softLimits`. They travel here because nearly every job has them, and an older agent
+   * refuses a spec with a field that it does not know.
+   */
+  shell: z.object({ umask: Umask.optional(), softLimits: SoftLimits.optional() }).optional(),
   grant: Grant,
   /** Tells this job from an earlier one that had the same id. */
   submitId: z.string().optional(),

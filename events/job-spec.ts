@@ -5,6 +5,7 @@ import { LIMITS } from "../shared/limits.ts";
 import { mpiFaults } from "../shared/mpi-rules.ts";
 import { Chunk, Constraints, type PlacementRequest, Resources } from "../shared/resources.ts";
 import { Count } from "../shared/topology.ts";
+import { MiB } from "../shared/units.ts";
 import { Argv, JobId, PoolName, Text, UserName } from "./names.ts";
 
 export const DEFAULT_POOL = "default";
@@ -46,6 +47,12 @@ export type RlimitName = z.infer<typeof RlimitName>;
 const RlimitValue = z.union([Count, z.literal("unlimited")]);
 export const Rlimits = z.partialRecord(RlimitName, z.strictObject({ soft: RlimitValue, hard: RlimitValue }));
 export type Rlimits = z.infer<typeof Rlimits>;
+
+/** The soft rlimits of the shell that a job was submitted from. */
+export const SoftLimits = z.partialRecord(RlimitName, RlimitValue);
+export type SoftLimits = z.infer<typeof SoftLimits>;
+
+export const Umask = z.string().regex(/^0[0-7]{3}$/, { error: "must be four octal digits, such as 0077" });
 
 /** Where a secret is kept. Its value is fetched for each attempt, and is never stored. */
 export const SecretRef = z.strictObject({
@@ -93,8 +100,10 @@ const fields = z.strictObject({
   command: Argv.optional(),
   /** Commands run in turn until one fails. */
   steps: z.array(Argv).min(1).max(LIMITS.steps).optional(),
-  /** A batch script's text, run by its `#!` line or else by `/bin/sh`. */
-  script: z.strictObject({ text: Text, args: z.array(Text).default([]) }).optional(),
+  /** A batch script's text, run by its `#!` line or else by `/bin/sh`. One that is not UTF-8 is given in base64. */
+  script: z
+    .strictObject({ text: Text, encoding: z.literal("base64").optional(), args: z.array(Text).default([]) })
+    .optional(),
   env: Variables.default({}),
   /** Variables whose values are fetched when the job starts. */
   secrets: z.record(VariableName, SecretRef).default({}),
@@ -117,8 +126,10 @@ const fields = z.strictObject({
   launch: z.enum(["all", "first"]).optional(),
   constraints: Constraints.prefault({}),
   rlimits: Rlimits.default({}),
-  /** The permission bits that the job's new files do not get. Without it, they are 0o022. */
-  umask: z.int().min(0).max(0o777).optional(),
+  /** Each applies unless `rlimits` or the host's config sets that limit, and only up to the host's hard limit. */
+  softLimits: SoftLimits.optional(),
+  /** The permission bits that the job's new files do not get. Without it, the job has the host's umask. */
+  umask: Umask.optional(),
   /** The most processes and threads at once. Null means the host's default. */
   pids: Count.min(1).nullable().default(null),
   timeLimitMs: Count.min(1).nullable().default(null),
@@ -147,6 +158,8 @@ function faultsOf(spec: JobSpec): [field: string, message: string][] {
   if (programs > 1 || (programs === 0 && !spec.container)) {
     faults.push(["command", "give exactly one of command, steps and script"]);
   }
+  if (spec.script?.encoding && !z.base64().safeParse(spec.script.text).success)
+    faults.push(["script", "has the encoding base64, but its text is not base64"]);
   if (spec.select && spec.nodes !== 1) faults.push(["nodes", "give nodes or select, not both"]);
   if (memberCount(spec) > LIMITS.gangMembers) {
     faults.push(["select", `asks for ${memberCount(spec)} members; the limit is ${LIMITS.gangMembers}`]);
@@ -186,10 +199,37 @@ export function launchOf(spec: JobSpec): "all" | "first" {
   return spec.mpi ? "first" : (spec.launch ?? (spec.script ? "first" : "all"));
 }
 
+/** The spec without the fields that differ from shell to shell, by which a repeated submit is recognised. */
+export function withoutShell({ env, umask, softLimits, ...rest }: JobSpec) {
+  return rest;
+}
+
+export function scriptBytes({ text, encoding }: NonNullable<JobSpec["script"]>): Buffer {
+  return Buffer.from(text, encoding ?? "utf8");
+}
+
+/** The umask that an installed agent gives a job that names none. */
+const HOST_UMASK = 0o022;
+/** The soft limits that a host has unless someone has changed them, of those that decide whether a program works. */
+const STOCK_LIMITS: SoftLimits = {
+  as: "unlimited",
+  cpu: "unlimited",
+  data: "unlimited",
+  fsize: "unlimited",
+  stack: 8 * MiB,
+};
+
 /** For each feature, whether a job cannot run as submitted on an agent that lacks it. */
 const NEEDS_FEATURE: Record<AgentFeature, (spec: JobSpec) => boolean> = {
   allowOomKills: (spec) => spec.allowOomKills !== undefined,
-  umask: (spec) => spec.umask !== undefined,
+  // Every job from a shell has a umask and limits. It waits for a newer agent only if an older one would
+  // expose its files, or give it other limits than its user chose.
+  umask: ({ umask = "0" }) => (Number.parseInt(umask, 8) & ~HOST_UMASK) !== 0,
+  "shell-limits": ({ softLimits = {} }) =>
+    RlimitName.options.some(
+      (name) => name in STOCK_LIMITS && name in softLimits && softLimits[name] !== STOCK_LIMITS[name],
+    ),
+  "script-bytes": ({ script }) => script?.encoding !== undefined,
   secrets: (spec) => Object.keys(spec.secrets).length > 0,
 };
 

@@ -9,6 +9,8 @@ export const AGENT_FEATURES = {
   allowOomKills: "let a job outlive a kill for memory",
   umask: "set a job's umask",
   secrets: "take a job's secrets from the cluster",
+  "shell-limits": "give a job its shell's ulimits",
+  "script-bytes": "run a script that is not UTF-8",
 } as const;
 export type AgentFeature = keyof typeof AGENT_FEATURES;
 

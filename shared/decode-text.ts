@@ -6,11 +6,11 @@ import { faultAt } from "./document/document.ts";
 const DOS_END_MARK = "\x1a";
 
 /**
- * A file's text, with every line ending in `\n`. As on the web, the file is UTF-8 unless a byte order mark says that
- * it is UTF-16. Any other encoding is refused, because a wrong guess would silently change a name or a command.
+ * A file's text, with every line ending in `\n`. A byte order mark decides the encoding. Without one, the file is
+ * UTF-8 if it is valid as that, and otherwise Windows-1252.
  */
 export function decodeText(bytes: Uint8Array, source: string): string {
-  const decoded = legacyHookDecode(bytes);
+  const decoded = legacyHookDecode(bytes, isUtf8(bytes) ? "utf-8" : "windows-1252");
   const text = (decoded.endsWith(DOS_END_MARK) ? decoded.slice(0, -1) : decoded).replace(/\r\n?/g, "\n");
   // The decoder puts U+FFFD where bytes are not valid. In a valid file, that character is the author's own.
   const at = text.search(isUtf8(bytes) ? /\0/ : /[\0\ufffd]/);
@@ -19,4 +19,25 @@ export function decodeText(bytes: Uint8Array, source: string): string {
   const cause =
     text[at] === "\0" ? "is not text (it holds NUL bytes)" : "has a character that is not valid UTF-8";
   throw faultAt(source, line, `${cause}; save the file as UTF-8`);
+}
+
+/**
+ * Bytes that text in Windows-1252 hardly ever has: a character of UTF-8, a long run outside ASCII as in Cyrillic
+ * or Chinese, and those that are unassigned or that start Shift-JIS's kana.
+ */
+const NOT_WINDOWS_1252 =
+  /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\x80-\x9f\xa1-\xff]{3}|[\x81-\x83\x8d\x8f\x90\x9d]/;
+
+/** Refuses a file that `decodeText` would take for Windows-1252 but that evidently is not, as a job must not change. */
+export function requireOneEncoding(bytes: Buffer, source: string): void {
+  const raw = bytes.toString("latin1");
+  if (isUtf8(bytes) || /^(\xff\xfe|\xfe\xff|\xef\xbb\xbf)/.test(raw)) return;
+  const lines = raw.split(/\r\n?|\n/);
+  if (!lines.some((line) => NOT_WINDOWS_1252.test(line))) return;
+  const line = lines.findIndex((each) => !isUtf8(Buffer.from(each, "latin1"))) + 1;
+  throw faultAt(
+    source,
+    line,
+    "is not valid UTF-8, and the file is not all Windows-1252 either; save the file as UTF-8",
+  );
 }

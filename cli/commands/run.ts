@@ -2,11 +2,16 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { berthHome, configPath } from "../../client/config.ts";
+import type { Lease } from "../../infra/local/lease.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { defineJobFlags, type JobFlags, printDryRun } from "../job-flags.ts";
+import { note } from "../terminal.ts";
+
+const PRIVATE_CLUSTER =
+  'no cluster is running, so a private one was started on this machine for this job; "berth local up --detach" keeps one, and "berth connect" joins a shared one';
 
 /** Starts the local cluster, unless it runs already or another cluster is configured. */
-async function leaseCluster(home: string): Promise<{ release(): Promise<void> } | undefined> {
+async function leaseCluster(home: string): Promise<Lease | undefined> {
   if (existsSync(configPath(home)) && !existsSync(join(home, "local"))) return undefined;
   return (await import("../../infra/local/lease.ts")).leaseLocalCluster(home);
 }
@@ -32,6 +37,7 @@ export function define(command: Command): void {
       ]);
       const interrupts = new Interrupts();
       const lease = await leaseCluster(berthHome());
+      if (lease?.started) note(PRIVATE_CLUSTER);
       try {
         process.exitCode = await withClient((client) => runInForeground(client, job, interrupts));
       } finally {

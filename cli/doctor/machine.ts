@@ -1,6 +1,7 @@
 import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { findSystemProgram } from "../../shared/system/find-program.ts";
+import { JOB_TOOLS } from "../../shared/system/host-tools.ts";
 import { type CheckResult, type Finding, fail, ok, skip, warn } from "./finding.ts";
 
 const CGROUP_ROOT = "/sys/fs/cgroup";
@@ -37,11 +38,12 @@ function checkCgroups(): CheckResult {
 }
 
 function checkTools(): CheckResult {
-  const tools = ["prlimit", "taskset", "perl"];
-  const missing = tools.filter((tool) => !findSystemProgram(tool));
-  return missing.length === 0
-    ? ok(tools.join(", "))
-    : warn(`no ${missing.join(" or ")}; a host needs util-linux and Perl`);
+  const missing = Object.entries(JOB_TOOLS).filter(([tool]) => !findSystemProgram(tool));
+  if (missing.length === 0) return ok(Object.keys(JOB_TOOLS).join(", "));
+  const packages = new Set(missing.map(([, name]) => name));
+  return warn(
+    `no ${missing.map(([tool]) => tool).join(" or ")}; a host needs ${[...packages].join(" and ")}`,
+  );
 }
 
 /** Whether this machine can run the CLI, and be a host of a local cluster. */

@@ -1,4 +1,4 @@
-import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
+import { chunksOf, type JobSpec, scriptBytes } from "../../events/job-spec.ts";
 import { arraySize } from "../../shared/job-array.ts";
 import { plural, quoteCommand, redact } from "../../shared/text.ts";
 import { formatDuration } from "../../shared/units.ts";
@@ -16,7 +16,7 @@ const shown = (argv: readonly string[]) => quoteCommand(argv.map((word) => redac
 
 /** What the job runs, quoted so that it can be pasted. */
 export function programRows({ command, steps, script, mpi, container }: JobSpec): Row[] {
-  const lines = script && plural(script.text.trimEnd().split("\n").length, "line");
+  const lines = script && plural(scriptBytes(script).toString().trimEnd().split("\n").length, "line");
   return [
     ["command", command && shown(command)],
     ...(steps ?? []).map((step, index): Row => [`step ${index + 1}`, shown(step)]),
@@ -63,6 +63,8 @@ export function describeSpec(spec: JobSpec): string[] {
     ["after", spec.after.map(({ jobId, outcome }) => `${jobId} (${outcome})`).join(", ")],
     ["output", spec.output],
     ["error", spec.error],
+    ["umask", spec.umask],
+    ["ulimits", pairs(spec.softLimits ?? {}).join(" ")],
     ["variables", Object.keys(spec.env).join(" ")],
     ["secrets", Object.keys(spec.secrets).join(" ")],
   ]);

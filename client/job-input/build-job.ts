@@ -3,9 +3,10 @@ import { JobSpec, type JobSpecInput } from "../../events/job-spec.ts";
 import { NewJobId } from "../../events/names.ts";
 import { examine, formatPath } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
-import type { Export, JobDraft } from "./draft.ts";
-import { exported } from "./environment.ts";
+import type { JobDraft } from "./draft.ts";
+import { exported, largeEnvironmentAdvice } from "./environment.ts";
 import { membersOf } from "./members.ts";
+import { PROPAGATED_BY_DEFAULT, propagated } from "./propagate.ts";
 import type { Submitter } from "./submitter.ts";
 import { splitWords } from "./words.ts";
 
@@ -13,12 +14,14 @@ export interface Job {
   /** Undefined leaves the choice to the client. */
   id: string | undefined;
   spec: JobSpec;
+  /** The names in `spec.env` that came from the submitter's shell without being asked for by name. */
+  inherited: string[];
 }
 
 export interface BuildOptions {
   submitter: Submitter;
-  /** Which variables the job gets when there is no `--export`. */
-  exportBase: NonNullable<Export["base"]>;
+  /** The job will only be shown, as by `--dry-run`. */
+  dryRun?: boolean;
   warn(message: string): void;
 }
 
@@ -75,6 +78,33 @@ function directoryOf({ chdir, image }: JobDraft, directory: string): string | un
   return resolve(directory, chdir ?? ".");
 }
 
+/** The variables, the umask and the limits, which the job takes from the submitter's shell unless it sets them. */
+function fromShell(
+  draft: JobDraft,
+  { submitter, dryRun, warn }: BuildOptions,
+): Pick<JobSpecInput, "env" | "umask" | "softLimits"> {
+  // This machine's paths and limits mean nothing inside an image.
+  const inImage = draft.image !== undefined;
+  const { base = inImage ? "none" : "all", names = [] } = draft.export ?? {};
+  const own = Object.keys({ ...draft.env, ...draft.secrets });
+  if (inImage && !names.includes("TMPDIR")) own.push("TMPDIR");
+  const wanted = { base: inImage && base === "basic" ? "none" : base, names } as const;
+  const { variables, withheldKeys } = exported(wanted, submitter, own, warn);
+  // Someone who reaches the cluster with such keys would otherwise be told at every submit.
+  if (withheldKeys.length > 0 && dryRun)
+    warn(`the job does not get your AWS keys (${withheldKeys.join(", ")}); to pass one, add --env NAME`);
+  const limits = propagated(
+    submitter.softLimits ?? {},
+    draft.propagate ?? (inImage ? [] : PROPAGATED_BY_DEFAULT),
+  );
+  const softLimits = { ...limits, ...draft.softLimits };
+  return {
+    env: { ...variables, ...draft.env },
+    umask: draft.umask ?? submitter.umask,
+    softLimits: Object.keys(softLimits).length > 0 ? softLimits : undefined,
+  };
+}
+
 const TASKS_NOT_STARTED =
   "--ntasks only sets CPUs aside, and the command starts once on each host; for a process per task, use --mpi or --array";
 
@@ -91,15 +121,13 @@ function startsFewerTasksThanSrun({
 }
 
 /** Fills in every default, and checks every rule that can be checked without asking the cluster. */
-export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: BuildOptions): Job {
+export function buildJob(draft: JobDraft, options: BuildOptions): Job {
+  const { submitter, warn } = options;
   const program = programOf(draft);
   const user = draft.user ?? submitter.user;
   if (user === null) throw new InputError("your user id has no name here; name one with --user");
   const id = NewJobId.optional().safeParse(draft.id);
   if (!id.success) throw new InputError(`the job's id ${id.error.issues[0]?.message}`);
-  const base = draft.export?.base ?? (draft.image === undefined ? exportBase : "none");
-  const own = Object.keys({ ...draft.env, ...draft.secrets });
-  const inherited = exported({ base, names: draft.export?.names ?? [] }, submitter.environment, own, warn);
   const { name, secrets, output, error, scatter, launch, rlimits, pids, timeLimitMs, graceMs } = draft;
   const { labels, hosts, excludeHosts, wholeHost, numa, policy, priority, requeue, hold, array, after } =
     draft;
@@ -109,7 +137,7 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Build
     allowOomKills: draft.allowOomKills || undefined,
     ...program,
     ...membersOf(draft, warn),
-    env: { ...inherited, ...draft.env },
+    ...fromShell(draft, options),
     chdir: directoryOf(draft, submitter.directory),
     constraints: { labels, hosts, excludeHosts, wholeHost, numa, policy },
     pools: draft.pools && [...new Set(draft.pools)],
@@ -119,12 +147,17 @@ export function buildJob(draft: JobDraft, { submitter, exportBase, warn }: Build
   const result = examine(JobSpec, JSON.parse(JSON.stringify(input)));
   if (result.ok) {
     if (startsFewerTasksThanSrun(draft)) warn(TASKS_NOT_STARTED);
-    return { id: id.data, spec: result.data };
+    const named = new Set([...Object.keys(draft.env ?? {}), ...(draft.export?.names ?? [])]);
+    const inherited = Object.keys(result.data.env).filter((variable) => !named.has(variable));
+    return { id: id.data, spec: result.data, inherited };
   }
   const faults = result.faults
     // Too many --nodes also fails the check on `select`. Leave that fault out if the user wrote no --select.
     .filter(({ path }) => draft.select || path[0] !== "select" || result.faults.length === 1)
     .slice(0, 10)
     .map(({ path, message }) => [formatPath(path), message].filter(Boolean).join(": "));
-  throw new InputError(faults.join("\n"));
+  const isTooLarge = result.faults.some(({ path }) => path.length === 0);
+  throw new InputError(
+    [...faults, ...(isTooLarge ? largeEnvironmentAdvice(input.env ?? {}) : [])].join("\n"),
+  );
 }

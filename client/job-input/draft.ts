@@ -1,5 +1,6 @@
 import type { Container, JobSpec, Mpi } from "../../events/job-spec.ts";
 import type { Constraints, Resources } from "../../shared/resources.ts";
+import type { ShellLimitName } from "../../shared/system/process-limits.ts";
 
 export type ResourceDraft = Partial<Omit<Resources, "memoryBytes" | "swapBytes">> & {
   memoryBytes?: number;
@@ -35,6 +36,8 @@ export interface JobDraft
   /** The command line came from `--wrap`. */
   wrap?: boolean;
   export?: Export;
+  /** Which of the submitter's soft limits the job gets. */
+  propagate?: ShellLimitName[];
   select?: ChunkDraft[];
   /** Slurm's way to count CPUs. */
   tasks?: number;
@@ -64,6 +67,7 @@ const LISTS = [
   "mounts",
   "programs",
   "mpiOptions",
+  "propagate",
 ] as const;
 const MAPS = ["env", "secrets", "labels", "rlimits"] as const;
 
@@ -84,7 +88,9 @@ function joinedMaps(first: JobDraft, second: JobDraft): JobDraft {
 }
 
 function joinedExports(first: Export, second: Export): Export {
-  return { base: second.base ?? first.base, names: [...first.names, ...second.names] };
+  // A plain list of names adds to an earlier ALL or NONE.
+  const base = second.base === "basic" ? (first.base ?? "basic") : (second.base ?? first.base);
+  return { base, names: [...first.names, ...second.names] };
 }
 
 /** Two settings from one source: a later value replaces an earlier one, and lists grow. */

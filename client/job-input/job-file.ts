@@ -1,13 +1,8 @@
 import * as z from "zod";
 import { Container, JobSpec, Mpi } from "../../events/job-spec.ts";
-import {
-  type Document,
-  isMapping,
-  lineOf,
-  type Path,
-  pathKey,
-  placeIn,
-} from "../../shared/document/document.ts";
+import { requireOneEncoding } from "../../shared/decode-text.ts";
+import { type Document, isMapping, lineOf, type Path, placeIn } from "../../shared/document/document.ts";
+import { parseDocument } from "../../shared/document/parse.ts";
 import {
   describeValue,
   documentError,
@@ -49,6 +44,8 @@ const camelCase = (key: string) => key.replace(/[-_]([a-z])/g, (_, letter: strin
 const OPTIONS = new Map([...OPTIONS_BY_NAME].map(([name, option]) => [camelCase(name), option]));
 const TOP_KEYS = [...new Set([...OPTIONS.keys(), ...SPEC_FIELDS.keys()])];
 const MAX_ITEMS = 4096;
+/** The keys under `script` and `mpi` that hold a list of arguments. */
+const WORD_LISTS = ["args", "command", "options"];
 
 class JobFile {
   constructor(
@@ -87,14 +84,17 @@ class JobFile {
       return typeof command === "string" ? { commandLine: command } : { command };
     }
     if (key === "steps") return { steps: this.list(value, path, (step, here) => this.command(step, here)) };
-    if (key === "script" && typeof value === "string") return { script: { text: value, args: [] } };
+    if (key === "script" && typeof value === "string")
+      return { script: { text: this.text(value, path), args: [] } };
+    if (key === "script")
+      return { script: this.exact(JobSpec.shape.script, this.withWords(value, path), path) };
     if (key === "select" && Array.isArray(value)) {
       return { select: this.list(value, path, (chunk, here) => this.chunk(chunk, here)) };
     }
     if (key === "array" && Array.isArray(value))
       return this.entry(key, this.list(value, path, (item, here) => this.text(item, here)).join(","), path);
     if (key === "mpi" && isMapping(value)) {
-      const { ranks, programs, options } = this.exact(Mpi, value, path);
+      const { ranks, programs, options } = this.exact(Mpi, this.withWords(value, path), path);
       return { mpi: true, ranks: ranks ?? undefined, programs, mpiOptions: options };
     }
     const schema = SPEC_FIELDS.get(key);
@@ -150,7 +150,24 @@ class JobFile {
     if (typeof value === "object") {
       throw this.fault(path, `must be text, not ${describeValue(value)}; put quotes around it`);
     }
-    return this.document.spellings?.get(pathKey(path)) ?? String(value);
+    if (typeof value !== "string") return this.document.spelling?.(path) ?? String(value);
+    if (/\p{Surrogate}/u.test(value))
+      throw this.fault(path, "has a \\u escape that is only half of a character");
+    return value;
+  }
+
+  /** A copy of a value in which each item of an argument list is text, as it was written. */
+  private withWords(value: unknown, path: Path): unknown {
+    if (Array.isArray(value)) {
+      const isWords = WORD_LISTS.includes(String(path.at(-1)));
+      return value.map((item, index) =>
+        isWords ? this.text(item, [...path, index]) : this.withWords(item, [...path, index]),
+      );
+    }
+    if (!isMapping(value)) return value;
+    return Object.fromEntries(
+      Object.entries(value).map(([key, item]) => [key, this.withWords(item, [...path, key])]),
+    );
   }
 
   private list<T>(value: unknown, path: Path, read: (item: unknown, path: Path) => T): T[] {
@@ -177,4 +194,13 @@ class JobFile {
 export function readJobFile(document: Document, warn: (message: string) => void): JobDraft {
   if (document.value === null) throw new InputError(`${placeIn(document.source, undefined)} is empty`);
   return new JobFile(document, warn).mapping(document.value, [], TOP_KEYS);
+}
+
+export async function parseJobFile(
+  bytes: Buffer,
+  source: string,
+  warn: (message: string) => void,
+): Promise<JobDraft> {
+  requireOneEncoding(bytes, source);
+  return readJobFile(await parseDocument(bytes, source), warn);
 }

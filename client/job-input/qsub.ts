@@ -5,6 +5,7 @@ import { parseDependencies } from "./dependencies.ts";
 import type { JobDraft } from "./draft.ts";
 import { parseExport } from "./environment.ts";
 import { readResourceList } from "./pbs-resources.ts";
+import { parseUmask } from "./propagate.ts";
 import type { DirectiveReader } from "./sbatch.ts";
 import { parseChoice, parsePositive, parseSigned, parseYesNo, within } from "./values.ts";
 import { strayWordAdvice } from "./words.ts";
@@ -60,6 +61,7 @@ function readAttributes(text: string, reader: DirectiveReader, extras: PbsExtras
     const [name] = item.split("=", 1);
     const value = item.slice(item.indexOf("=") + 1);
     if (name === "depend") reader.add({ after: parseDependencies(value, "ok") });
+    else if (name === "umask") reader.add({ umask: parseUmask(value) });
     else if (name === "max_run_subjobs") extras.maxRunning = parsePositive(value);
     else reader.unsupported(`-W ${name}`);
   }

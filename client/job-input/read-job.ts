@@ -1,26 +1,33 @@
-import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { DOCUMENT_LIMITS } from "../../shared/document/document.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { readNamedFile } from "../../shared/system/read-file.ts";
 import { printable } from "../../shared/text.ts";
 import { formatSize } from "../../shared/units.ts";
 import { buildJob, type Job } from "./build-job.ts";
-import { type Export, type JobDraft, override } from "./draft.ts";
+import { type JobDraft, override } from "./draft.ts";
+import {
+  DIRECTIVE,
+  misplacedFlag,
+  namesScript,
+  STDIN,
+  scriptArguments,
+  unreadDirectives,
+} from "./operands.ts";
 import type { Submitter } from "./submitter.ts";
 
 export interface JobSources {
   flags: JobDraft;
   /** The path of a job file. */
   file?: string;
-  /** The words before `--`: a script and its arguments, or a command. */
-  before: string[];
-  after: string[];
+  /** The words after Berth's flags: a script and its arguments, or a command. */
+  words: string[];
+  /** A `--` came before the words, so they are a command even if the first names a script. */
+  isCommand: boolean;
   ignoreUnsupported: boolean;
   /** Its output is streamed to the submitter, as by `berth run`. */
   foreground?: boolean;
+  dryRun?: boolean;
 }
-
-const STDIN = "-";
 
 export async function readSource(path: string): Promise<[bytes: Buffer, name: string]> {
   if (path !== STDIN) return [await readNamedFile(path, DOCUMENT_LIMITS.bytes), path];
@@ -36,58 +43,39 @@ export async function readSource(path: string): Promise<[bytes: Buffer, name: st
   return [Buffer.concat(chunks), "stdin"];
 }
 
-function isCompiled(path: string): boolean {
-  const magic = Buffer.alloc(4);
-  const file = openSync(path, "r");
-  readSync(file, magic);
-  closeSync(file);
-  return ["7f454c46", "cffaedfe", "cafebabe"].includes(magic.toString("hex"));
-}
-
-/** Whether a word names a batch script: a file that is not a compiled program, or a name that only a script would have. */
-function namesScript(word: string): boolean {
-  if (word === STDIN || /\.(sh|bash|sbatch|slurm|pbs|job)$/.test(word)) return true;
-  try {
-    const stats = statSync(word);
-    return stats.isFile() ? !isCompiled(word) : stats.isFIFO();
-  } catch {
-    return false;
-  }
-}
-
 /**
  * As sbatch does, `--wrap` makes a script, so that `$SLURM_ARRAY_TASK_ID` and the like are set. For MPI and
  * containers, which sbatch knows nothing of, it stays a shell's command.
  */
-async function wrapped(draft: JobDraft, submitter: Submitter, exportBase: Export["base"]): Promise<JobDraft> {
+async function wrapped(draft: JobDraft, submitter: Submitter): Promise<JobDraft> {
   const { wrap, commandLine, ...rest } = draft;
   if (!wrap || draft.mpi || draft.image !== undefined || draft.script) return draft;
   const { slurmDefaults } = await import("./script-defaults.ts");
   const script = { text: `#!/bin/sh\n${commandLine}\n`, args: [] };
-  return slurmDefaults({ name: "wrap", ...rest, script }, submitter, exportBase === "none" ? "none" : "all");
+  return slurmDefaults({ name: "wrap", ...rest, script }, submitter);
 }
 
 /** Flags override a script's directives, which override a job file. */
 export async function readJob(
-  { flags, file, before, after, ignoreUnsupported, foreground }: JobSources,
+  { flags, file, words, isCommand, ignoreUnsupported, foreground, dryRun }: JobSources,
   submitter: Submitter,
   warn: (message: string) => void,
 ): Promise<Job> {
   let draft: JobDraft = {};
   if (file !== undefined) {
-    const [{ parseDocument }, { readJobFile }] = await Promise.all([
-      import("../../shared/document/parse.ts"),
-      import("./job-file.ts"),
-    ]);
-    draft = readJobFile(await parseDocument(...(await readSource(file))), warn);
+    const { parseJobFile } = await import("./job-file.ts");
+    draft = await parseJobFile(...(await readSource(file)), warn);
   }
-  // A job file takes no variables from the shell, so that it gives the same job whoever submits it.
-  const buildOptions = { submitter, warn, exportBase: file === undefined ? "basic" : "none" } as const;
-  const words = [...before, ...after];
-  const [first] = before;
-  if (first === undefined || !namesScript(first)) {
+  const buildOptions = { submitter, warn, dryRun };
+  const note = (message: string | null) => message && warn(message);
+  if (!isCommand) note(misplacedFlag(words));
+  const [first] = words;
+  if (first === undefined || isCommand || !namesScript(first)) {
     draft = override(draft, words.length > 0 ? { ...flags, command: words } : flags);
-    if (!foreground) draft = await wrapped(draft, submitter, buildOptions.exportBase);
+    if (draft.command && draft.image === undefined) note(unreadDirectives(draft.command));
+    if (DIRECTIVE.test(draft.script?.text ?? ""))
+      warn("the directives in the job file's script were not read; give those settings as keys of the file");
+    if (!foreground) draft = await wrapped(draft, submitter);
     return buildJob(draft, buildOptions);
   }
   if (/\.(json|ya?ml)$/i.test(first)) {
@@ -97,7 +85,11 @@ export async function readJob(
     import("./script.ts"),
     import("./script-defaults.ts"),
   ]);
-  const script = readScript(...(await readSource(first)), { args: words.slice(1), ignoreUnsupported, warn });
+  const script = readScript(...(await readSource(first)), {
+    args: scriptArguments(words.slice(1)),
+    ignoreUnsupported,
+    warn,
+  });
   draft = override(override(draft, script.draft), { ...flags, script: script.draft.script });
   return buildJob(withScriptDefaults(draft, script, submitter), buildOptions);
 }

@@ -30,6 +30,12 @@ const INSTEAD = new Map([
   ["--workdir", "use --chdir"],
 ]);
 
+/** The flags whose value is optional, each with what it means without one. */
+const WHEN_BARE = new Map([
+  ["--nice", "100"],
+  ["--propagate", "ALL"],
+]);
+
 const MAX_TYPOS = 2;
 
 /** The flag that was probably meant. Only a close match counts, since the flag may be a real one of Slurm's. */
@@ -69,7 +75,8 @@ export function readSbatchLine(words: string[], reader: DirectiveReader): void {
       reader.add({ wholeHost: true });
       continue;
     }
-    const bare = flag === "--nice" ? "100" : option.value ? undefined : "true";
+    const isBare = flag === "--nice" || (words[0] ?? "-").startsWith("-");
+    const bare = (isBare ? WHEN_BARE.get(flag) : undefined) ?? (option.value ? undefined : "true");
     const value = attached ?? bare ?? (words[0]?.startsWith("--") ? undefined : words.shift());
     if (value === undefined) throw new InputError(`${flag} needs a value`);
     if (attached === undefined && value === "=") throw new InputError(`${flag}: remove the spaces around =`);

@@ -1,14 +1,10 @@
 import { resolve } from "node:path";
 import { arraySize } from "../../shared/job-array.ts";
-import type { Export, JobDraft } from "./draft.ts";
+import type { JobDraft } from "./draft.ts";
 import type { Script } from "./script.ts";
 import type { Submitter } from "./submitter.ts";
 
-export function slurmDefaults(
-  draft: JobDraft,
-  { directory, host }: Submitter,
-  base: Export["base"] = "all",
-): JobDraft {
+export function slurmDefaults(draft: JobDraft, { directory, host }: Submitter): JobDraft {
   const tasks = draft.tasks ?? (draft.tasksPerNode && draft.tasksPerNode * (draft.nodes ?? 1));
   const variables = Object.entries({
     SLURM_SUBMIT_DIR: directory,
@@ -23,10 +19,6 @@ export function slurmDefaults(
   return {
     ...draft,
     output: draft.output ?? (draft.array ? "slurm-%A_%a.out" : "slurm-%j.out"),
-    export: {
-      base: draft.export?.base ?? (draft.image === undefined ? base : "none"),
-      names: draft.export?.names ?? [],
-    },
     env: { ...Object.fromEntries(variables), ...draft.env },
   };
 }

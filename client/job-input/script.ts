@@ -1,12 +1,14 @@
+import { isUtf8 } from "node:buffer";
 import { basename } from "node:path";
 import { distance } from "fastest-levenshtein";
-import { decodeText } from "../../shared/decode-text.ts";
 import { placeIn } from "../../shared/document/document.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { printable, shorten } from "../../shared/text.ts";
 import { extend, type JobDraft, override } from "./draft.ts";
 import { type PbsExtras, readQsubLine } from "./qsub.ts";
+import { REPLACEMENT } from "./raw-process.ts";
 import { type DirectiveReader, readSbatchLine } from "./sbatch.ts";
+import { bytesOf, runnableBytes, type ScriptBytes, storedScript } from "./script-bytes.ts";
 import { within } from "./values.ts";
 import { splitWords } from "./words.ts";
 
@@ -59,18 +61,24 @@ function findDirectives(text: string, warn: (line: number, message: string) => v
   return found;
 }
 
-function withInterpreter(text: string, interpreter: string | undefined): string {
-  return interpreter ? `#!${interpreter}\n${text.replace(/^#!.*\n/, "")}` : text;
+function withInterpreter(bytes: ScriptBytes, interpreter: string | undefined): ScriptBytes {
+  return interpreter ? `#!${bytesOf(interpreter)}\n${bytes.replace(/^#![^\n]*\n/, "")}` : bytes;
 }
 
 /** Reads a batch script and its `#SBATCH` or `#PBS` lines. Where it has both, `#SBATCH` wins. */
-export function readScript(bytes: Uint8Array, source: string, options: ScriptOptions): Script {
-  const text = decodeText(bytes, source).replace(/^\s+(?=#!)/, (blank) => blank.replace(/[^\n]/g, ""));
-  if (text.trim() === "") throw new InputError(`${printable(source)} is empty`);
+export function readScript(saved: Buffer, source: string, options: ScriptOptions): Script {
   let warnings = 0;
   const warn = (line: number, message: string) => {
     if (++warnings <= MAX_DIRECTIVES) options.warn(`${placeIn(source, line)}: ${message}`);
   };
+  const bytes = runnableBytes(saved, source, warn).replace(/^[ \t\n]+(?=#!)/, (blank) =>
+    blank.replace(/[^\n]/g, ""),
+  );
+  // Directives are read from this text, in which bytes that are not UTF-8 have been replaced.
+  const buffer = Buffer.from(bytes, "latin1");
+  const text = buffer.toString();
+  const isExact = isUtf8(buffer);
+  if (text.trim() === "") throw new InputError(`${printable(source)} is empty`);
   const directives = findDirectives(text, warn);
   if (directives.length > MAX_DIRECTIVES) {
     throw new InputError(`${printable(source)} has more than the limit of ${MAX_DIRECTIVES} directives`);
@@ -82,6 +90,10 @@ export function readScript(bytes: Uint8Array, source: string, options: ScriptOpt
     const shown = (name: string) => `#${dialect} ${printable(shorten(name, 80))}`;
     const reader: DirectiveReader = {
       add(draft) {
+        if (!isExact && JSON.stringify(draft).includes(REPLACEMENT))
+          throw new InputError(
+            "has a value that is not valid UTF-8; write it in ASCII, or save the script as UTF-8",
+          );
         // Slurm and PBS let a later line replace an earlier one's queue, and its kind of GPU.
         const { pools, gpuModels, gpus, totalGpus, gpusPerTask } = draft;
         drafts[dialect] = {
@@ -117,9 +129,9 @@ export function readScript(bytes: Uint8Array, source: string, options: ScriptOpt
   if (draft.array && extras.maxRunning) draft.array = { ...draft.array, maxRunning: extras.maxRunning };
   const has = (dialect: Dialect) => directives.some((directive) => directive.dialect === dialect);
   // The kernel reads `#!` only as a file's first two bytes.
-  const script = withInterpreter(text.replace(/^\n+(?=#!)/, ""), extras.interpreter);
+  const script = withInterpreter(bytes.replace(/^\n+(?=#!)/, ""), extras.interpreter);
   return {
-    draft: { name: basename(source), ...draft, script: { text: script, args: options.args } },
+    draft: { name: basename(source), ...draft, script: storedScript(script, options.args) },
     dialect: has("SBATCH") ? "SBATCH" : has("PBS") ? "PBS" : null,
     join: extras.join,
   };

@@ -1,6 +1,9 @@
 import { hostname, userInfo } from "node:os";
+import type { SoftLimits } from "../../events/job-spec.ts";
 import { InputError } from "../../shared/input-error.ts";
 import type { Environment } from "./environment.ts";
+import { currentSoftLimits, formatUmask } from "./propagate.ts";
+import { requireUtf8Directory, startingEnvironment } from "./raw-process.ts";
 
 /** Where a job's defaults come from. */
 export interface Submitter {
@@ -9,6 +12,10 @@ export interface Submitter {
   host: string;
   directory: string;
   environment: Environment;
+  /** The variables whose real bytes are not in `environment`, since they are not UTF-8. */
+  notUtf8?: readonly string[];
+  umask?: string;
+  softLimits?: SoftLimits;
 }
 
 export function userName(): string | null {
@@ -28,5 +35,15 @@ function workingDirectory(): string {
 }
 
 export function currentSubmitter(): Submitter {
-  return { user: userName(), host: hostname(), directory: workingDirectory(), environment: process.env };
+  const directory = workingDirectory();
+  requireUtf8Directory(directory);
+  return {
+    user: userName(),
+    host: hostname(),
+    directory,
+    ...startingEnvironment(),
+    // Windows has no umask, and Node's 0 for it would make the job's files writable by all.
+    umask: process.platform === "win32" ? undefined : formatUmask(process.umask()),
+    softLimits: currentSoftLimits(),
+  };
 }

@@ -29,6 +29,7 @@ jobs:
   # outputCap: 64M             # of each stream, shipped to the log bucket
   # outputKeep: null           # of each stream, kept in the job's directory; null keeps all
   # retention: 7d              # of an ended job's directory
+  # tmpDir: /tmp               # holds each job's own TMPDIR
   # max: 1024                  # at once, zero-CPU jobs included
   # prologue: null             # such as {command: [/etc/berth/prologue, --quick], timeout: 1m}
   # epilogue: null

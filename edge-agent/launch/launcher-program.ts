@@ -46,7 +46,7 @@ my @streams = map {
 sysread STDIN, my $go, 3 or exit;
 put $_ for words;
 my @cgroups = words;
-umask $umask if length $umask;
+umask oct $umask if length $umask;
 
 # The pipes belong to the user, or the job could not open /dev/stdout. They become this process's own stdout
 # and stderr for now, so that an output file named /dev/stderr turns out to be one of them.

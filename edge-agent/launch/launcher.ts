@@ -13,7 +13,8 @@ import { becomeUser, ownUid } from "./unix-users.ts";
 
 export interface LaunchPlan extends Redirects {
   directory: string;
-  umask: number | undefined;
+  /** In octal digits. */
+  umask: string | undefined;
   files: { record: string; stdout: string; stderr: string };
   launcherJoinFiles: readonly string[];
   joinFiles: readonly string[];
@@ -65,7 +66,7 @@ function redirectWords(redirect: Redirect | null): string[] {
 
 function argumentsOf(plan: LaunchPlan): string[] {
   const { unixUser, stdout, stderr } = plan;
-  const umask = plan.umask ?? (ownUid === 0 ? 0o022 : "");
+  const umask = plan.umask ?? (ownUid === 0 ? "0022" : "");
   return [
     ...[unixUser.uid, unixUser.gid, unixUser.name, umask, plan.directory].map(String),
     stderr === "stdout" ? "1" : "",

@@ -74,6 +74,16 @@ berth_find() {
   berth_fail $berth_fault
 }`;
 
+/**
+ * Makes the TMPDIR that the job brought along, as its user. A path from another machine may be impossible on
+ * this one, and then the job gets its own directory instead.
+ */
+function temporaryDirectoryLines({ TMPDIR, BERTH_TMPDIR }: ScriptPlan["env"]): string[] {
+  if (!TMPDIR || !BERTH_TMPDIR || TMPDIR === BERTH_TMPDIR) return [];
+  const note = `printf 'berth: cannot make the TMPDIR %s, so the job has %s instead\\n' "$TMPDIR" "$BERTH_TMPDIR" >&5`;
+  return [`[ -d "$TMPDIR" ] || ${tool("mkdir")} -p -- "$TMPDIR" 2>&5 || { ${note}; TMPDIR=$BERTH_TMPDIR; }`];
+}
+
 function stepLines({ steps, env }: ScriptPlan): string[] {
   const [only] = steps;
   if (only && steps.length === 1) return [`${execLine(only, env)} 4>&-`];
@@ -99,6 +109,7 @@ export function launchScript(plan: ScriptPlan): string {
     "unset OLDPWD",
     programCheck(steps[0]?.[0] ?? "", env.PATH ?? ""),
     ...exportLines(env),
+    ...temporaryDirectoryLines(env),
     'echo "@started $$" >&4 || exit 125',
     // If the agent has died, this write raises SIGPIPE, which must not end the job.
     "trap : PIPE; echo >&3 2>/dev/null; trap - PIPE",

@@ -1,19 +1,9 @@
 import { findSystemProgram, SYSTEM_PATH } from "../../shared/system/find-program.ts";
+import { JOB_TOOLS, OPTIONAL_TOOLS } from "../../shared/system/host-tools.ts";
 import { type RunOptions, runProcess } from "../../shared/system/run-process.ts";
 import { StartFailure, type ToolResult } from "../drivers/driver.ts";
 
-const PACKAGES = {
-  prlimit: "util-linux",
-  setpriv: "util-linux",
-  fallocate: "util-linux",
-  taskset: "util-linux",
-  env: "coreutils",
-  nice: "coreutils",
-  tail: "coreutils",
-  perl: "perl-base (perl-interpreter on RPM systems)",
-  getent: "libc-bin (glibc-common on RPM systems)",
-  busctl: "systemd",
-};
+const PACKAGES = { ...JOB_TOOLS, ...OPTIONAL_TOOLS };
 export type SystemTool = keyof typeof PACKAGES;
 
 const found = new Map<SystemTool, string>();

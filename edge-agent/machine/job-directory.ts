@@ -17,6 +17,8 @@ const StoredSetup = z.object({
   ref: MemberRef,
   account: z.object({ name: z.string(), uid: z.int(), gid: z.int(), home: z.string(), shell: z.string() }),
   workingDirectory: z.string(),
+  /** The directory that was made for the member's temporary files. A container has its own, and gets none. */
+  temporaryDirectory: z.string().nullable().default(null),
   cgroup: CgroupLocation.nullable(),
   procsFiles: z.array(z.string()),
   rlimits: Rlimits,
@@ -95,7 +97,7 @@ export class JobDirectory {
     for (const path of [this.files.stdout, this.files.stderr]) this.write(path, "", 0o600, unixUser);
   }
 
-  createFile(name: string, content: string, mode: number, unixUser: UnixUser): string {
+  createFile(name: string, content: string | Buffer, mode: number, unixUser: UnixUser): string {
     const path = `${this.reachable}/${name}`;
     this.write(path, content, mode, unixUser);
     return path;
@@ -163,7 +165,7 @@ export class JobDirectory {
     return readLaunchRecord(path);
   }
 
-  private write(path: string, content: string, mode: number, { uid, gid }: UnixUser): void {
+  private write(path: string, content: string | Buffer, mode: number, { uid, gid }: UnixUser): void {
     // The file is made anew each time, because the user may have changed the mode of the old one.
     removeFile(path);
     const file = fs.openSync(path, "wx", mode);

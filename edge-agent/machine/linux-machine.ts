@@ -23,6 +23,7 @@ import { type LinuxMember, limitsOf } from "./linux-member.ts";
 import type { MemberProcesses } from "./member-processes.ts";
 import { adoptMember, setUpMember, unconfinedProcessesOf } from "./setting-up.ts";
 import { spawnIn, startMember, writeEnvironmentFile } from "./starting.ts";
+import { removeTemporaryDirectory } from "./temporary-directory.ts";
 
 const TICK_MS = 100;
 /**
@@ -178,6 +179,7 @@ export class LinuxMachine implements Machine {
     await processes?.remove();
     const { roots } = this.context;
     const directory = new JobDirectory(roots, key);
+    await removeTemporaryDirectory(this.context, directory.readSetup()?.temporaryDirectory);
     directory.retire();
     if (roots.reachable !== roots.jobs && !directory.removePlainFiles()) await sweep(roots.reachable, key);
   }
@@ -190,6 +192,11 @@ export class LinuxMachine implements Machine {
       // `retire` set this time when the member ended.
       const { mtimeMs } = await stat(join(roots.jobs, key));
       if (Date.now() - mtimeMs < config.jobs.retention) continue;
+      // A member that was in a lost journal was never removed.
+      await removeTemporaryDirectory(
+        this.context,
+        new JobDirectory(roots, key).readSetup()?.temporaryDirectory,
+      );
       const result = await sweep(roots.jobs, key);
       if (!result.ok) log.warn({ member: key, result }, "cannot remove a job's directory");
     }

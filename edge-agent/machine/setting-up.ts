@@ -9,11 +9,13 @@ import { unconfined } from "../cgroups/limits.ts";
 import { allowsUser } from "../config/users.ts";
 import { StartFailure, type UnixUser } from "../drivers/driver.ts";
 import { redirectsOf } from "../launch/output-pattern.ts";
+import { shellLimits } from "../launch/shell-limits.ts";
 import { findUnixUser, type KnownUser, ownUid } from "../launch/unix-users.ts";
 import type { MachineContext } from "./context.ts";
 import { killMember } from "./finishing.ts";
 import { JobDirectory, type MemberSetup } from "./job-directory.ts";
 import { LinuxMember, limitsOf } from "./linux-member.ts";
+import { makeTemporaryDirectory } from "./temporary-directory.ts";
 import { UnconfinedProcesses } from "./unconfined-processes.ts";
 
 const UNSETTLED_LAUNCH_MS = 10 * SECOND_MS;
@@ -69,12 +71,16 @@ export async function setUpMember(context: MachineContext, command: RunCommand):
       ref,
       unixUser,
       workingDirectory,
+      temporaryDirectory: spec.container ? null : makeTemporaryDirectory(context, unixUser),
       cgroup: made?.cgroup.location ?? null,
       procsFiles: made?.cgroup.procsFiles ?? [],
       rlimits: { ...context.config.defaults.rlimits, ...spec.rlimits },
       wholeOutput: command.wholeOutput ?? false,
       outputFiles: { stdout: stdout?.path, stderr: stderr === "stdout" ? undefined : stderr?.path },
-      unenforced: made?.unenforced ?? unconfined(limits, context.cgroups.why ?? ""),
+      unenforced: [
+        ...(made?.unenforced ?? unconfined(limits, context.cgroups.why ?? "")),
+        ...shellLimits(command, context.config.defaults.rlimits).unenforced,
+      ],
     };
     directory.writeSetup(setup);
     return new LinuxMember(

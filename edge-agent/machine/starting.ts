@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Spawn } from "../../events/commands.ts";
+import { scriptBytes } from "../../events/job-spec.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { redact } from "../../shared/text.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
@@ -11,6 +12,7 @@ import { asLimitedUser, type Launched, type LaunchPlan, launch } from "../launch
 import { type Redirects, redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
 import { requireEnvironment, secretValuesOf } from "../launch/secrets.ts";
+import { shellLimits } from "../launch/shell-limits.ts";
 import { runTool } from "../launch/tools.ts";
 import { loginEnvironment } from "../launch/unix-users.ts";
 import { finishedMark, killMember } from "./finishing.ts";
@@ -37,8 +39,9 @@ function stepsOf(member: LinuxMember): string[][] {
   const { spec, idle } = member.command;
   if (idle) return [];
   if (!spec.script) return spec.steps ?? (spec.command ? [spec.command] : []);
-  const path = member.directory.createFile("script", spec.script.text, 0o500, member.setup.unixUser);
-  return [[...interpreterOf(spec.script.text), path, ...spec.script.args]];
+  const bytes = scriptBytes(spec.script);
+  const path = member.directory.createFile("script", bytes, 0o500, member.setup.unixUser);
+  return [[...interpreterOf(bytes.toString()), path, ...spec.script.args]];
 }
 
 async function prepare(member: LinuxMember, steps: string[][], stopped: AbortSignal): Promise<Launch> {
@@ -48,6 +51,11 @@ async function prepare(member: LinuxMember, steps: string[][], stopped: AbortSig
     steps,
     env: { ...loginEnvironment(member.setup.unixUser), ...command.spec.env, ...own },
   };
+  const { temporaryDirectory } = member.setup;
+  if (temporaryDirectory) {
+    plain.env.BERTH_TMPDIR = temporaryDirectory;
+    plain.env.TMPDIR ||= temporaryDirectory;
+  }
   if (!driver) return plain;
   try {
     return await driver.prepare(member.forDriver, plain, stopped);
@@ -66,7 +74,10 @@ function launchIn(member: LinuxMember, plan: Plan, record: string): Promise<Laun
     joinFiles: member.joinFiles,
     affinity: member.affinity,
     hostRlimits: context.config.defaults.rlimits,
-    rlimits: member.command.spec.rlimits,
+    rlimits: {
+      ...shellLimits(member.command, context.config.defaults.rlimits).rlimits,
+      ...member.command.spec.rlimits,
+    },
     unixUser: member.setup.unixUser,
     script: launchScript(plan),
   });
@@ -91,7 +102,7 @@ async function runProgram(
   const { command, context, directory, processes, setup } = member;
   const plan = {
     directory: setup.workingDirectory,
-    umask: command.spec.umask,
+    umask: command.shell?.umask,
     ...redirectsOf(command, member.location),
     steps,
     env,
@@ -180,7 +191,7 @@ export async function spawnIn(member: LinuxMember, { id, argv }: Spawn): Promise
   const { stdout, stderr } = redirectsOf(member.command, member.location);
   const plan: Plan = {
     directory: member.setup.workingDirectory,
-    umask: member.command.spec.umask,
+    umask: member.command.shell?.umask,
     stdout: stdout && { ...stdout, append: true },
     stderr: typeof stderr === "object" ? stderr && { ...stderr, append: true } : stderr,
     steps,

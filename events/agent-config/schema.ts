@@ -56,6 +56,8 @@ export const AgentSettings = section({
     outputKeep: Size.nullable().default(null),
     /** How long an ended job's directory is kept. */
     retention: Duration.default(7 * DAY_MS),
+    /** Where each job gets a directory of its own, which is its TMPDIR unless it brings one. */
+    tmpDir: Path.default("/tmp"),
     prologue: Hook.nullable().default(null),
     epilogue: Hook.nullable().default(null),
     /** The most jobs at once, zero-CPU ones included. */

@@ -35,6 +35,11 @@ function stopCommand(job: JobRecord, member: Member): Command {
 
 function runCommand(job: JobRecord, member: Member, { spec, grant, wholeOutput }: SpecRecord): RunCommand {
   const { incarnation, idle, proposed } = member;
+  const { umask, softLimits, ...current } = currentSpec(
+    job,
+    spec,
+    proposed ? job.resize?.resources : undefined,
+  );
   return {
     version: VERSION,
     type: "run",
@@ -42,7 +47,8 @@ function runCommand(job: JobRecord, member: Member, { spec, grant, wholeOutput }
     seq: commandSeq(member),
     incarnation,
     ...history(member),
-    spec: currentSpec(job, spec, proposed ? job.resize?.resources : undefined),
+    spec: current,
+    ...((umask || softLimits) && { shell: { umask, softLimits } }),
     grant,
     submitId: job.submitId ?? undefined,
     wholeOutput,

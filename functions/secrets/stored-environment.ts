@@ -1,6 +1,6 @@
 // A job's variables are kept in its spec's item, sealed to the cluster's own key.
 import { explain } from "../../events/explain.ts";
-import { JobSpec, namedVariables, SubmittedEnvironment } from "../../events/job-spec.ts";
+import { JobSpec, namedVariables, SubmittedEnvironment, withoutShell } from "../../events/job-spec.ts";
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import { CannotOpen, sealedFor } from "../../events/sealing.ts";
@@ -77,7 +77,7 @@ export async function repeatsStoredJob(
   environment: SubmittedEnvironment,
 ): Promise<boolean> {
   const record = await control.specOf(ref);
-  if (!isSame({ ...record.spec, env: {} }, { ...spec, env: {} })) return false;
+  if (!isSame(withoutShell(record.spec), withoutShell(spec))) return false;
   const named = namedVariables(environment);
   // A spec from before environments were sealed does not say which of its variables were inherited.
   if (record.sealedEnv === undefined && environment.inherited.length > 0)

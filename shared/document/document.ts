@@ -19,8 +19,8 @@ export interface Document {
   value: unknown;
   /** The line of each key and list item, by `pathKey`. */
   lines: ReadonlyMap<string, number>;
-  /** How YAML's numbers and booleans were written, by `pathKey`: `1.10` has the value 1.1. */
-  spellings?: ReadonlyMap<string, string>;
+  /** How the number or boolean at that path was written: `1.10` has the value 1.1. */
+  spelling?(path: Path): string | undefined;
 }
 
 export function pathKey(path: Path): string {

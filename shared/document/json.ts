@@ -1,5 +1,5 @@
 import { type JSONPath, parse, visit } from "jsonc-parser";
-import { DOCUMENT_LIMITS, type Document, faultAt, lineRecorder, TOO_DEEP } from "./document.ts";
+import { DOCUMENT_LIMITS, type Document, faultAt, lineRecorder, pathKey, TOO_DEEP } from "./document.ts";
 
 const AS_EDITORS_ALLOW = { allowTrailingComma: true, disallowComments: false };
 
@@ -8,6 +8,7 @@ class NotJson extends Error {}
 /** Reads JSON that may have comments and trailing commas. Null if the text is something else, such as YAML. */
 export function parseJson(text: string, source: string): Document | null {
   const { lines, record } = lineRecorder(source);
+  const spellings = new Map<string, string>();
   // The parser counts lines from 0.
   function onValue(line: number, path: JSONPath): void {
     if (typeof path.at(-1) === "number") record(path, line + 1);
@@ -21,7 +22,10 @@ export function parseJson(text: string, source: string): Document | null {
       text,
       {
         onObjectProperty: (key, _offset, _length, line, _column, path) => record([...path(), key], line + 1),
-        onLiteralValue: (_value, _offset, _length, line, _column, path) => onValue(line, path()),
+        onLiteralValue(value, offset, length, line, _column, path) {
+          onValue(line, path());
+          if (typeof value === "number") spellings.set(pathKey(path()), text.slice(offset, offset + length));
+        },
         onObjectBegin: (_offset, _length, line, _column, path) => onContainer(line, path()),
         onArrayBegin: (_offset, _length, line, _column, path) => onContainer(line, path()),
         onError() {
@@ -34,5 +38,10 @@ export function parseJson(text: string, source: string): Document | null {
     if (error instanceof NotJson) return null;
     throw error;
   }
-  return { source, value: parse(text, [], AS_EDITORS_ALLOW), lines };
+  return {
+    source,
+    value: parse(text, [], AS_EDITORS_ALLOW),
+    lines,
+    spelling: (path) => spellings.get(pathKey(path)),
+  };
 }

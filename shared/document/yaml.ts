@@ -1,14 +1,6 @@
 import * as YAML from "yaml";
 import { printable, quoted, shorten } from "../text.ts";
-import {
-  DOCUMENT_LIMITS,
-  type Document,
-  faultAt,
-  lineRecorder,
-  type Path,
-  pathKey,
-  TOO_DEEP,
-} from "./document.ts";
+import { DOCUMENT_LIMITS, type Document, faultAt, lineRecorder, type Path, TOO_DEEP } from "./document.ts";
 
 /** `007` and `022` are names or masks. Read as numbers, they would silently lose their zeros. */
 const ZERO_PADDED: YAML.ScalarTag = {
@@ -89,7 +81,7 @@ function compose(text: string, source: string, counter: YAML.LineCounter): YAML.
  */
 function survey(root: unknown, source: string, counter: YAML.LineCounter) {
   const { lines, record } = lineRecorder(source);
-  const spellings = new Map<string, string>();
+  const unquoted: YAML.Scalar[] = [];
   const anchors = new Map<string, { node: YAML.Node; size: number; depth: number }>();
   let values = 0;
   let deepest = 0;
@@ -138,7 +130,7 @@ function survey(root: unknown, source: string, counter: YAML.LineCounter) {
     } else if (YAML.isScalar(node)) {
       // Long text counts for more, so that aliases cannot multiply it without bound.
       if (typeof node.value === "string") values += Math.floor(node.value.length / 64);
-      else if (node.source) spellings.set(pathKey(path), node.source);
+      else if (node.value !== null) unquoted.push(node);
     }
     if (YAML.isNode(node) && node.anchor)
       anchors.set(node.anchor, { node, size: values - before.values, depth: deepest - path.length });
@@ -147,12 +139,21 @@ function survey(root: unknown, source: string, counter: YAML.LineCounter) {
   }
 
   visit(root, []);
-  return { lines, spellings };
+  return { lines, unquoted };
 }
 
 export function parseYaml(text: string, source: string): Document {
   const counter = new YAML.LineCounter();
   const document = compose(text, source, counter);
-  const { lines, spellings } = survey(document?.contents, source, counter);
-  return { source, value: document?.toJS() ?? null, lines, spellings };
+  const { lines, unquoted } = survey(document?.contents, source, counter);
+  const value: unknown = document?.toJS() ?? null;
+  // A second copy has each number and boolean as it was written, wherever an alias or a merge has put it.
+  for (const scalar of unquoted) scalar.value = scalar.source ?? scalar.value;
+  let asWritten: unknown;
+  function spelling(path: Path): string | undefined {
+    asWritten ??= document?.toJS();
+    const found = path.reduce<unknown>((parent, key) => Reflect.get(Object(parent), key), asWritten);
+    return typeof found === "string" ? found : undefined;
+  }
+  return { source, value, lines, spelling };
 }

@@ -28,7 +28,6 @@ test.each([
   [["stauts"], /Did you mean status/],
   [["sbatch", "job.sh"], /use "berth submit"/],
   [["submit", "--mem", "4096", "--", "x"], /--mem: "4096" has no unit/],
-  [["run", "python", "x.py", "--name", "a"], /then --, then the command/],
   [["submit", "missing.sh"], /cannot read missing.sh: there is no such file/],
   [["submit", "--\x1b[2J"], /unknown option '--\\x1b\[2J'/],
   [["run", "--pty", "bash"], /--pty is not supported; there are no interactive jobs/],
@@ -67,13 +66,36 @@ test("Slurm's flags for accounts and mail get a warning, and change nothing", as
   expect(JSON.parse(stdout)).toEqual(await dryRun(["--", "x"]));
 });
 
-test("flags may follow a script, whose own go after --", async () => {
+test("all that follows a script or a command is its own, with a note if Berth has such a flag", async () => {
   writeFileSync(join(home, "job"), "#SBATCH -t 5\necho\n");
-  expect(await dryRun(["job", "a", "--time", "1s", "--", "-x"])).toMatchObject({
-    timeLimitMs: 1000,
-    script: { args: ["a", "-x"] },
+  const { stdout, stderr } = await berth([
+    "submit",
+    "--dry-run",
+    "--json",
+    "job",
+    "a",
+    "--time",
+    "1s",
+    "--help",
+  ]);
+  expect(JSON.parse(stdout)).toMatchObject({
+    timeLimitMs: 300_000,
+    script: { args: ["a", "--time", "1s", "--help"] },
   });
+  expect(stderr).toMatch("--time is passed to job");
+  const command = ["grep", "--", "-o", "x"];
+  expect((await dryRun(command)).command).toEqual(command);
 });
+
+test.each([[["./train.sh"]], [["bash", "train.sh"]]])(
+  "a script run as the command %j says that its directives were not read",
+  async (command) => {
+    writeFileSync(join(home, "train.sh"), "#!/bin/sh\n#SBATCH -t 5\n");
+    const { stdout, stderr } = await berth(["submit", "--dry-run", "--json", "--", ...command]);
+    expect(JSON.parse(stdout)).toMatchObject({ command, timeLimitMs: null });
+    expect(stderr).toMatch(/#SBATCH directives of .*train.sh were not read/);
+  },
+);
 
 test("the reference's job file is valid", async () => {
   const [, input] = /```yaml\n(.*?)```/s.exec(reference);

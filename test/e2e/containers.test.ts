@@ -40,7 +40,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     "as %s it has the job's CPU and variables, and true usage and exit status",
     async (user) => {
       const script =
-        'grep Cpus_allowed_list /proc/self/status; echo "$A $HOME $PWD $(ulimit -n)"; dd if=/dev/zero of=/dev/null bs=150M count=1 2>/dev/null; exit 7';
+        'grep Cpus_allowed_list /proc/self/status; echo "$A $HOME $PWD $(ulimit -n) $(umask)"; dd if=/dev/zero of=/dev/null bs=150M count=1 2>/dev/null; exit 7';
       const flags = [
         "--image",
         "box",
@@ -56,6 +56,8 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
         "HOME=/x",
         "--rlimit",
         "nofile=200",
+        "--umask",
+        "027",
         "--chdir",
         "/bin",
       ];
@@ -64,7 +66,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
         state: "FAILED",
         exitCode: 7,
         stderr: "",
-        stdout: `Cpus_allowed_list:\t${job.placement[0].cpus}\nb c /x /bin 200`,
+        stdout: `Cpus_allowed_list:\t${job.placement[0].cpus}\nb c /x /bin 200 0027`,
       });
       expect(job.usage.peakMemoryBytes).toBeGreaterThan(150 * MiB);
     },

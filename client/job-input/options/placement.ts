@@ -42,7 +42,7 @@ export const PLACEMENT_OPTIONS: JobOption[] = [
   {
     names: ["launch"],
     value: "all|first",
-    help: "which members run it (default: first for a script, else all)",
+    help: "which members run it (default: first for a script or MPI, else all)",
     read: (text) => ({ launch: parseChoice(text, ["all", "first"]) }),
   },
   {

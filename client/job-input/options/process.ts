@@ -2,6 +2,7 @@ import type { Container, SecretRef } from "../../../events/job-spec.ts";
 import { InputError } from "../../../shared/input-error.ts";
 import { quoted } from "../../../shared/text.ts";
 import { parseExport } from "../environment.ts";
+import { parsePropagate, parseUmask } from "../propagate.ts";
 import { parsePair, parsePositive, parseYesNo } from "../values.ts";
 import { splitWords } from "../words.ts";
 import type { JobOption, Reading } from "./option.ts";
@@ -49,8 +50,21 @@ export const PROCESS_OPTIONS: JobOption[] = [
     names: ["export"],
     value: "ALL|NONE|LIST",
     repeats: "list",
-    help: "which of your variables it gets (default: PATH, locale and the like)",
-    read: (text, { inDirective }) => parseExport(text, inDirective ? "basic" : undefined),
+    help: "which of your variables it gets (default: ALL, or NONE for a container)",
+    read: (text) => parseExport(text, "basic"),
+  },
+  {
+    names: ["propagate"],
+    value: "ALL|NONE|LIST",
+    repeats: "list",
+    help: "which of your ulimits it gets, such as STACK,CORE (default: all but MEMLOCK and NPROC)",
+    read: (text) => ({ propagate: parsePropagate(text) }),
+  },
+  {
+    names: ["umask"],
+    value: "MASK",
+    help: "its umask, such as 077 (default: yours)",
+    read: (text) => ({ umask: parseUmask(text) }),
   },
   {
     names: ["secret", "secrets"],

@@ -82,7 +82,7 @@ function commandOf(steps: readonly string[][]): string[] {
 
 export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
   const { engine, job, image, engineEnv } = plan;
-  const { spec, ref, allocation } = job.command;
+  const { spec, ref, allocation, shell } = job.command;
   const passed = Object.entries(launch.env).filter(
     ([name]) =>
       !HOST_VARIABLES.includes(name) || Object.hasOwn(spec.env, name) || Object.hasOwn(spec.secrets, name),
@@ -99,6 +99,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     "--network=host",
     "--log-driver=none",
     ...ulimitOptions(plan),
+    ...(shell?.umask ? [`--umask=${shell.umask}`] : []),
     "--security-opt=no-new-privileges",
     // The default of 64 MiB is too little for PyTorch, and the job's memory limit counts it anyway.
     `--shm-size=${memoryLimitBytes(allocation) ?? totalmem()}b`,

@@ -156,26 +156,28 @@ test("a step is split into words, and meets a shell only on request", async () =
 describe("the environment", () => {
   const env = async (flags) => (await read(flags)).spec.env;
 
-  test("by default, only what finds programs goes along; to a container, nothing", async () => {
-    expect(await env("")).toEqual({ PATH: "/opt/bin:/bin" });
+  const shells = {
+    PATH: "/opt/bin:/bin",
+    DATA: "/data",
+    HF_TOKEN: "t0ken",
+    DB: "postgres://ana:pw@db/x",
+    TOKENIZERS_PARALLELISM: "false",
+  };
+
+  test("by default, all but the session's goes along; to a container, nothing", async () => {
+    expect(await env("")).toEqual(shells);
     expect(await env("--image=debian")).toEqual({});
     expect(await env("--export=NONE,DATA")).toEqual({ DATA: "/data" });
   });
 
-  test("ALL leaves out the session's variables, and names the credentials that it withholds", async () => {
+  test("ALL may be followed by more variables", async () => {
     const { spec, warnings } = await read(`--export='ALL,L="a,b"'`);
-    expect(spec.env).toEqual({
-      PATH: "/opt/bin:/bin",
-      DATA: "/data",
-      TOKENIZERS_PARALLELISM: "false",
-      L: "a,b",
-    });
-    expect(warnings).toEqual([expect.stringContaining("credentials: DB, HF_TOKEN;")]);
+    expect([spec.env, warnings]).toEqual([{ ...shells, L: "a,b" }, []]);
   });
 
   test("a variable that is named goes along, and a missing one is told of", async () => {
-    const { spec, warnings } = await read("--env=HF_TOKEN --env=NOPE");
-    expect(spec.env).toEqual({ PATH: "/opt/bin:/bin", HF_TOKEN: "t0ken" });
+    const { spec, warnings } = await read("--export=NONE --env=HF_TOKEN --env=NOPE");
+    expect(spec.env).toEqual({ HF_TOKEN: "t0ken" });
     expect(warnings).toEqual([expect.stringContaining("NOPE is not set")]);
   });
 });

@@ -31,7 +31,7 @@ const VALUES = [
 function fuzz(inputs, draftOf, numRuns = FUZZ.numRuns) {
   let jobs = 0;
   const sound = fc.property(inputs, (input) => {
-    const job = readOrRefused(() => buildJob(draftOf(input), { submitter, exportBase: "none", warn }));
+    const job = readOrRefused(() => buildJob(draftOf(input), { submitter, warn }));
     if (job) expect(JobSpec.parse(job.spec)).toEqual(job.spec);
     if (job) jobs++;
   });

@@ -36,15 +36,10 @@ test("keys are the flags' names, and text stays as it was written", async () => 
 
 test.each([
   ["a BOM and CRLF", Buffer.from(`\ufeff${YAML.replaceAll("\n", "\r\n")}`)],
+  ["Windows-1252", Buffer.from(YAML, "latin1")],
   ["UTF-16", Buffer.from(`\ufeff${YAML}`, "utf16le")],
 ])("a file saved with %s is the same job", async (_, file) => {
   expect((await read("", { file })).spec).toEqual((await read("", { file: YAML })).spec);
-});
-
-test("a file in Windows-1252 is refused, so that no name is changed by a wrong guess", async () => {
-  await expect(read("", { file: Buffer.from(YAML, "latin1") })).rejects.toThrow(
-    "job.yaml, line 1: has a character that is not valid UTF-8; save the file as UTF-8",
-  );
 });
 
 test("sizes may be written for people inside resources and select", async () => {
@@ -60,7 +55,10 @@ test("sizes may be written for people inside resources and select", async () => 
 });
 
 test("flags override the file, and join its variables", async () => {
-  const { spec } = await read("--mem=1G --pool=x --env=A=1", { file: YAML, command: ["other"] });
+  const { spec } = await read("--mem=1G --pool=x --export=NONE --env=A=1", {
+    file: YAML,
+    command: ["other"],
+  });
   expect(spec).toMatchObject({ command: ["other"], pools: ["x"], resources: { cpus: 4, memoryBytes: GiB } });
   expect(spec.env).toEqual({ EPOCHS: "10", VERSION: "3.10", A: "1" });
 });

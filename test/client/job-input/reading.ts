@@ -24,7 +24,7 @@ export const submitter = {
 /** Reads a job from `--name=value` flags and a command, the content of a script, or that of a job file. */
 export async function read(
   flags = "",
-  { script, file, command = script || file ? [] : ["true"], ...rest } = {},
+  { script, file, command = script || file ? [] : ["true"], shell = {}, ...rest } = {},
 ) {
   const warnings = [];
   const warn = (message) => warnings.push(message.replace(`${folder}/`, ""));
@@ -41,12 +41,12 @@ export async function read(
     const sources = {
       flags: drafts.reduce(extend, {}),
       file: file && saved("job.yaml", file),
-      before: script ? [saved("job.sh", script)] : [],
-      after: command,
+      words: script ? [saved("job.sh", script), ...command] : command,
+      isCommand: !script,
       ignoreUnsupported: false,
       ...rest,
     };
-    const { id, spec } = await readJob(sources, submitter, warn);
+    const { id, spec } = await readJob(sources, { ...submitter, ...shell }, warn);
     return { id, spec, warnings };
   } finally {
     rmSync(folder, { recursive: true });

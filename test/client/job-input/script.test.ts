@@ -142,7 +142,7 @@ test("--wrap makes a script with sbatch's defaults, which the host gives Slurm's
     output: "slurm-%A_%a.out",
     env: { DATA: "/data", SLURM_NTASKS: "2" },
   });
-  expect((await read("", { file: "wrap: date" })).spec.env.DATA).toBeUndefined();
+  expect((await read("", { file: "wrap: date" })).spec.env.DATA).toBe("/data");
   expect((await read("", { file: "wrap: date", command: ["id"] })).spec.script).toBeFalsy();
   expect((await read("--mpi --wrap=date", { command: [] })).spec.command).toEqual(["/bin/sh", "-c", "date"]);
   await expect(read("--wrap=date")).rejects.toThrow(/only one of/);
@@ -200,15 +200,15 @@ test("an array's script can divide its work by the count of tasks", async () => 
 });
 
 test("--wrap is a plain shell command in the foreground and in a container", async () => {
-  for (const [flags, more] of [
-    ["--wrap=date", { foreground: true }],
+  for (const [flags, more, data] of [
+    ["--wrap=date", { foreground: true }, "/data"],
     ["--wrap=date --image=debian", {}],
   ]) {
     const { spec } = await read(flags, { command: [], ...more });
     expect([spec.command, spec.output ?? null, spec.env.DATA]).toEqual([
       ["/bin/sh", "-c", "date"],
       null,
-      undefined,
+      data,
     ]);
   }
 });

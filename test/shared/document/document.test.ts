@@ -19,14 +19,15 @@ describe("decodeText", () => {
     ["CRLF", Buffer.from(text.replaceAll("\n", "\r\n"))],
     ["CR", Buffer.from(text.replaceAll("\n", "\r"))],
     ["a DOS end mark", Buffer.from(`${text}\x1a`)],
+    ["Windows-1252", Buffer.from("name: caf\xe9 \x96 \x805\nnext: 1\n", "latin1")],
     ["UTF-16LE", Buffer.from(`\ufeff${text}`, "utf16le")],
     ["UTF-16BE", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
   ])("reads %s", (_, bytes) => expect(decodeText(bytes, "f")).toBe(text));
 
   test.each([
     [
-      "Windows-1252",
-      Buffer.from("a: 1\r\nname: caf\xe9\r\n", "latin1"),
+      "other bytes after UTF-8's byte order mark",
+      Buffer.from("\xef\xbb\xbfa: 1\r\nname: caf\xe9\r\n", "latin1"),
       "f, line 2: has a character that is not valid UTF-8",
     ],
     ["UTF-16 with no BOM", Buffer.from(text, "utf16le"), "f, line 1: is not text (it holds NUL bytes)"],
