@@ -142,6 +142,7 @@ describe("berth run with no cluster", () => {
     expect(await cluster.spawn(["run", "--", "echo", "hi"], { env })).toMatchObject({
       exitCode: 0,
       stdout: "hi",
+      stderr: expect.stringContaining("a private one was started on this machine"),
     });
   });
 
