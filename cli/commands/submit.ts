@@ -32,7 +32,11 @@ export function define(command: Command): void {
           const wait = formatDuration(LIMITS.dependencyArrivalMs);
           note(`there is no job ${jobId} yet; this one is cancelled unless it arrives within ${wait}`);
         });
-        return client.submit(job.spec, { id: job.id, inherited: job.inherited, onUsedId: (status) => note(describeUsedId(status)) });
+        return client.submit(job.spec, {
+          id: job.id,
+          inherited: job.inherited,
+          onUsedId: (status) => note(describeUsedId(status)),
+        });
       });
       if (json) printJson({ id });
       else printLines([id]);
