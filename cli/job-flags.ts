@@ -6,6 +6,7 @@ import { requireUtf8Arguments } from "../client/job-input/raw-process.ts";
 import { readJob } from "../client/job-input/read-job.ts";
 import { currentSubmitter } from "../client/job-input/submitter.ts";
 import { within } from "../client/job-input/values.ts";
+import { namedVariables } from "../events/job-spec.ts";
 import { defineMissingSlurmFlags } from "./slurm-flags.ts";
 import { note, printExactJson, printLines } from "./terminal.ts";
 
@@ -80,7 +81,8 @@ export function defineJobFlags(command: Command): () => Promise<Job> {
   };
 }
 
-export async function printDryRun({ id, spec }: Job, json: boolean | undefined): Promise<void> {
-  if (json) printExactJson({ id, ...spec });
+/** The JSON leaves out inherited variables. It gets saved and shared, and a job file inherits them again. */
+export async function printDryRun({ id, spec, inherited }: Job, json: boolean | undefined): Promise<void> {
+  if (json) printExactJson({ id, ...spec, env: namedVariables({ env: spec.env, inherited }) });
   else printLines((await import("./views/spec.ts")).describeSpec(spec));
 }

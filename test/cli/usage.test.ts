@@ -59,6 +59,14 @@ test("a dry run keeps arguments as typed, and reads back from stdin", async () =
   expect(await dryRun(["--file", "-"], { input: JSON.stringify(job) })).toEqual(job);
 });
 
+test("a dry run shows the value of no inherited variable", async () => {
+  const options = { env: { BERTH_HOME: home, SSHPASS: "plum-walrus" } };
+  expect((await dryRun(["--env", "MODE=fast", "--", "x"], options)).env).toEqual({ MODE: "fast" });
+  const { stdout, stderr } = await berth(["submit", "--dry-run", "--", "x"], options);
+  expect(stdout).toContain("SSHPASS");
+  expect(stdout + stderr).not.toContain("plum-walrus");
+});
+
 test("Slurm's flags for accounts and mail get a warning, and change nothing", async () => {
   const flags = ["-A", "lab", "--mail-type=END"];
   const { stdout, stderr } = await berth(["submit", "--dry-run", "--json", ...flags, "--", "x"]);

@@ -26,10 +26,9 @@ describe("a job's environment", () => {
 
   const names = [...Object.keys(SHELL), "NAMED", "TOKEN"];
   const script = `printenv ${names.join(" ")} >seen; ${untilExists("go")}`;
-  const submit = ({ named = NAMED, env = SHELL, flags = [] } = {}) => {
-    const variables = ["--export", `ALL,${Object.keys(SHELL)}`, "--env", `NAMED=${named}`];
-    const job = ["--id", "private", ...variables, "--secret", "TOKEN=ssm:token"];
-    return cluster.spawn(["submit", ...job, ...flags, "--", "sh", "-c", script], { env });
+  const submit = ({ named = NAMED, env = SHELL } = {}) => {
+    const job = ["--id", "private", "--env", `NAMED=${named}`, "--secret", "TOKEN=ssm:token"];
+    return cluster.spawn(["submit", ...job, "--", "sh", "-c", script], { env });
   };
 
   /** The recording holds every event, item and message as it was sent. */
@@ -54,7 +53,9 @@ describe("a job's environment", () => {
   });
 
   test("is compared when its id is used again", async () => {
-    expect(await submit()).toMatchObject({ exitCode: 0, stdout: "private" });
+    const fromAnotherShell = await submit({ env: { HF_TOKEN: "another" } });
+    expect(fromAnotherShell).toMatchObject({ exitCode: 0, stdout: "private" });
+    expect(fromAnotherShell.stderr.match(/already ran/g)).toHaveLength(1);
     const different = await submit({ named: "something else" });
     expect([different.failed, different.stderr]).toEqual([true, expect.stringContaining("different job")]);
   });
