@@ -10,6 +10,7 @@ import { SQS } from "@aws-sdk/client-sqs";
 import { SSM } from "@aws-sdk/client-ssm";
 import fc from "fast-check";
 import { clientConfig, hostQueueUrl } from "../../../../events/connection.ts";
+import { OutputBucket } from "../../../../functions/aws/output-bucket.ts";
 import { credentialsOf } from "../../../../infra/local/keys.ts";
 import { randomPort } from "../../../../infra/local/listen.ts";
 import { connectionAt, queueArn } from "../../../../infra/local/names.ts";
@@ -263,4 +264,17 @@ test("secrets are the files under secrets/, for the functions and the operator a
     await refused(as(caller, SecretsManager).getSecretValue({ SecretId: "db/password" }));
     await refused(as(caller, SSM).getParameter({ Name: "db/password" }));
   }
+});
+
+test("the functions delete one job's output through S3, and not that of a job with a longer id", async () => {
+  const s3 = as(OPERATOR, S3, { forcePathStyle: true });
+  const Bucket = cluster.logBucket;
+  const keys = ["old/1.0/stdout.0", "old/2.0/stderr.0", "older/1.0/stdout.0"].map(
+    (key) => `gone/host=a/${key}`,
+  );
+  for (const Key of keys) await s3.putObject({ Bucket, Key, Body: "x" });
+  const config = clientConfig({ ...cluster, credentials: credentialsOf(secret, OPERATOR) });
+  await new OutputBucket(config, Bucket).removeFolder("gone/host=a/old/");
+  const { Contents } = await s3.listObjectsV2({ Bucket, Prefix: "gone/" });
+  expect(Contents.map(({ Key }) => Key)).toEqual(keys.slice(2));
 });
