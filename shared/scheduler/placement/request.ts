@@ -152,6 +152,7 @@ export function ignoresDefaults(member: MemberRequest, layout: Layout): boolean 
 
 /** How much of the host the member takes: its fraction of the CPUs or of the GPUs, whichever is greater. */
 function fractionOf(member: MemberRequest, layout: Layout): number {
+  if (member.whole === "alone") return 1;
   const { gpus, mig } = member.resources;
   const devices = layout.gpuMilli / WHOLE_GPU_MILLI + layout.migDevices;
   const ofDevices = (gpus + (mig?.count ?? 0)) / (devices || Infinity);

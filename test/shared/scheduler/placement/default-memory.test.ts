@@ -15,6 +15,11 @@ test.each([
   [host(96, 1024, 8), { cpus: 1, gpus: 0.25 }, 16 * GiB],
   [host(32, 256), { cpus: 0 }, 256 * MiB],
   [host(32, 256), { constraints: { wholeHost: true } }, 256 * GiB],
+  [
+    { policy: { sharesMemory: true, wholeHostIgnoresDefaults: false } },
+    { constraints: { wholeHost: true } },
+    8 * GiB,
+  ],
   [{ nodes: [{}, {}, {}, {}], gpus: [{}] }, { gpus: 1, constraints: { numa: "strict" } }, 16 * GiB],
 ])("a job that names no memory gets a share: case %#", (sketch, asked, bytes) => {
   expect(totalBytes(on(sketch).place(asked).memory)).toBe(bytes);
