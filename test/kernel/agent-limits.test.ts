@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -98,5 +99,41 @@ describeUnless(cannotConfine)("a host's memory", () => {
     expect(rig.profile.drain.reason).toMatch(/^jobs cannot be confined: the cgroup .* does not exist/);
     expect(await rig.finish("refused", { command: ["touch", "ran"] })).toMatchObject({ failure: "host" });
     expect([fs.existsSync(join(rig.work, "ran")), cgroupsNamed(rig.prefix)]).toEqual([false, []]);
+  });
+});
+
+describeUnless(cannotConfine)("an agent whose cgroups break while it runs", () => {
+  // Only the agent's own mount namespace is changed.
+  const rig = new AgentRig({}, { wrapper: ["unshare", "--mount", "--propagation=private"] });
+  const mountPoint = ["/sys/fs/cgroup/memory", "/sys/fs/cgroup"].find((path) => fs.existsSync(path));
+  const remount = (mode) =>
+    execFileSync("nsenter", [
+      "-t",
+      `${rig.process.pid}`,
+      "-m",
+      "mount",
+      "-o",
+      `remount,bind,${mode}`,
+      mountPoint,
+    ]);
+  beforeAll(() => {
+    const health = { orphanGrace: "100ms", selfHealDelay: "100ms" };
+    rig.settings = { health, cgroups: { prefix: rig.prefix, required: true } };
+    return rig.up();
+  });
+  afterAll(() => rig.destroy());
+
+  test("drains its host, and comes back when they work", async () => {
+    remount("ro");
+    try {
+      const { reason } = await rig.until("a drain", () => rig.profile.drain);
+      expect(reason).toMatch(/^jobs cannot be confined: .*read-only/);
+      expect(await rig.finish("refused", {})).toMatchObject({ cause: "not-started", failure: "host" });
+    } finally {
+      remount("rw");
+    }
+    await rig.until("the drain to end", () => rig.profile.drain === null);
+    const allocation = { memoryBytes: 64 * MiB };
+    expect(await rig.finish("confined", {}, { allocation })).toMatchObject({ exitCode: 0, unenforced: [] });
   });
 });

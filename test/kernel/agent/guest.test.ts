@@ -154,7 +154,8 @@ describeUnless(guestMissing || compilerMissing)("a real agent on cgroup v2, with
     const probes = async () => Number(await guest.sh("pidof probe | wc -w"));
     await until("the job's program", async () => (await probes()) === 1);
     await until("its end", async () => (await probes()) === 0);
-    await startAgent(SERVICE);
+    // The service's own cgroup has controllers turned on by now, so it takes no process.
+    await startAgent(`${SERVICE}/berth.leaf`);
     expect(await ended(id)).toMatchObject({ state: "TIMEOUT", exitCode: 137 });
   });
 
