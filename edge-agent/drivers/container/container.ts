@@ -95,12 +95,16 @@ export function containerDriver(settings: AgentSettings["container"], hostRlimit
       });
       sendSignal(contained.length > 0 ? contained : pids, signal);
     },
-    // For root, runc makes a cgroup of its own and removes it, and v1 counts a kill only there.
+    // For root, runc makes a cgroup of its own and removes it, and v1 counts a kill only there. podman does not
+    // know of the kill either, so the kernel's log is the only record.
     async hadOomKill(job) {
       const engine = findEngine(settings);
       if ("missing" in engine || engine.runtime !== "runc" || job.unixUser.uid !== 0) return false;
-      const inspect = ["container", "inspect", "--format={{.State.OOMKilled}}", containerName(job)];
-      return (await podmanOf(engine, job)(inspect, MINUTE_MS)).stdout.trim() === "true";
+      const [joinFile] = job.cgroupJoinFiles;
+      if (!joinFile) return false;
+      const beneath = `/${joinFile.split("/").slice(-3, -1).join("/")}/libpod-`;
+      const search = ["/bin/sh", "-c", 'dmesg | grep -aF oom-kill: | grep -qF -e "$0"', beneath];
+      return (await job.runAsUser(search, { timeoutMs: MINUTE_MS })).exitCode === 0;
     },
     async cleanUp(job) {
       const engine = findEngine(settings);

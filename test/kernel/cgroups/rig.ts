@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { totalmem } from "node:os";
 import { pollUntil } from "../../../edge-agent/cgroups/freezer.ts";
 import { inspectCgroups, limitsFor, openTree } from "../../../edge-agent/cgroups/index.ts";
 import { CgroupSettings } from "../../../events/agent-config/cgroups.ts";
@@ -60,7 +61,12 @@ export class Rig {
     const input = {
       allocation: allocationOf(allocation),
       pids,
-      topology: Topology.parse({ cpus: [], nodes: [], hugepageSizeBytes: 2 * MiB, ...topology }),
+      topology: Topology.parse({
+        cpus: [],
+        nodes: [{ id: 0, memoryBytes: totalmem() }],
+        hugepageSizeBytes: 2 * MiB,
+        ...topology,
+      }),
       settings: CgroupSettings.parse(settings),
     };
     return limitsFor(input, root);
