@@ -139,11 +139,11 @@ export async function startCluster(
   home: string,
   options: StartOptions,
 ): Promise<{ state: LocalState; started: boolean }> {
+  const running = runningState(home);
   if (namesAnotherCluster(home))
     throw new InputError(
       `${configPath(home)} names another cluster; set BERTH_HOME to a new folder for a local one`,
     );
-  const running = runningState(home);
   const state = running ?? (await startControlPlane(home, options));
   try {
     if (state.transient && !options.transient) writeState(home, { ...state, transient: false });

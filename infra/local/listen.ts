@@ -8,10 +8,11 @@ const unprivilegedPort = () => randomInt(20_000, 32_000);
 
 /**
  * Picks a port below the range that the kernel uses for outgoing connections. Root picks a privileged port,
- * so that no other user can take it over from a dead control plane and command its agents.
+ * so that no other user can take it over from a dead control plane and command its agents. `fetch` refuses
+ * port 989 and some above it.
  */
 export function randomPort(): number {
-  return process.getuid?.() === 0 ? randomInt(700, 990) : unprivilegedPort();
+  return process.getuid?.() === 0 ? randomInt(700, 989) : unprivilegedPort();
 }
 
 /** Listens on loopback, at the wanted port if it is free and otherwise at another. Returns the port. */

@@ -45,7 +45,9 @@ export async function loadIntoMoto(stack, connection) {
   const key = stack.one("SecretsManager::Secret");
   const { GenerateStringKey, PasswordLength } = key.props.GenerateSecretString;
   const SecretString = text({ [GenerateStringKey]: randomBytes(PasswordLength / 2).toString("hex") });
-  await new SecretsManagerClient(connection).send(new CreateSecretCommand({ Name: key.name, SecretString }));
+  // moto ends an ARN with random letters of its own, and looks up any other ARN by its last part.
+  const secret = { Name: key.arn.split(":").at(-1), SecretString };
+  await new SecretsManagerClient(connection).send(new CreateSecretCommand(secret));
 
   await events.send(new CreateEventBusCommand({ Name: stack.one("Events::EventBus").name }));
   const standIns = [];
