@@ -33,7 +33,8 @@ test("--synth runs the CDK's CLI offline, with the flags' settings", () => {
     connection: { name: "lab", bus: "company" },
     settings: { secretPrefixes: ["hpc/", "/keys/"] },
   });
-  expect(JSON.stringify(synthesised.policyStatements("host"))).toMatch(/secret:hpc\/\*.*parameter\/keys\/\*/);
+  expect(JSON.stringify(synthesised.roleStatements("pass"))).toMatch(/secret:hpc\/\*.*parameter\/keys\/\*/);
+  expect(JSON.stringify(synthesised.policyStatements("host"))).not.toMatch(/hpc|keys/);
   expect(existsSync(join(folder, "home"))).toBe(false);
 });
 
