@@ -52,7 +52,9 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
     // arrives.
     if (!job?.submitId) return undefined;
     const isOurs = job.submitId === request.ref.requestId;
-    if (onUsedId && (!isOurs || job.state === "CANCELLED")) {
+    // Such a record ended as it was made. A new job may be cancelled soon after, as when its dependency failed.
+    const wasCancelledFirst = job.state === "CANCELLED" && job.endedAt === job.submittedAt;
+    if (onUsedId && (!isOurs || wasCancelledFirst)) {
       for (const status of await readStatuses(link.store, [job])) onUsedId(status);
       // This function runs again until the cluster answers, and the caller is told only once.
       onUsedId = undefined;
