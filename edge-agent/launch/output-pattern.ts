@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import type { RunCommand } from "../../events/commands.ts";
 import { launchOf } from "../../events/job-spec.ts";
 import { arrayTaskOf, type JobLocation, nameOf } from "./environment.ts";
@@ -49,6 +49,12 @@ function sharedBy(pattern: string, { ref, spec, peers, submitId }: RunCommand): 
   return byTasks || byMembers ? `${ref.tenant} ${arrayId} ${submitId ?? ""}` : null;
 }
 
+/** A `..` is left for the kernel, since after a symbolic link it does not lead back to where the link is. */
+function pathIn(directory: string, path: string): string {
+  if (!path.split("/").includes("..")) return resolve(directory, path);
+  return isAbsolute(path) ? path : `${directory}/${path}`;
+}
+
 /** The files that a job named for its output. A later attempt adds to them. */
 export function redirectsOf(command: RunCommand, location: Omit<JobLocation, "directory">): Redirects {
   const { spec, ref, idle } = command;
@@ -56,7 +62,7 @@ export function redirectsOf(command: RunCommand, location: Omit<JobLocation, "di
     pattern === undefined || idle
       ? null
       : {
-          path: resolve(location.workingDirectory, expandPattern(pattern, command, location.host)),
+          path: pathIn(location.workingDirectory, expandPattern(pattern, command, location.host)),
           append: ref.attempt > 1,
           sharedBy: sharedBy(pattern, command),
         };

@@ -15,7 +15,7 @@ export function shellQuote(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-/** Whether a shell can export this name. Any other variable has to be set through the arguments of `env`. */
+/** Whether a shell can export this name. Any other variable has to be `carried`. */
 export function isShellVariable(name: string): boolean {
   return /^[A-Za-z_]\w*$/.test(name) && !SHELL_OWNED.test(name);
 }
@@ -26,19 +26,36 @@ export function exportLines(env: Record<string, string>): string[] {
     .map(([name, value]) => `export ${name}=${shellQuote(value)}`);
 }
 
-function execLine(argv: readonly string[], env: Record<string, string>): string {
-  const others = Object.entries(env).flatMap(([name, value]) =>
-    isShellVariable(name) ? [] : `${name}=${value}`,
+/**
+ * Gets variables past a shell that cannot export them, such as bash functions, with no value in an argument list.
+ * Each travels as `NAME=VALUE` inside a carrier, a variable whose name starts with `prefix`. `unpacking` gives
+ * the command that turns the carriers back into the variables and then runs `argv`.
+ */
+export function carried(env: Record<string, string>, prefix: string) {
+  const carriers = Object.fromEntries(
+    Object.entries(env)
+      .filter(([name]) => !isShellVariable(name))
+      .map(([name, value], index) => [`${prefix}${index}`, `${name}=${value}`]),
   );
-  // env takes a program with "=" in its name for a variable, and bash's exec takes one that starts with "-"
-  // for an option. `nice -n 0` runs either as it is.
-  const isOdd = argv[0]?.startsWith("-") || (others.length > 0 && argv[0]?.includes("="));
-  const words = [
-    ...(others.length > 0 ? [tool("env"), "--", ...others] : []),
-    ...(isOdd ? [tool("nice"), "-n", "0", "--"] : []),
-    ...argv,
-  ];
-  return `exec ${words.map(shellQuote).join(" ")}`;
+  const names = Object.keys(carriers);
+  // env expands the carriers before it unsets them, and does not split what they hold.
+  const words = [...names.map((name) => `-u${name}`), "--", ...names.map((name) => `\${${name}}`)];
+  const unpacking = (argv: readonly string[]): string[] => {
+    // env takes a program with "=" in its name for a variable, and bash's exec takes one that starts with "-"
+    // for an option. `nice -n 0` runs either as it is.
+    const isOdd = argv[0]?.startsWith("-") || (names.length > 0 && argv[0]?.includes("="));
+    return [
+      ...(names.length > 0 ? [tool("env"), "-S", words.join(" ")] : []),
+      ...(isOdd ? [tool("nice"), "-n", "0", "--"] : []),
+      ...argv,
+    ];
+  };
+  return { carriers, unpacking };
+}
+
+function execLine(argv: readonly string[], env: Record<string, string>): string {
+  const { carriers, unpacking } = carried(env, "BERTH_CARRY_");
+  return [...exportLines(carriers), `exec ${unpacking(argv).map(shellQuote).join(" ")}`].join("; ");
 }
 
 /**

@@ -44,8 +44,7 @@ export function requireEnvironment({ spec, sealedEnv, cannotStart }: RunCommand)
   if (sealedEnv !== undefined)
     throw new StartFailure("host", "the job's variables cannot be opened with this host's key");
   for (const variable of Object.keys(spec.secrets)) {
-    // A name that a shell cannot export would have to go in an argument list, where anyone could read its
-    // value.
+    // Any shell between here and the program, such as a container's, would drop or act on such a name.
     if (!isShellVariable(variable)) {
       throw new StartFailure(
         "user",

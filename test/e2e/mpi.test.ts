@@ -78,6 +78,18 @@ describeUnless(missing)("MPI across two agents", () => {
     expect([stdout, stderr]).toEqual([words.map((word) => `[${word}]`).join(""), ""]);
   });
 
+  test("every rank has the variables that a shell cannot export", async () => {
+    const { stdout } = await cluster.finish(
+      ...gang,
+      "--env",
+      "my.setting=a b",
+      "--",
+      "printenv",
+      "my.setting",
+    );
+    expect(lines(stdout)).toEqual(["a b", "a b"]);
+  });
+
   test("ranks that open their streams again lose nothing", async () => {
     const script = "echo a; echo b >/dev/stderr; echo c >/dev/stdout";
     const { stdout } = await cluster.finish(...gang, "--output", "ranks.out", "--", "sh", "-c", script);

@@ -80,6 +80,8 @@ export interface MpirunPlan {
   slots: readonly number[];
   hostfilePath: string;
   rshPath: string;
+  /** Gives a rank's command the variables that its shell could not pass on. */
+  unpacking(argv: readonly string[]): string[];
 }
 
 export function mpirunCommand({
@@ -90,6 +92,7 @@ export function mpirunCommand({
   slots,
   hostfilePath,
   rshPath,
+  unpacking,
 }: MpirunPlan): string[] {
   const launcher = {
     plm: "rsh",
@@ -107,7 +110,7 @@ export function mpirunCommand({
   const programs = [command, ...mpi.programs.map((program) => program.command)].map((argv, index) => [
     ...(index === 0 ? [] : [":"]),
     ...["--hostfile", hostfilePath, "-n", `${counts[index]}`],
-    ...["/bin/sh", "-c", RANK_SCRIPT, "berth-rank", ...argv.map((word) => `x${word}`)],
+    ...["/bin/sh", "-c", RANK_SCRIPT, "berth-rank", ...unpacking(argv).map((word) => `x${word}`)],
   ]);
   const settings = Object.entries(launcher).flatMap(([name, value]) => ["--mca", name, value]);
   return [mpirun, ...settings, ...hostOptions, ...mpi.options, ...programs.flat()];

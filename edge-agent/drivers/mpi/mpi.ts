@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { findProgram } from "../../../shared/system/find-program.ts";
+import { carried } from "../../launch/script.ts";
 import { sweep } from "../../operations/sweep.ts";
 import { type Driver, type DriverJob, StartFailure } from "../driver.ts";
 import { readState } from "../state-file.ts";
@@ -50,7 +51,15 @@ export function mpiDriver(settings: AgentSettings["mpi"]): Driver {
       const PATH = (
         directories.includes(dirname(mpirun)) ? directories : [...directories, dirname(mpirun)]
       ).join(":");
-      const env = { ...defaultSettings(spec, peers), ...launch.env, ...fixedSettings(scratchOf(job)), PATH };
+      // Each rank starts through a shell, which would drop the variables that it cannot export.
+      const { carriers, unpacking } = carried(launch.env, "BERTH_MPI_CARRY_");
+      const env = {
+        ...defaultSettings(spec, peers),
+        ...launch.env,
+        ...carriers,
+        ...fixedSettings(scratchOf(job)),
+        PATH,
+      };
       const [command] = launch.steps;
       if (ref.member !== 0 || !command || !spec.mpi) return { steps: launch.steps, env };
       if (/[\s:]/.test(job.directory) && peers.length > 1) {
@@ -61,7 +70,15 @@ export function mpiDriver(settings: AgentSettings["mpi"]): Driver {
       }
       const slots = memberSlots(spec, peers);
       const hostfilePath = job.createFile("mpi-hosts", hostfile(slots), 0o400);
-      const plan = { mpirun, hostOptions: settings.options, mpi: spec.mpi, command, slots, hostfilePath };
+      const plan = {
+        mpirun,
+        hostOptions: settings.options,
+        mpi: spec.mpi,
+        command,
+        slots,
+        hostfilePath,
+        unpacking,
+      };
       return {
         steps: [mpirunCommand({ ...plan, rshPath: peers.length > 1 ? createRsh(job) : "/bin/false" })],
         env,

@@ -31,6 +31,15 @@ test("a file is added to by a later attempt, and is shared unless its name tells
   expect([use("a", "%n", { peers }), use("a_1", "%n", { peers })]).toEqual(["replace", "shared"]);
 });
 
+test("an output path keeps its .., which may follow a symbolic link", () => {
+  const pathOf = (output) => redirectsOf(runCommand("a", { spec: { output } }), places).stdout.path;
+  expect(["./o", "link/../o", "/link/../o"].map(pathOf)).toEqual([
+    "/home/ada/o",
+    "/home/ada/link/../o",
+    "/link/../o",
+  ]);
+});
+
 test("only a script gets Slurm's and PBS's variables", () => {
   const allocation = { cpus: [2, 3, 6] };
   const script = jobVariables(runCommand("a_0", { spec: { script: { text: "" } }, allocation }), places);
@@ -62,6 +71,21 @@ describe.each(["dash", "bash"])("a script for %s", (shell) => {
       expect(execFileSync(shell, ["-s"], { input, encoding: "utf8" })).toBe(`${argument}\0${value}`);
     });
     fc.assert(property, { seed: 1, numRuns: 40 });
+  });
+
+  test("passes on variables that a shell cannot export, with no value in an argument list", () => {
+    const env = {
+      "BASH_FUNC_f%%": "() { echo s3cret\n}",
+      "-a b": "s3cret '$HOME' \\c #",
+      IFS: "s3cret",
+      "x.y": "",
+    };
+    const input = commandScript(["env", "-0"], env);
+    const given = execFileSync(shell, ["-s"], { input, encoding: "utf8" }).split("\0");
+    expect(given).toEqual(expect.arrayContaining(Object.entries(env).map((pair) => pair.join("="))));
+    expect(given.join()).not.toContain("BERTH_CARRY");
+    const traced = spawnSync(shell, ["-xs"], { input, encoding: "utf8" }).stderr;
+    expect(traced.slice(traced.lastIndexOf("+ exec "))).toMatch(/^\+ exec \S*env (?!.*s3cret)/s);
   });
 
   test("does nothing if it is cut short", () => {
