@@ -1,6 +1,17 @@
+/** These boot virtual machines, install Berth, or simulate at length. `npm run test:slow` runs them. */
+const SLOW = [
+  "**/guest.test.ts",
+  "**/chaos/*.test.ts",
+  "**/simulation/{simulation,days}.test.ts",
+  "**/e2e/{aws-on-moto,install,systemd-host,upgrade}.test.ts",
+  "**/infra/packages/*.test.ts",
+];
+const ALL = ["**/*.test.ts"];
+const SUITES = { quick: [...ALL, ...SLOW.map((pattern) => `!${pattern}`)], slow: SLOW };
+
 export default {
   roots: ["<rootDir>/test"],
-  testMatch: ["**/*.test.ts"],
+  testMatch: SUITES[process.env.BERTH_SUITES] ?? ALL,
   extensionsToTreatAsEsm: [".ts"],
   transform: { "\\.ts$": "<rootDir>/test/support/transform.js" },
   setupFiles: ["<rootDir>/test/support/offline.ts"],
