@@ -108,8 +108,10 @@ export class Checker {
 
   #attemptWritten(jobId, attempt) {
     const id = `${jobId} ${attempt.number}`;
+    // The item also names its job, so that it can stand as an account by itself.
+    const ended = this.#attempts.get(id);
     this.#must(
-      isSame(this.#attempts.get(id), attempt),
+      ended && isSame({ ...attempt, ...ended }, attempt),
       `promise 2: the item of attempt ${id} is not its end`,
     );
     this.#attemptItems.add(id);
