@@ -15,7 +15,7 @@ interface Flags {
 export function define(command: Command): void {
   command
     .description(
-      "Print the output of a job's latest attempt, stdout to stdout and stderr to stderr. Of a very long one it prints the start and the end, and says where the whole is.",
+      "Print the output of a job's latest attempt, stdout to stdout and stderr to stderr. Of a very long one it prints the start and the end, and says where the whole is. It exits 1 if any of the output is missing.",
     )
     .argument("<id>", "a job; for an array, its tasks in order")
     .option("-f, --follow", "go on until the job ends")
@@ -37,6 +37,10 @@ export function define(command: Command): void {
           member,
           attempt,
           onNotice: note,
+          onMissing: (message) => {
+            note(message);
+            process.exitCode = 1;
+          },
           onOutage: noteOutage,
         });
         for await (const { data, ...origin } of chunks) {

@@ -28,10 +28,12 @@ describeUnless(cannotConfine)("output, from the job to the user", () => {
     expect([exitCode, stderr]).toEqual([1, expect.stringContaining("cannot write the output")]);
   });
 
-  test("a long log has its start and its end, and berth run does not pass it off as whole", async () => {
+  test("a long log has its start and its end, and neither logs nor run passes it off as whole", async () => {
     const job = ["--id", "long", "--", "seq", "600000"];
     expect((await cluster.ended(await cluster.submit(...job))).state).toBe("COMPLETED");
-    const { stdout, stderr } = await cluster.spawn(["logs", "long"], { stripFinalNewline: false });
+    const { exitCode, stdout, stderr } = await cluster.spawn(["logs", "long"], { stripFinalNewline: false });
+    expect(exitCode).toBe(1);
+    expect((await cluster.spawn(["logs", "--stderr", "long"])).exitCode).toBe(0);
     expect(stdout === long.slice(0, MiB) + long.slice(-MiB)).toBe(true);
     const [, missing, path] = /^berth: (\S+) bytes of stdout .*; all of it is in (\S+) on .*\n$/.exec(stderr);
     expect(Number(missing.replaceAll(",", ""))).toBe(long.length - 2 * MiB);
