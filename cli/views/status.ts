@@ -59,10 +59,10 @@ export function describeUsedId(status: JobStatus): string {
  * have given the cause.
  */
 export function closingLine(status: JobStatus, shown: string): string | null {
-  const { id, state, usage } = status;
+  const { id, state } = status;
   const cause = causeOf(status);
   // A plain success or failure needs no message, since the exit status says it all.
-  if (state === "COMPLETED" ? !usage.oomKills : state === "FAILED" && !cause) return null;
+  if ((state === "COMPLETED" || state === "FAILED") && !cause) return null;
   const told = shown.split(`berth: job ${id} `).slice(1).at(-1)?.split("\n")[0];
   const untold = told && cause?.endsWith(told) ? cause.slice(0, -told.length).replace(/[;:] $/, "") : cause;
   return describeOutcome({ ...status, reason: untold });

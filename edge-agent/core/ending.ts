@@ -44,6 +44,8 @@ export async function terminate(record: MemberRecord, stop: Stop): Promise<boole
 export async function endMember(record: MemberRecord, notStarted: NotStarted | null): Promise<boolean> {
   const { machine, journal, health, clock, log } = record.context;
   const { key } = record;
+  const endedByItself = (record.state.stop?.term ?? "unsent") === "unsent" && machine.exitOf(key) !== null;
+  const leftBehind = endedByItself ? machine.leftBehind(key) : [];
   const survivors = await machine.kill(key);
   health.setProblem(key, survivors && `job ${record.state.ref.jobId} cannot be killed: ${survivors}`);
   if (survivors) return false;
@@ -64,6 +66,7 @@ export async function endMember(record: MemberRecord, notStarted: NotStarted | n
     exit,
     notStarted,
     lostOutput,
+    leftBehind,
     now: clock.now(),
   });
   const output = await machine.finish(key, result, note);

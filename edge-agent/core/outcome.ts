@@ -1,7 +1,7 @@
 import { chunksOf, type JobSpec } from "../../events/job-spec.ts";
 import type { MemberResult } from "../../events/reports.ts";
 import { memoryLimitBytes, totalBytes } from "../../shared/allocation.ts";
-import { plural } from "../../shared/text.ts";
+import { plural, printable } from "../../shared/text.ts";
 import { formatDuration, formatSize } from "../../shared/units.ts";
 import { asReason, type MemberState, runMs } from "./member-state.ts";
 import type { Exit, NotStarted } from "./ports.ts";
@@ -12,8 +12,12 @@ export interface Ending {
   exit: Exit | null;
   notStarted: NotStarted | null;
   lostOutput: string | null;
+  /** The names of the processes that were killed because they outlived the program. */
+  leftBehind: readonly string[];
   now: number;
 }
+
+const MAX_NAMES = 5;
 
 function figures(limit: number | null | undefined, peak: number | null): string {
   const parts = [
@@ -64,6 +68,14 @@ function limitsHit({ state, spec, exit, now }: Ending): string[] {
   return hits;
 }
 
+function describeLeftBehind({ leftBehind }: Ending): string | null {
+  if (leftBehind.length === 0) return null;
+  const names = [...new Set(leftBehind)].sort().map((name) => printable(name));
+  const shown = names.length > MAX_NAMES ? [...names.slice(0, MAX_NAMES), "others"] : names;
+  const count = plural(leftBehind.length, "process", "processes");
+  return `killed ${count} that it left running (${shown.join(", ")}); a script must wait for its background work`;
+}
+
 function causeOf({ state, spec, exit, notStarted, lostOutput }: Ending): MemberResult["cause"] {
   const { stop, startedAt, usage } = state;
   if (startedAt === null) return stop?.cause ?? (notStarted ? "not-started" : "lost");
@@ -89,6 +101,7 @@ export function outcomeOf(ending: Ending): { result: MemberResult; note: string 
     cause === "lost" && NO_STATUS,
     cause !== "stopped" && exit?.detail,
     cause !== "lost" && ending.lostOutput,
+    describeLeftBehind(ending),
     hits,
   ]
     .filter(Boolean)

@@ -108,6 +108,8 @@ export interface Machine {
    */
   exitOf(key: string): Exit | null;
   hasProcesses(key: string): boolean;
+  /** The name of each process that has outlived the member's program. */
+  leftBehind(key: string): string[];
   /** `cpuPercent` is left to the caller. */
   usage(key: string): Usage;
   /** Gives a running member a new allocation. If that is refused, nothing has changed. */

@@ -107,6 +107,13 @@ export class LinuxMachine implements Machine {
     return (this.processesOf(key)?.pids().length ?? 0) > 0;
   }
 
+  leftBehind(key: string): string[] {
+    const member = this.members.get(key);
+    // What outlives podman or mpirun is a helper of theirs, and none of the job's work.
+    if (!member || member.driver) return [];
+    return member.processes.pids().flatMap((pid) => readStat(pid)?.name ?? []);
+  }
+
   usage(key: string): Usage {
     return this.members.get(key)?.usage() ?? Usage.parse({});
   }

@@ -41,6 +41,14 @@ describeUnless(cannotConfine)("output, from the job to the user", () => {
     expect((await cluster.spawn(["run", ...job])).exitCode).toBe(1);
   });
 
+  test("a job says which processes it left to be killed, and nothing of those that ended in time", async () => {
+    const left = await cluster.spawn(["run", "--id", "left", "--", "sh", "-c", "sleep 600 & sleep 600 &"]);
+    const { state, reason } = await cluster.status("left");
+    expect([state, reason]).toEqual(["COMPLETED", expect.stringMatching(/^killed 2 processes .*\(sleep\)/)]);
+    expect([left.exitCode, left.stderr]).toEqual([0, expect.stringContaining(reason)]);
+    expect((await cluster.finish("--", "sh", "-c", "sleep 0.1 & wait")).reason).toBeNull();
+  });
+
   test("a job whose file could not be written fails, with its true exit status", async () => {
     expect(await cluster.finish("-o", "/dev/full", "--", "echo", "lost")).toMatchObject({
       state: "FAILED",

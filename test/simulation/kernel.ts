@@ -118,6 +118,7 @@ export class Kernel {
       setDeadline() {},
       exitOf: (key) => records.get(key)?.exit ?? null,
       hasProcesses: (key) => cgroups.get(key)?.running ?? false,
+      leftBehind: () => [],
       usage: (key) => ({ ...NO_USAGE, oomKills: cgroups.get(key)?.oomKills ?? null }),
       reshape: stepped((key, allocation) => {
         const cgroup = cgroups.get(key);

@@ -58,6 +58,7 @@ class FakeMachine {
   setDeadline = (key, deadline) => void Object.assign(this.jobs.get(key) ?? {}, { deadline });
   exitOf = (key) => this.jobs.get(key)?.exit ?? null;
   hasProcesses = (key) => this.jobs.get(key)?.exit === null;
+  leftBehind = () => [];
   usage = (key) =>
     Usage.parse({ cpuSeconds: (this.world.now - (this.jobs.get(key)?.startedAt ?? 0)) / 2000 });
   reshape = async () => ({ unenforced: [] });
@@ -154,6 +155,7 @@ export class World {
               "read",
               "exitOf",
               "hasProcesses",
+              "leftBehind",
               "usage",
             ].includes(name);
             return life.alive || onlyLooks ? port[name](...args) : never;
