@@ -17,6 +17,7 @@ const Listed = z.object({
   Id: z.string().regex(/^[0-9a-f]+$/),
   Names: z.array(z.string()),
   Image: z.string(),
+  ImageID: z.string(),
   State: z.string(),
   Command: z.array(z.string()).nullish(),
   Labels: z.record(z.string(), z.string()).nullish(),
@@ -94,22 +95,41 @@ async function stop({ Id, name, State, podman }: Found, graceMs: number): Promis
     : failed(name, "failed", describeFailure("podman stop", result));
 }
 
-/**
- * podman copies a container's variables into its image. It cannot leave one out, so secrets are set to
- * nothing.
- */
-async function blankedVariables({ Id, podman, job }: Found): Promise<string[]> {
-  if (!job) return [];
-  const result = await podman(["container", "inspect", "--format={{json .Config.Env}}", Id], MINUTE_MS);
+async function variablesOf(
+  podman: Podman,
+  kind: "container" | "image",
+  id: string,
+): Promise<Map<string, string>> {
+  const result = await podman([kind, "inspect", "--format={{json .Config.Env}}", id], MINUTE_MS);
   if (result.exitCode !== 0) throw new Error(`podman inspect exited ${result.exitCode}`);
-  return z
-    .array(z.string())
-    .parse(JSON.parse(result.stdout))
-    .map((variable) => variable.split("=")[0] ?? "")
-    .filter(
-      (name) => Object.hasOwn(job.command.spec.secrets, name) || /^(BERTH_|CUDA_VISIBLE_DEVICES$)/.test(name),
-    )
-    .map((name) => `ENV ${name}=`);
+  const variables = z.array(z.string()).nullable().parse(JSON.parse(result.stdout)) ?? [];
+  return new Map(
+    variables.map((variable) => {
+      const [name = "", ...value] = variable.split("=");
+      return [name, value.join("=")];
+    }),
+  );
+}
+
+/** Versions of podman differ in how they read quotes, spaces and `$` in a change. */
+const PLAIN_VALUE = /^[\w/:.,=+@%-]*$/;
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/**
+ * podman copies a container's variables into its image, and cannot leave one out. So the job's are set to
+ * nothing, or back to the value in the job's own image, since an empty PATH would make the new one useless.
+ */
+async function blankedVariables({ Id, ImageID, podman, job }: Found): Promise<string[]> {
+  if (!job) return [];
+  const { env, secrets } = job.command.spec;
+  const original = await variablesOf(podman, "image", ImageID);
+  return [...(await variablesOf(podman, "container", Id)).keys()].flatMap((name) => {
+    if (Object.hasOwn(secrets, name) || /^(BERTH_|CUDA_VISIBLE_DEVICES$)/.test(name)) return `ENV ${name}=`;
+    if (!Object.hasOwn(env, name)) return [];
+    const value = original.get(name);
+    if (value !== undefined && PLAIN_VALUE.test(value)) return `ENV ${name}=${value}`;
+    return `ENV ${name}=${name === "PATH" ? DEFAULT_PATH : ""}`;
+  });
 }
 
 async function commit(container: Found, image: string, changes: readonly string[]): Promise<ResultItem> {

@@ -158,6 +158,29 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect((await cluster.ended(id)).exitCode).toBe(9);
   });
 
+  test("is committed without the values of its job's variables", async () => {
+    const variables = ["--env", "KEY=hunter2", "--env", "PATH=/hunter2:/bin"];
+    const id = await cluster.submit(...variables, ...box, "--", "sleep", "600");
+    await eventually(
+      "the container",
+      async () => (await cluster.spawn(["commit", id, "clean"])).exitCode === 0,
+    );
+    await cluster.berth("cancel", id);
+    await cluster.ended(id);
+    const saved = await cluster.finish(
+      "--user",
+      "nobody",
+      "--image",
+      "clean",
+      "--",
+      "sh",
+      "-c",
+      'echo "[$KEY] $PATH"',
+    );
+    expect(saved.stdout).toMatch(/^\[\] \S*\/bin/);
+    expect(saved.stdout).not.toContain("hunter2");
+  }, 120_000);
+
   test("outlives its agent, and a commit under a shared name replaces it for that tenant alone", async () => {
     const id = await running("trained", "echo weights >/model");
     await cluster.killAgent();

@@ -91,14 +91,19 @@ describeUnless(podmanMissing)("commit", () => {
   test("a tenant can commit only its own job's container", async () => {
     const calls = [];
     const job = {
-      ...jobOf({ secrets: { TOKEN: { store: "ssm", name: "t" } } }),
+      ...jobOf({ env: { KEY: "mine", LANG: "mine" }, secrets: { TOKEN: { store: "ssm", name: "t" } } }),
       async runAsUser(argv) {
         calls.push(argv);
-        const listed = [{ Id: "ab", Names: ["berth-a.j.1.0"], Image: "box", State: "running" }];
+        const listed = [
+          { Id: "ab", Names: ["berth-a.j.1.0"], Image: "box", ImageID: "cd", State: "running" },
+        ];
+        const variables = argv.includes("cd")
+          ? ["KEPT=1", "LANG=C"]
+          : ["TOKEN=hunter2", "KEPT=1", "KEY=mine", "LANG=mine"];
         return {
           exitCode: 0,
           stderr: "",
-          stdout: JSON.stringify(argv.includes("ps") ? listed : ["TOKEN=hunter2", "KEPT=1"]),
+          stdout: JSON.stringify(argv.includes("ps") ? listed : variables),
         };
       },
     };
@@ -116,9 +121,11 @@ describeUnless(podmanMissing)("commit", () => {
     expect((await commit("a", { label: "berth.job" })).error).toContain("only an operator");
     expect(calls).toEqual([]);
     expect((await commit("a", { jobId: "j" })).ok).toBe(true);
-    expect(calls.at(-1).slice(-4)).toEqual([
+    expect(calls.at(-1).slice(-6)).toEqual([
       "--pause=false",
       "--change=ENV TOKEN=",
+      "--change=ENV KEY=",
+      "--change=ENV LANG=C",
       "ab",
       "localhost/box.berth-a:latest",
     ]);
