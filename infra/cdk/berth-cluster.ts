@@ -47,7 +47,7 @@ export interface BerthClusterProps {
   bus?: IEventBus;
   /** How long the archive keeps events. 30 days by default. */
   eventRetention?: Duration;
-  /** The longest that the bucket keeps a job's output, even if the job has not expired. 90 days by default. */
+  /** The longest that the bucket keeps a job's output, even if the job has not expired. No limit by default. */
   outputRetention?: Duration;
   /** Jobs may name the secrets and SSM parameters whose names start with these. `berth/` by default. */
   secretPrefixes?: string[];
@@ -98,7 +98,7 @@ export class BerthCluster extends Construct {
       retention: props.eventRetention ?? Duration.days(30),
     });
     this.table = createTable(this);
-    this.logBucket = createLogBucket(this, props.outputRetention ?? Duration.days(90));
+    this.logBucket = createLogBucket(this, props.outputRetention);
     this.queues = new Queues(this, "Queues");
     this.withDeadLetters = deadLettersIn(this.queues.deadLetters.subscribers);
     this.arns = this.collectArns(props.secretPrefixes ?? ["berth/"], createClusterKey(this).secretArn);

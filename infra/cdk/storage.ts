@@ -27,12 +27,13 @@ export function createTable(scope: Construct): Table {
   return table;
 }
 
-export function createLogBucket(scope: Construct, retention: Duration): Bucket {
+export function createLogBucket(scope: Construct, retention: Duration | undefined): Bucket {
   const bucket = new Bucket(scope, "Logs", {
     encryption: BucketEncryption.S3_MANAGED,
     blockPublicAccess: BlockPublicAccess.BLOCK_ALL,
     enforceSSL: true,
-    lifecycleRules: [{ expiration: retention }],
+    // A job's output is deleted when the job expires, so by default the bucket needs no limit of its own.
+    lifecycleRules: retention && [{ expiration: retention }],
     removalPolicy: RemovalPolicy.RETAIN,
   });
   Validations.of(bucket).acknowledge({

@@ -1,7 +1,7 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { App, Stack } from "aws-cdk-lib";
+import { App, Duration, Stack } from "aws-cdk-lib";
 import { EventBus } from "aws-cdk-lib/aws-events";
 import { SqsQueue } from "aws-cdk-lib/aws-events-targets";
 import { AccountRootPrincipal, Role } from "aws-cdk-lib/aws-iam";
@@ -40,6 +40,7 @@ beforeAll(() => {
     clusterName: "second",
     bus: EventBus.fromEventBusName(stacks.Shared, "Bus", "company"),
     secretPrefixes: [],
+    outputRetention: Duration.days(7),
     busyPools: ["gpu", "cpu", "gpu"],
     alarms: { topic: Topic.fromTopicArn(stacks.Shared, "Pager", arn("sns", "pager")) },
   });
@@ -61,6 +62,11 @@ describe("what the construct makes", () => {
     expect(props).toMatchObject(wanted);
     expect(props.PointInTimeRecoverySpecification.PointInTimeRecoveryEnabled).toBe(true);
     expect([deletionPolicy, main.one("S3::Bucket").deletionPolicy]).toEqual(["Retain", "Retain"]);
+  });
+
+  test("the bucket deletes output only if outputRetention is given", () => {
+    const rules = (stack) => stack.one("S3::Bucket").props.LifecycleConfiguration?.Rules;
+    expect([rules(main), rules(shared)]).toEqual([undefined, [{ ExpirationInDays: 7, Status: "Enabled" }]]);
   });
 
   test.each(ROUTES)("route $name reaches its handler", (route) => {
