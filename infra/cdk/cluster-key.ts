@@ -1,4 +1,4 @@
-import { Validations } from "aws-cdk-lib";
+import { RemovalPolicy, Validations } from "aws-cdk-lib";
 import { Secret } from "aws-cdk-lib/aws-secretsmanager";
 import type { Construct } from "constructs";
 import { CLUSTER_KEY_FIELD } from "../../events/function-environment.ts";
@@ -18,6 +18,8 @@ export function createClusterKey(scope: Construct): Secret {
       passwordLength: 64,
       excludePunctuation: true,
     },
+    // The table outlives the stack, and the variables in it cannot be opened without this key.
+    removalPolicy: RemovalPolicy.RETAIN,
   });
   Validations.of(secret).acknowledge({
     id: "AwsSolutions-SMG4",

@@ -64,6 +64,10 @@ describe("what the construct makes", () => {
     expect([deletionPolicy, main.one("S3::Bucket").deletionPolicy]).toEqual(["Retain", "Retain"]);
   });
 
+  test("the key that opens the table's variables outlives the stack too", () => {
+    expect(main.one("SecretsManager::Secret").deletionPolicy).toBe("Retain");
+  });
+
   test("the bucket deletes output only if outputRetention is given", () => {
     const rules = (stack) => stack.one("S3::Bucket").props.LifecycleConfiguration?.Rules;
     expect([rules(main), rules(shared)]).toEqual([undefined, [{ ExpirationInDays: 7, Status: "Enabled" }]]);
