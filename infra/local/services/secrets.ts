@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
@@ -15,7 +16,14 @@ export function secretsService(directory: string): Service {
     const bytes = climbs ? undefined : await readFile(path).catch(() => undefined);
     if (bytes === undefined)
       throw new ApiError(errorIfMissing, `no file ${name} can be read under ${directory}`);
-    return legacyHookDecode(bytes).replace(/\r?\n$/, "");
+    const text = legacyHookDecode(bytes);
+    // The decoder puts U+FFFD where bytes are not valid. In a valid file, that character is the secret's own.
+    if (!isUtf8(bytes) && text.includes("\ufffd"))
+      throw new ApiError(
+        "ValidationException",
+        `${path} is not valid text; save it as UTF-8, or encode binary data with base64`,
+      );
+    return text.replace(/\r?\n$/, "");
   };
 
   return async (request) => {

@@ -251,6 +251,20 @@ test("a tenant only reads the table, and only its own part; a host does not reac
   await refused(as(HOST, DynamoDB).getItem(key("pools", "default")));
 });
 
+test("a secret's file that is not valid text is refused, not altered", async () => {
+  mkdirSync(join(home, "secrets"), { recursive: true });
+  const read = (bytes) => {
+    writeFileSync(join(home, "secrets/odd"), bytes);
+    return as(OPERATOR, SecretsManager).getSecretValue({ SecretId: "odd" });
+  };
+  await expect(read(Buffer.from("caf\xe9", "latin1"))).rejects.toMatchObject({
+    name: "ValidationException",
+    message: expect.stringContaining("odd is not valid text"),
+  });
+  expect((await read(Buffer.from("\ufeffcaf\xe9", "utf16le"))).SecretString).toBe("caf\xe9");
+  expect((await read(Buffer.from("a\ufffd"))).SecretString).toBe("a\ufffd");
+});
+
 test("secrets are the files under secrets/, for the functions and the operator alone", async () => {
   mkdirSync(join(home, "secrets/db"), { recursive: true });
   writeFileSync(join(home, "secrets/db/password"), "hunter2\r\n");
