@@ -55,7 +55,7 @@ export const JOB_COMMANDS: CommandTable = {
   },
   update: {
     group: "Jobs",
-    summary: "change a pending job",
+    summary: "change a job's time limit, priority, name or resources",
     load: async () => (await import("./commands/change.ts")).update,
   },
   signal: {

@@ -15,7 +15,10 @@ export function define(command: Command): void {
     .option("--all", "wait for every container's first process, not only the main one")
     .option("--poll <duration>", "how often to look (default: 1s)", durationFlag("--poll"))
     .option("--timeout <duration>", "give up after this long", durationFlag("--timeout"))
-    .addHelpText("after", "\nExits 0 once it has finished, 3 if the marker is missing, 124 on timeout.")
+    .addHelpText(
+      "after",
+      "\nExits 0 once it has finished, 3 if the marker is missing, 124 on timeout.\nWithout --marker-dir it cannot know how the process ended, so it exits 0 even if that failed.",
+    )
     .action(async (flags: Flags) => {
       const { markerDir: markerDirectory, all: waitForAll, poll: pollMs, timeout: timeoutMs } = flags;
       const { items } = await operate(

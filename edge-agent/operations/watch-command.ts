@@ -28,7 +28,10 @@ export function defineWatch(command: Command): void {
     .option("--poll <duration>", "how often to look", "1s")
     .option("--timeout <duration>", "give up after this long")
     .option("--json", "print the result as JSON")
-    .addHelpText("after", "\nExits 0 once it has finished, 3 if the marker is missing, 124 on timeout.")
+    .addHelpText(
+      "after",
+      "\nExits 0 once it has finished, 3 if the marker is missing, 124 on timeout.\nWithout --marker-dir it cannot know how the process ended, so it exits 0 even if that failed.",
+    )
     .action(async (flags: WatchFlags) => {
       if (flags.markerDir === "") throw new InputError("--marker-dir is empty; name a directory");
       const { watch } = await import("./watch.ts");

@@ -41,6 +41,11 @@ test.each([
   expect(stderr).not.toMatch(/^\s+at /m);
 });
 
+test("the help says what update can change, and what watch cannot know", async () => {
+  expect((await berth(["--help"])).stdout).toMatch(/update .*time limit/);
+  expect((await berth(["watch", "--help"])).stdout).toContain("cannot know how the process ended");
+});
+
 test("a dry run keeps arguments as typed, and reads back from stdin", async () => {
   const command = ["echo", "--mem", "--", "$(id)\n\u009b", "https://u:p@example.com"];
   const job = await dryRun([
