@@ -50,7 +50,7 @@ export class Agent {
     const outbox = new Outbox(ports);
     const allocations = new AllocationGuard((cpus) => machine.share(cpus));
     const health = new Health(ports, settings.healAfterMs, () => this.healthChanged());
-    const environments = new SealedEnvironments(ports.disk);
+    const environments = new SealedEnvironments(ports.disk, journal);
     this.context = { clock, machine, log, settings, journal, environments, outbox, allocations, health };
     this.registration = new Registration(settings.host, journal, outbox, clock);
     this.operations = new Operations(this.context);

@@ -27,6 +27,7 @@ export class Journal {
   private readonly buried = new Map<string, unknown>();
   private readonly tombstones: Tombstones;
   private dirty = new Set<string>();
+  private readonly firstWrites = new Map<string, () => void>();
   private bytes = 0;
   /**
    * The file is compacted once it reaches this length. At 0, a new file gets its header with the first write.
@@ -75,6 +76,15 @@ export class Journal {
 
   put(key: string, value: unknown): void {
     this.change(["put", key, value]);
+  }
+
+  /**
+   * Has a file of the caller's written before the next lines, which then count as durable only if it was. Null
+   * takes back such a write.
+   */
+  writeFirst(name: string, write: (() => void) | null): void {
+    if (write) this.firstWrites.set(name, write);
+    else this.firstWrites.delete(name);
   }
 
   drop(key: string): void {
@@ -144,6 +154,10 @@ export class Journal {
     if (keys.size === 0 && !this.isNew) return true;
     this.dirty = new Set();
     try {
+      for (const [name, write] of this.firstWrites) {
+        write();
+        this.firstWrites.delete(name);
+      }
       if (this.bytes >= this.rewriteAt) await this.rewrite();
       else await this.append(keys);
     } catch (error) {

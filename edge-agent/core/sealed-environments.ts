@@ -1,3 +1,4 @@
+import type { Journal } from "./journal.ts";
 import type { Disk } from "./ports.ts";
 
 const PREFIX = "variables-";
@@ -11,16 +12,22 @@ const PREFIX = "variables-";
 export class SealedEnvironments {
   private readonly kept: Set<string>;
 
-  constructor(private readonly disk: Disk) {
+  constructor(
+    private readonly disk: Disk,
+    private readonly journal: Journal,
+  ) {
     const files = disk.list().filter((name) => name.startsWith(PREFIX));
     this.kept = new Set(files.map((name) => name.slice(PREFIX.length)));
   }
 
+  /** The journal makes the write, so that a full disk drains the host and the write is tried again. */
   put(key: string, sealedEnv: string): void {
-    // A full disk or a crash may have left the start of an earlier copy.
-    this.remove(key);
-    this.kept.add(key);
-    this.disk.append(PREFIX + key, sealedEnv);
+    this.journal.writeFirst(key, () => {
+      // A full disk or a crash may have left the start of an earlier copy.
+      this.removeFile(key);
+      this.kept.add(key);
+      this.disk.append(PREFIX + key, sealedEnv);
+    });
   }
 
   /** A file that has gone reads as empty. That cannot be opened, so the member does not start without its variables. */
@@ -29,6 +36,11 @@ export class SealedEnvironments {
   }
 
   remove(key: string): void {
+    this.journal.writeFirst(key, null);
+    this.removeFile(key);
+  }
+
+  private removeFile(key: string): void {
     if (!this.kept.has(key)) return;
     this.disk.remove(PREFIX + key);
     this.kept.delete(key);

@@ -61,6 +61,19 @@ describe("faults", () => {
     expect([world.latest("ends").result.exitCode, world.profile.drain]).toEqual([3, null]);
   });
 
+  test("a full disk drains the host also when only a job's variables have to be written", async () => {
+    world.disk.full = true;
+    await world.send({ ...runCommand("a"), sealedEnv: "sealed" });
+    await world.pass(5000);
+    expect([world.latest("a"), world.profile.drain.reason]).toEqual([
+      undefined,
+      expect.stringMatching(/ENOSPC/),
+    ]);
+    world.disk.full = false;
+    await world.pass(5000);
+    expect([machine.history, world.disk.read("variables-lab.a.1.0")]).toEqual([["a start"], "sealed"]);
+  });
+
   test("a suspension that a crash kept out of the journal does not outlast the resume", async () => {
     await world.send(runCommand("a"));
     const { freeze } = machine;
