@@ -1,9 +1,10 @@
-/** These boot virtual machines, install Berth, or simulate at length. `npm run test:slow` runs them. */
+/** `npm run test:slow` runs these. They boot virtual machines, install or restart Berth, or simulate at length. */
 const SLOW = [
   "**/guest.test.ts",
   "**/chaos/*.test.ts",
   "**/simulation/{simulation,days}.test.ts",
-  "**/e2e/{aws-on-moto,install,systemd-host,upgrade}.test.ts",
+  "**/e2e/{aws-on-moto,containers,install,mpi,restart,systemd-host,upgrade}.test.ts",
+  "**/upgrade/handlers.test.ts",
   "**/infra/packages/*.test.ts",
 ];
 const ALL = ["**/*.test.ts"];
