@@ -47,8 +47,11 @@ export class Kernel {
   powerCut({ keepsRecords = false } = {}) {
     for (const cgroup of this.cgroups.values()) cgroup.cancel?.();
     this.cgroups.clear();
-    for (const key of this.records.keys())
-      if (!keepsRecords && this.dice.chance(0.5)) this.records.delete(key);
+    for (const [key, record] of this.records) {
+      if (!keepsRecords && this.dice.chance(0.5) && !record.onDisk) this.records.delete(key);
+      // A record that outlives one power cut has reached the disk, so a later one cannot take it.
+      else record.onDisk = true;
+    }
     this.boots++;
   }
 
