@@ -3,6 +3,7 @@ import type { JobRef } from "../events/names.ts";
 import { KeyPair, sealedFor } from "../events/sealing.ts";
 import { InputError } from "../shared/input-error.ts";
 import { LIMITS } from "../shared/limits.ts";
+import { jsonBytes } from "../shared/plain-data.ts";
 import type { SpecRecord } from "../store/job-record.ts";
 import type { Store } from "../store/store.ts";
 import { RequestRejected } from "./errors.ts";
@@ -52,7 +53,7 @@ export async function sealedJob(
   ownKey ??= new KeyPair();
   const sealedEnv = ownKey.seal(environment, clusterKey, sealedFor.request(ref));
   const job = { spec: { ...spec, env: {} }, sealedEnv };
-  const bytes = Buffer.byteLength(JSON.stringify(job));
+  const bytes = jsonBytes(job);
   if (bytes <= LIMITS.sealedJobBytes) return job;
   throw new InputError(
     `the job is ${bytes} bytes once its variables are encrypted and the limit is ${LIMITS.sealedJobBytes}; keep large data in files`,

@@ -7,6 +7,7 @@ import { parseDocument } from "../../shared/document/parse.ts";
 import { validateDocument } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { jsonBytes } from "../../shared/plain-data.ts";
 import { durationFlag, type OperationFlags, operate, withOperationFlags } from "../operate.ts";
 
 interface Flags extends OperationFlags {
@@ -58,7 +59,7 @@ export function define(command: Command): void {
         schedd: worker.schedd ?? flags.schedd,
         pool: worker.pool ?? flags.pool,
       }));
-      const bytesOf = (worker: CondorWorker) => Buffer.byteLength(JSON.stringify(worker)) + 1;
+      const bytesOf = (worker: CondorWorker) => jsonBytes(worker) + 1;
       const parts = batches(workers, { count: MAX_WORKERS, bytes: LIMITS.jobBytes, bytesOf });
       await operate(
         parts.map((part) => ({ kind: "retire-workers", workers: part, waitMs: flags.wait })),

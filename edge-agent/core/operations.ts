@@ -2,10 +2,11 @@ import { OperateCommand, type OperationRef } from "../../events/commands.ts";
 import { VERSION } from "../../events/names.ts";
 import { OperationResult } from "../../events/operations.ts";
 import { messageOf } from "../../shared/input-error.ts";
+import { jsonBytes } from "../../shared/plain-data.ts";
 import { shorten } from "../../shared/text.ts";
 import type { AgentContext } from "./member-record.ts";
 import { asReason } from "./member-state.ts";
-import { jsonBytes, MAX_MESSAGE_BYTES } from "./outbox.ts";
+import { MAX_MESSAGE_BYTES } from "./outbox.ts";
 
 const PREFIX = "operation/";
 const entryOf = ({ tenant, requestId }: OperationRef) => `${PREFIX}${tenant ?? ""}.${requestId}`;

@@ -1,5 +1,6 @@
 import type { Report } from "../../events/reports.ts";
 import { messageOf } from "../../shared/input-error.ts";
+import { jsonBytes } from "../../shared/plain-data.ts";
 import { KiB, SECOND_MS } from "../../shared/units.ts";
 import { type Cancel, type Ports, sleep } from "./ports.ts";
 
@@ -11,10 +12,6 @@ export function retryDelayMs(failures: number): number {
   // Retries are quick for the first minute, since most outages end by then. After that they spare a service
   // that is down.
   return failures < 60 ? Math.min(50 * 2 ** failures, SECOND_MS) : 5 * SECOND_MS;
-}
-
-export function jsonBytes(value: unknown): number {
-  return Buffer.byteLength(JSON.stringify(value));
 }
 
 /**

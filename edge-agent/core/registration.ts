@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { VERSION } from "../../events/names.ts";
 import type { HostProfile, RollCall } from "../../events/reports.ts";
-import { isSame } from "../../shared/plain-data.ts";
+import { isSame, jsonBytes } from "../../shared/plain-data.ts";
 import type { Journal } from "./journal.ts";
 import { asReason } from "./member-state.ts";
-import { jsonBytes, MAX_MESSAGE_BYTES, type Outbox } from "./outbox.ts";
+import { MAX_MESSAGE_BYTES, type Outbox } from "./outbox.ts";
 import type { Clock, HostDescription } from "./ports.ts";
 
 const ENTRY = "revision";

@@ -2,6 +2,7 @@ import { VERSION } from "../../events/names.ts";
 import type { Notice } from "../../events/notices.ts";
 import { batches } from "../../shared/batches.ts";
 import { isFinal } from "../../shared/job-state.ts";
+import { jsonBytes } from "../../shared/plain-data.ts";
 import { KiB, SECOND_MS } from "../../shared/units.ts";
 import type { Job } from "../../store/job-record.ts";
 import { jobSummary } from "../../store/job-status.ts";
@@ -17,7 +18,7 @@ const MAX_UNENFORCED_BYTES = 20 * KiB;
 function leading<T>(items: readonly T[], bytes: number): T[] {
   let left = bytes;
   return items.filter((item) => {
-    left -= Buffer.byteLength(JSON.stringify(item)) + 1;
+    left -= jsonBytes(item) + 1;
     return left >= 0;
   });
 }

@@ -3,6 +3,7 @@ import { type JobRef, jobKey, type MemberRef, memberKey, parseJobKey } from "../
 import type { MemberReport, Report } from "../../events/reports.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { jsonBytes } from "../../shared/plain-data.ts";
 import { Conflict, MAX_TRIES, type Stored } from "../../store/items.ts";
 import type { JobRecord } from "../../store/job-record.ts";
 import { allMembers } from "../../store/jobs.ts";
@@ -73,7 +74,7 @@ function addSpawn(job: JobRecord, target: Member, { ref, host, spawn }: SpawnReq
   if (!isHonoured || reported.result || reported.spawns.some(({ id }) => id === spawn.id)) return true;
   const number = reported.spawnCount + 1;
   const spawns = [...reported.spawns, { ...spawn, number }];
-  if (Buffer.byteLength(JSON.stringify(spawns)) > LIMITS.waitingSpawnBytes) return false;
+  if (jsonBytes(spawns) > LIMITS.waitingSpawnBytes) return false;
   target.reported = { ...reported, spawns, spawnCount: number, spawnedAtSeq: target.seq };
   return true;
 }

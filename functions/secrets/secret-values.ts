@@ -5,6 +5,7 @@ import type { SecretRef } from "../../events/job-spec.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { jsonBytes } from "../../shared/plain-data.ts";
 import { quoted } from "../../shared/text.ts";
 import { formatSize, SECOND_MS } from "../../shared/units.ts";
 import type { JobRecord, SpecRecord } from "../../store/job-record.ts";
@@ -43,7 +44,7 @@ export class SecretValues {
     const read = async ([variable, secret]: [string, SecretRef]) =>
       [variable, await this.shared(secret, job.submittedAt)] as const;
     const values = Object.fromEntries(await mapLimited(wanted, read, 4));
-    if (Buffer.byteLength(JSON.stringify(values)) > LIMITS.secretBytes)
+    if (jsonBytes(values) > LIMITS.secretBytes)
       throw new SecretRefused(`its secrets are more than ${formatSize(LIMITS.secretBytes)} in all`);
     return values;
   }

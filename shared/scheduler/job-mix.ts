@@ -1,9 +1,10 @@
 import { compareText, sum } from "../lists.ts";
+import { jsonBytes } from "../plain-data.ts";
 import type { JobClassQueue, QueuedJob } from "./pending-queue.ts";
 import { defaultPolicy } from "./placement/default-policy.ts";
 import { gpuMilliOf, type Policy } from "./placement/policy.ts";
 import type { MemberRequest } from "./placement/request.ts";
-import { type CountedShape, type JobMix, jsonBytes, MAX_STATE_BYTES, withinBytes } from "./state.ts";
+import { type CountedShape, type JobMix, MAX_STATE_BYTES, withinBytes } from "./state.ts";
 
 /** A job counts half as much once about this many more have been seen. */
 const HALF_LIFE_JOBS = 20_000;

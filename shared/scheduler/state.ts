@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { jsonBytes } from "../plain-data.ts";
 import { KiB, MINUTE_MS } from "../units.ts";
 
 /** The state is stored as one item on every pass, so each part of it that can grow has a limit, as JSON. */
@@ -78,10 +79,6 @@ export function emptyState(): SchedulerState {
 
 export function usageCpuMinutes(state: SchedulerState, tenant: string): number {
   return (state.usage.tenants.find(([name]) => name === tenant)?.[1] ?? 0) / MINUTE_MS;
-}
-
-export function jsonBytes(value: unknown): number {
-  return Buffer.byteLength(JSON.stringify(value));
 }
 
 /** The items that fit in a JSON list of this size. Earlier items get their space first. */
