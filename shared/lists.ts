@@ -46,3 +46,14 @@ export function cached<K, V>(cache: Cache<K, V>, key: K, make: () => V): V {
   cache.set(key, made);
   return made;
 }
+
+/** For a pure function that is often given the same objects many times in a row. */
+export function rememberingLast<Args extends unknown[], V>(make: (...args: Args) => V): (...args: Args) => V {
+  let last: { args: Args; made: V } | undefined;
+  return (...args) => {
+    const known = last;
+    if (known && args.every((arg, at) => arg === known.args[at])) return known.made;
+    last = { args, made: make(...args) };
+    return last.made;
+  };
+}

@@ -1,8 +1,11 @@
-import { cached, sum } from "../../shared/lists.ts";
+import type { Allocation } from "../../shared/allocation.ts";
+import { cached, rememberingLast, sum } from "../../shared/lists.ts";
 import type { PlacementRequest } from "../../shared/placement-request.ts";
 import { Constraints, Resources } from "../../shared/resources.ts";
 import { decide, type Snapshot } from "../../shared/scheduler/decide.ts";
 import type { Allocator } from "../../shared/scheduler/placement/allocate.ts";
+import type { FreeResources } from "../../shared/scheduler/placement/free-resources.ts";
+import type { SelectedResources } from "../../shared/scheduler/placement/select-resources.ts";
 import { PoolIndex } from "../../shared/scheduler/pool-index.ts";
 import { emptyState } from "../../shared/scheduler/state.ts";
 import type { HostAllocation, Owner, PendingJob } from "../../shared/scheduler/types.ts";
@@ -17,17 +20,32 @@ function ownerOf({ user, account }: Pick<ShapedJob, "user" | "account">): Owner 
   return { tenant: "trace", user: user ?? "", account: account ?? "" };
 }
 
+interface CountedAllocation extends Allocation {
+  /** What is free on a host that has nothing else. */
+  freeBeside?: FreeResources;
+}
+
 /** Counts CPUs and does not name them, which on a host of thousands would take most of a replay's time. */
 function countingAllocator({ cpus, gpus, memoryBytes }: Site): Allocator {
   const counting = nodeAllocator({ name: "", cpuMilli: cpus, memoryBytes, gpus, model: "" }, "", "");
+  const empty = counting.freeBeside([]);
+  // The members of a gang share these objects, so the scheduler works out once what holds for them all.
+  const allocationOf = rememberingLast((selected: SelectedResources) => {
+    const allocation: CountedAllocation = counting.allocate([], selected);
+    const count = sum(selected.nodes, (node) => node.cpus);
+    // Fair share charges for the length of this list. Giving it only its last entry takes no memory.
+    if (count > 0) allocation.cpus[count - 1] = count - 1;
+    return allocation;
+  });
   return {
     ...counting,
-    allocate(others, selected) {
-      const allocation = counting.allocate(others, selected);
-      const count = sum(selected.nodes, (node) => node.cpus);
-      // Fair share charges for the length of this list. Giving it only its last entry takes no memory.
-      if (count > 0) allocation.cpus[count - 1] = count - 1;
-      return allocation;
+    allocate: (_others, selected) => allocationOf(selected),
+    freeBeside(allocations) {
+      const only: CountedAllocation | undefined = allocations[0]?.allocation;
+      if (!only) return empty;
+      if (allocations.length > 1) return counting.freeBeside(allocations);
+      only.freeBeside ??= counting.freeBeside(allocations);
+      return only.freeBeside;
     },
   };
 }
@@ -135,8 +153,9 @@ export class BerthScheduler implements Scheduler {
       const job = this.jobAt(position);
       const endsAt = job.timeLimitMs === null ? null : now + job.timeLimitMs;
       this.snapshot.index.dequeue(key);
+      const { tenant, user, account } = ownerOf(job);
       for (const { host, allocation } of members)
-        this.ledgerOf(host).push({ id: key, ...ownerOf(job), allocation, startedAt: now, endsAt });
+        this.ledgerOf(host).push({ id: key, tenant, user, account, allocation, startedAt: now, endsAt });
       this.hostsByJob.set(
         position,
         members.map(({ host }) => host),

@@ -13,6 +13,8 @@ const NO_LIMIT_MS = 365 * DAY_MS;
 interface Host extends Amounts {
   /** What will be free when the first waiting job starts, after it has taken its part. */
   later: Amounts;
+  /** The latest placement that put a member here, whether or not it started. */
+  takenBy: Placement | null;
 }
 
 interface Waiter {
@@ -50,10 +52,13 @@ function place(
 ): Placement | null {
   const placement: Placement = [];
   for (const part of shape) {
-    const taken = new Set(placement.map(({ host }) => host));
-    const roomy = hosts.filter((host) => hasRoom(host, part) && !taken.has(host));
+    if (hosts.length < placement.length + part.count) return null;
+    const roomy = hosts.filter((host) => hasRoom(host, part) && host.takenBy !== placement);
     if (roomy.length < part.count) return null;
-    for (const host of roomy.sort(fullestFirst).slice(0, part.count)) placement.push({ host, part });
+    for (const host of roomy.sort(fullestFirst).slice(0, part.count)) {
+      host.takenBy = placement;
+      placement.push({ host, part });
+    }
   }
   return placement;
 }
@@ -75,6 +80,7 @@ export class EasyScheduler implements Scheduler {
       gpus,
       memoryBytes,
       later: { cpus, gpus, memoryBytes },
+      takenBy: null,
     }));
   }
 

@@ -127,11 +127,11 @@ export function usageCpuMinutes(state: SchedulerState, tenant: string): number {
 }
 
 /** The items that fit in a JSON list of this size. Earlier items get their space first. */
-export function withinBytes<T>(items: T[], maxBytes: number): T[] {
-  if (items.length === 0 || jsonBytes(items) <= maxBytes) return items;
+export function withinBytes<T>(items: T[], maxBytes: number, bytesOf?: (item: T) => number): T[] {
+  if (items.length === 0 || (!bytesOf && jsonBytes(items) <= maxBytes)) return items;
   let leftBytes = maxBytes - 1;
   return items.filter((item) => {
-    const bytes = jsonBytes(item) + 1;
+    const bytes = (bytesOf ?? jsonBytes)(item) + 1;
     if (bytes > leftBytes) return false;
     leftBytes -= bytes;
     return true;

@@ -42,8 +42,11 @@ export function isGrouped({ request, limits }: EligibleHosts, host: string): boo
   return request.hosts === null && !limits.has(host) && !request.excludeHosts.has(host);
 }
 
-/** In no particular order. */
-export function* groupsOf(eligible: EligibleHosts): Generator<HostGroup> {
+/** In no particular order. Groups that fail `isWanted` may be left out, which saves looking at their hosts. */
+export function* groupsOf(
+  eligible: EligibleHosts,
+  isWanted?: (free: FreeResources) => boolean,
+): Generator<HostGroup> {
   for (const host of namedHosts(eligible)) {
     const free = freeFor(eligible, host);
     if (free) yield { free, hosts: [host] };
@@ -52,6 +55,7 @@ export function* groupsOf(eligible: EligibleHosts): Generator<HostGroup> {
   if (eligible.limits.size + eligible.request.excludeHosts.size === 0) yield* eligible.hostIndex.groups();
   else {
     for (const group of eligible.hostIndex.groups()) {
+      if (isWanted && !isWanted(group.free)) continue;
       const hosts = group.hosts.filter((host) => isGrouped(eligible, host));
       if (hosts.length > 0) yield { free: group.free, hosts };
     }

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import TinyQueue from "tinyqueue";
-import { cached, compareText, firstPassing } from "../../lists.ts";
+import { cached, compareText, firstPassing, rememberingLast } from "../../lists.ts";
 import { fits } from "./fit.ts";
 import { type FreeResources, stateKey } from "./free-resources.ts";
 import { costIn, type Policy } from "./policy.ts";
@@ -73,6 +73,7 @@ export class HostIndex {
   private readonly rankings = lruCache<Ranking[]>(MAX_RANKINGS);
   /** For each request, the serial below which no group fits it. */
   private readonly firstFitting = lruCache<number>(MAX_REMEMBERED_REQUESTS);
+  private readonly keyOf = rememberingLast(stateKey);
 
   freeOf(host: string): FreeResources | undefined {
     return this.byHost.get(host)?.free;
@@ -99,7 +100,7 @@ export class HostIndex {
   }
 
   private groupFor(free: FreeResources): IndexedGroup {
-    const key = stateKey(free);
+    const key = this.keyOf(free);
     return cached(this.byKey, key, () => {
       const group: IndexedGroup = { key, serial: this.nextSerial++, free, hosts: [] };
       this.byAge.push(group);

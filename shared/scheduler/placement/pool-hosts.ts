@@ -22,6 +22,16 @@ export interface Host {
   free: FreeResources;
   /** When the first of its jobs is due to end; infinite if none has a time limit. */
   firstEndsAt: number;
+  /** A cache for `timelineOf`. In a WeakMap, it would make collecting garbage a large part of each pass. */
+  timeline: Timeline | null;
+}
+
+/** What will be free on a host as its jobs end. */
+export interface Timeline {
+  /** In the order in which they end. Those with no time limit come last, oldest first. */
+  allocations: readonly HostAllocation[];
+  /** What is free once the first so many have ended, as far as that has been asked. */
+  freeByEnded: FreeResources[];
 }
 
 export function withAllocations(
@@ -30,7 +40,8 @@ export function withAllocations(
 ): Host {
   let firstEndsAt = Number.POSITIVE_INFINITY;
   for (const { endsAt } of allocations) if (endsAt !== null && endsAt < firstEndsAt) firstEndsAt = endsAt;
-  return { name, allocator, closed, allocations, free: allocator.freeBeside(allocations), firstEndsAt };
+  const free = allocator.freeBeside(allocations);
+  return { name, allocator, closed, allocations, free, firstEndsAt, timeline: null };
 }
 
 /**

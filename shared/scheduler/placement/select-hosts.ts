@@ -1,5 +1,5 @@
 import TinyQueue from "tinyqueue";
-import { compareText } from "../../lists.ts";
+import { compareText, rememberingLast } from "../../lists.ts";
 import { componentsOf } from "./components/request.ts";
 import { selectComponents, shareOf } from "./components/select.ts";
 import { type EligibleHosts, freeFor, groupsOf, isGrouped, namedHosts } from "./eligible-hosts.ts";
@@ -14,7 +14,7 @@ import { freeAfter } from "./select-resources.ts";
 /** At most how many such members the hosts could take. Counting stops at `enough`. */
 export function capacityFor(eligible: EligibleHosts, member: MemberRequest, enough: number): number {
   let count = 0;
-  for (const { free, hosts } of groupsOf(eligible)) {
+  for (const { free, hosts } of groupsOf(eligible, (free) => fits(free, member))) {
     count +=
       hosts.length * (eligible.request.distinctHosts ? Number(fits(free, member)) : mostCopies(free, member));
     if (count >= enough) break;
@@ -26,15 +26,18 @@ export function capacityFor(eligible: EligibleHosts, member: MemberRequest, enou
 function selectGreedily(eligible: EligibleHosts, policy: Policy): MemberSelection[] | null {
   const { hostIndex, request } = eligible;
   const selections: MemberSelection[] = [];
-  const used = new Map<string, FreeResources>();
+  /** What is left on each host that has a member. It is null if the host may take no other. */
+  const used = new Map<string, FreeResources | null>();
+  const freeOn = (host: string) => (used.has(host) ? used.get(host) : freeFor(eligible, host));
   for (const { member, ranks } of request.memberGroups) {
+    const selectOn = rememberingLast((free: FreeResources) => selectCheapest(free, member, policy));
     const individual = new TinyQueue<CostedHost>(
       [],
       (a, b) => a.cost - b.cost || compareText(a.host, b.host),
     );
     const consider = (host: string) => {
-      const free = used.get(host) ?? freeFor(eligible, host);
-      if (!free || (request.distinctHosts && used.has(host))) return;
+      const free = freeOn(host);
+      if (!free) return;
       const cost = costIn(free, member, policy);
       if (cost < Number.POSITIVE_INFINITY) individual.push({ host, cost });
     };
@@ -47,12 +50,12 @@ function selectGreedily(eligible: EligibleHosts, policy: Policy): MemberSelectio
         while (next && (used.has(next.host) || !isGrouped(eligible, next.host))) next = grouped?.next().value;
         const best = individual.peek();
         const host = (best && (!next || best.cost <= next.cost) ? individual.pop() : next)?.host;
-        const free = host === undefined ? undefined : (used.get(host) ?? freeFor(eligible, host));
+        const free = host === undefined ? undefined : freeOn(host);
         if (host === undefined || !free) return null;
-        const selected = selectCheapest(free, member, policy);
+        const selected = selectOn(free);
         selections.push({ host, selected, rank });
         if (selections.length === request.memberCount) break;
-        used.set(host, freeAfter(free, selected));
+        used.set(host, request.distinctHosts ? null : freeAfter(free, selected));
         consider(host);
       }
     } finally {

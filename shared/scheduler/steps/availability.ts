@@ -2,7 +2,7 @@ import { cached, firstPassing } from "../../lists.ts";
 import { fits, mostCopies } from "../placement/fit.ts";
 import type { FreeResources } from "../placement/free-resources.ts";
 import { searchCandidates } from "../placement/gang-search.ts";
-import type { Host } from "../placement/pool-hosts.ts";
+import type { Host, Timeline } from "../placement/pool-hosts.ts";
 import type { MemberGroup, MemberRequest } from "../placement/request.ts";
 import type { SelectedResources } from "../placement/select-resources.ts";
 import type { HostAllocation } from "../types.ts";
@@ -25,11 +25,6 @@ export function soonestFirst(a: Availability, b: Availability): number {
 
 function endOf(running: HostAllocation): number {
   return running.endsAt ?? Number.POSITIVE_INFINITY;
-}
-
-/** What will be free once every job that is due to end by then has ended. */
-export function freeAtTime(host: Host, at: number): FreeResources {
-  return host.allocator.freeBeside(host.allocations.filter((running) => endOf(running) > at));
 }
 
 /**
@@ -56,38 +51,41 @@ export function fitsAll(free: FreeResources, members: readonly MemberRequest[]):
   return selectTogether(free, members) !== null;
 }
 
-interface Timeline {
-  /** In the order in which they end. Those with no time limit come last, oldest first. */
-  allocations: HostAllocation[];
-  /** What is free once the first so many have ended. */
-  freeOnceEnded(ended: number): FreeResources;
-  forOneMember: WeakMap<MemberRequest, Availability | null>;
+export function timelineOf(host: Host): Timeline {
+  const { allocations, free } = host;
+  host.timeline ??= {
+    allocations:
+      allocations.length > 1 ? allocations.toSorted((a, b) => compareTimes(endOf(a), endOf(b))) : allocations,
+    freeByEnded: [free],
+  };
+  return host.timeline;
 }
 
-const timelines = new WeakMap<Host, Timeline>();
+/** What is free once the first so many jobs of the host's timeline have ended. */
+export function freeOnceEnded(host: Host, ended: number): FreeResources {
+  const { allocations, freeByEnded } = timelineOf(host);
+  freeByEnded[ended] ??= host.allocator.freeBeside(allocations.slice(ended));
+  return freeByEnded[ended];
+}
 
-export function timelineOf(host: Host): Timeline {
-  return cached(timelines, host, () => {
-    const allocations = host.allocations.toSorted((a, b) => compareTimes(endOf(a), endOf(b)));
-    const freeByEnded = new Map([[0, host.free]]);
-    return {
-      allocations,
-      freeOnceEnded: (ended) =>
-        cached(freeByEnded, ended, () => host.allocator.freeBeside(allocations.slice(ended))),
-      forOneMember: new WeakMap(),
-    };
-  });
+/** How many of the host's jobs are due to end by then. */
+export function endedBy(host: Host, at: number): number {
+  const { allocations } = timelineOf(host);
+  return firstPassing(allocations.length, (n) => (allocations[n]?.endsAt ?? Infinity) > at);
+}
+
+/** What will be free once every job that is due to end by then has ended. */
+export function freeAtTime(host: Host, at: number): FreeResources {
+  return freeOnceEnded(host, endedBy(host, at));
 }
 
 /** Null if the members would not fit even on the empty host. */
 export function availabilityOf(host: Host, members: readonly MemberRequest[]): Availability | null {
-  const { allocations, freeOnceEnded, forOneMember } = timelineOf(host);
-  const find = () => {
-    const waitsFor = firstPassing(allocations.length + 1, (ended) => fitsAll(freeOnceEnded(ended), members));
-    if (waitsFor > allocations.length) return null;
-    const last = allocations[waitsFor - 1];
-    return { at: last ? endOf(last) : Number.NEGATIVE_INFINITY, waitsFor };
-  };
-  const [first] = members;
-  return first && members.length === 1 ? cached(forOneMember, first, find) : find();
+  const { allocations } = timelineOf(host);
+  const waitsFor = firstPassing(allocations.length + 1, (ended) =>
+    fitsAll(freeOnceEnded(host, ended), members),
+  );
+  if (waitsFor > allocations.length) return null;
+  const last = allocations[waitsFor - 1];
+  return { at: last ? endOf(last) : Number.NEGATIVE_INFINITY, waitsFor };
 }

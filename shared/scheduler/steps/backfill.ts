@@ -1,10 +1,12 @@
 import { cached } from "../../lists.ts";
 import type { QueuedJob } from "../pending-queue.ts";
 import { eligibleHosts } from "../placement/eligible-hosts.ts";
+import { fits } from "../placement/fit.ts";
 import { type FreeResources, overlap } from "../placement/free-resources.ts";
 import type { MemberSelection } from "../placement/gang-search.ts";
 import type { Policy } from "../placement/policy.ts";
-import type { PoolHosts } from "../placement/pool-hosts.ts";
+import type { Host, PoolHosts } from "../placement/pool-hosts.ts";
+import type { JobRequest } from "../placement/request.ts";
 import { selectNearby } from "../placement/select-nearby.ts";
 import type { KeptFor, KeptRoom } from "./keep-room.ts";
 import { spareResources } from "./spare.ts";
@@ -22,13 +24,20 @@ export interface Blocked {
   mayDoBetter(other: QueuedJob): boolean;
 }
 
-/** What is left for other jobs on each host where room is kept. */
-function spareByHost(hosts: PoolHosts, kept: readonly KeptFor[], now: number): Map<string, FreeResources> {
+/** What is left for the request on each host where room is kept, but for hosts that are too full for it anyway. */
+function spareByHost(
+  hosts: PoolHosts,
+  kept: readonly KeptFor[],
+  request: JobRequest,
+  now: number,
+): Map<string, FreeResources> {
+  const mayUse = ({ free }: Host) =>
+    request.components || request.memberGroups.some(({ member }) => fits(free, member));
   const spares = new Map<string, FreeResources>();
   for (const { job, plannedStart, spareByHost: known } of kept) {
     for (const [name, members] of plannedStart.membersByHost) {
       const host = hosts.get(name);
-      if (!host) continue;
+      if (!host || !mayUse(host)) continue;
       const spare = cached(known, host, () =>
         spareResources(host, members, plannedStart.at, { since: job.submittedAt, now }),
       );
@@ -51,8 +60,9 @@ export function backfill(
     preferred.some(({ host }) => plannedStart.membersByHost.has(host)),
   );
   if (!blockedBy) return preferred;
+  const request = hosts.calendar.requestFor(job, now);
   const elsewhere = selectNearby(
-    eligibleHosts(hosts.freeNow, hosts.calendar.requestFor(job, now), spareByHost(hosts, kept, now)),
+    eligibleHosts(hosts.freeNow, request, spareByHost(hosts, kept, request, now)),
     policy,
   );
   if (Array.isArray(elsewhere)) return elsewhere;

@@ -1,3 +1,5 @@
+import { cached } from "../../lists.ts";
+import { jsonBytes } from "../../plain-data.ts";
 import { footprintOf } from "../order/footprint.ts";
 import type { JobClass, QueuedJob } from "../pending-queue.ts";
 import type { FreeResources } from "../placement/free-resources.ts";
@@ -14,7 +16,7 @@ export interface KeptFor {
   job: QueuedJob;
   plannedStart: PlannedStart;
   /** A cache of what the planned start leaves for other jobs on each of its hosts. */
-  spareByHost: WeakMap<Host, FreeResources>;
+  spareByHost: Map<Host, FreeResources>;
 }
 
 interface Waiter {
@@ -24,6 +26,13 @@ interface Waiter {
   peer: Waiter | undefined;
   /** A start is planned only once a later job fits and could get in its way, which in a full pool is seldom. */
   kept: KeptFor[] | null;
+}
+
+const bytesBySaved = new WeakMap<SavedPlannedStart, number>();
+
+/** A plan may name thousands of hosts, and most passes save it as it was. */
+function savedBytes(saved: SavedPlannedStart): number {
+  return cached(bytesBySaved, saved, () => jsonBytes(saved));
 }
 
 /** The room that one decision keeps for the jobs that had their turn and did not fit. */
@@ -83,7 +92,7 @@ export class KeptRoom {
     const wanted = [...this.replanned, ...untouched].filter(
       ({ resourceClass, plans }) => plans.length > 0 && stillWaits(resourceClass),
     );
-    return withinBytes(wanted, MAX_STATE_BYTES.plannedStarts);
+    return withinBytes(wanted, MAX_STATE_BYTES.plannedStarts, savedBytes);
   }
 
   private plan(job: QueuedJob, keptAhead: readonly KeptFor[]): KeptFor[] {
@@ -95,7 +104,7 @@ export class KeptRoom {
     return plannedStarts.map((plannedStart) => ({
       job,
       plannedStart: this.afterJobsAhead(job, plannedStart, keptAhead),
-      spareByHost: new WeakMap(),
+      spareByHost: new Map(),
     }));
   }
 

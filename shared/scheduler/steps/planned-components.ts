@@ -4,7 +4,7 @@ import type { FreeResources } from "../placement/free-resources.ts";
 import { pack } from "../placement/policy.ts";
 import type { Host } from "../placement/pool-hosts.ts";
 import type { JobRequest, MemberRequest } from "../placement/request.ts";
-import { timelineOf } from "./availability.ts";
+import { endedBy, freeOnceEnded } from "./availability.ts";
 
 /** By when jobs have ended: all those that are due by `at`, and on each host so many that have no time limit. */
 interface Moment {
@@ -32,12 +32,10 @@ function momentsOf(hosts: readonly Host[]): Moment[] {
 function assignAt(hosts: readonly Host[], request: JobRequest, { at, unlimited }: Moment) {
   const states = new Map<string, { free: FreeResources; cost: number }>();
   for (const host of hosts) {
-    const { allocations, freeOnceEnded } = timelineOf(host);
-    const due = firstPassing(allocations.length, (n) => (allocations[n]?.endsAt ?? Infinity) > at);
-    const ended = Math.min(allocations.length, due + unlimited);
+    const ended = Math.min(host.allocations.length, endedBy(host, at) + unlimited);
     // The hosts that wait for the fewest jobs are best, and of those the ones with most free already.
     const cost = ended - host.free.threads / (host.free.layout.threads + 1);
-    states.set(host.name, { free: freeOnceEnded(ended), cost });
+    states.set(host.name, { free: freeOnceEnded(host, ended), cost });
   }
   return selectComponents(request, {
     groups: [...states].map(([name, { free }]) => ({ free, hosts: [name] })),

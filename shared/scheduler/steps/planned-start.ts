@@ -1,5 +1,5 @@
 import TinyQueue from "tinyqueue";
-import { cached, compareText } from "../../lists.ts";
+import { cached } from "../../lists.ts";
 import { HOUR_MS } from "../../units.ts";
 import { planAroundWindows } from "../calendar/plan.ts";
 import type { QueuedJob } from "../pending-queue.ts";
@@ -10,6 +10,13 @@ import type { Host, PoolHosts } from "../placement/pool-hosts.ts";
 import { allowsHost, type JobRequest, type MemberRequest } from "../placement/request.ts";
 import { selectHosts } from "../placement/select-hosts.ts";
 import { type Availability, availabilityOf, soonestFirst } from "./availability.ts";
+import {
+  type AvailableHost,
+  hostsByAvailability,
+  latestFirst,
+  latestHostFirst,
+  soonestHostFirst,
+} from "./hosts-by-availability.ts";
 import { assignComponents } from "./planned-components.ts";
 
 /** A job with no time limit is expected to end until it has run at least this long. */
@@ -17,6 +24,8 @@ const MIN_LONG_RUN_MS = HOUR_MS;
 
 /** The members that each host is to take. */
 type MembersByHost = Map<string, MemberRequest[]>;
+
+type HostTest = (host: Host) => boolean;
 
 /** Where a waiting job will start, and by when. */
 export interface PlannedStart extends Availability {
@@ -29,9 +38,12 @@ export interface PlannedStart extends Availability {
 export function hostNamesOf(request: JobRequest, membersByHost: MembersByHost): string[] {
   // What each host gives to a component is worked out again at every pass.
   if (request.components) return [...membersByHost.keys()];
-  return request.memberGroups.flatMap(({ member }) =>
-    [...membersByHost].flatMap(([host, members]) => members.filter((it) => it === member).map(() => host)),
-  );
+  const names: string[] = [];
+  for (const { member } of request.memberGroups)
+    membersByHost.forEach((members, host) => {
+      for (const it of members) if (it === member) names.push(host);
+    });
+  return names;
 }
 
 function membersByHostFrom(request: JobRequest, hostNames: readonly string[]): MembersByHost {
@@ -42,41 +54,70 @@ function membersByHostFrom(request: JobRequest, hostNames: readonly string[]): M
   return membersByHost;
 }
 
-/**
- * Assigns each member to the host that will have room for it first, leaving out hosts that have none until
- * after `by`. Another `order` prefers other hosts of those that have room by then.
- */
-function assignSoonest(
-  hosts: readonly Host[],
-  request: JobRequest,
+/** The host that will have room for a job of one member first, unless none has until after `by`. */
+function soonestHost(
+  hosts: PoolHosts,
+  member: MemberRequest,
+  usable: HostTest,
   by: number,
-  order = soonestFirst,
-): MembersByHost | null {
-  let latest = by;
-  const membersByHost: MembersByHost = new Map();
+): PlannedStart | null {
+  let best: AvailableHost | undefined;
+  for (const host of hosts.all()) {
+    const latest = best?.at ?? by;
+    if ((host.firstEndsAt > latest && !fits(host.free, member)) || !usable(host)) continue;
+    const availability = availabilityOf(host, [member]);
+    if (!availability || availability.at > latest) continue;
+    const found = { ...availability, host };
+    if (!best || soonestHostFirst(found, best) < 0) best = found;
+  }
+  if (!best) return null;
+  return { at: best.at, waitsFor: best.waitsFor, membersByHost: new Map([[best.host.name, [member]]]) };
+}
+
+/**
+ * Assigns each member of a gang to the host that will have room for it first, or else last, leaving out hosts that
+ * have none until after `by`.
+ */
+function assignGang(
+  hosts: PoolHosts,
+  request: JobRequest,
+  usable: HostTest,
+  by: number,
+  prefer: "soonest" | "latest",
+): PlannedStart | null {
+  const order = prefer === "soonest" ? soonestHostFirst : latestHostFirst;
+  const plan: PlannedStart = { membersByHost: new Map(), at: Number.NEGATIVE_INFINITY, waitsFor: 0 };
+  const { membersByHost } = plan;
+  /** Where members may share a host, when each host that has some will have room for them. */
+  const shared = new Map<string, AvailableHost>();
   for (const { member, ranks } of request.memberGroups) {
-    const soonest = new TinyQueue<{ host: Host; availability: Availability }>(
-      [],
-      (a, b) => order(a.availability, b.availability) || compareText(a.host.name, b.host.name),
-    );
-    const consider = (host: Host) => {
-      const assigned = membersByHost.get(host.name);
-      if (assigned && request.distinctHosts) return;
-      if (host.firstEndsAt > latest && !fits(host.free, member)) return;
-      const availability = availabilityOf(host, assigned ? [...assigned, member] : [member]);
-      if (!availability || availability.at > latest) return;
-      soonest.push({ host, availability });
-      if (request.memberCount === 1) latest = availability.at;
+    const sorted = hostsByAvailability(hosts, member);
+    const unused = prefer === "soonest" ? sorted : latestFirst(sorted, by);
+    const used = new TinyQueue<AvailableHost>([], order);
+    const offerAgain = ({ host }: AvailableHost) => {
+      const availability = availabilityOf(host, [...(membersByHost.get(host.name) ?? []), member]);
+      if (availability && availability.at <= by) used.push({ ...availability, host });
     };
-    for (const host of hosts) consider(host);
+    shared.forEach(offerAgain);
+    const alone = [member];
+    let position = 0;
     for (const _ of ranks) {
-      const host = soonest.pop()?.host;
-      if (!host) return null;
-      cached(membersByHost, host.name, () => []).push(member);
-      if (request.memberCount > 1 && !request.distinctHosts) consider(host);
+      let next = unused[position];
+      while (next && (membersByHost.has(next.host.name) || !usable(next.host))) next = unused[++position];
+      const again = used.peek();
+      const isAgain = again && (!next || order(again, next) < 0);
+      const chosen = isAgain ? used.pop() : unused[position++];
+      if (!chosen || chosen.at > by) return null;
+      const { name } = chosen.host;
+      membersByHost.set(name, isAgain ? [...(membersByHost.get(name) ?? []), member] : alone);
+      plan.at = Math.max(plan.at, chosen.at);
+      plan.waitsFor += chosen.waitsFor - (isAgain ? (shared.get(name)?.waitsFor ?? 0) : 0);
+      if (request.distinctHosts) continue;
+      shared.set(name, chosen);
+      offerAgain(chosen);
     }
   }
-  return membersByHost;
+  return plan;
 }
 
 /** For a gang of unlike members, which may fit only in a way that a search finds. */
@@ -90,8 +131,8 @@ function assignAnywhere(hosts: PoolHosts, request: JobRequest): MembersByHost | 
 
 function withStartTime(
   hosts: PoolHosts,
-  membersByHost: MembersByHost | null | undefined,
-  usable: (host: Host) => boolean,
+  membersByHost: MembersByHost | null,
+  usable: HostTest,
 ): PlannedStart | null {
   if (!membersByHost) return null;
   const plannedStart = { membersByHost, at: Number.NEGATIVE_INFINITY, waitsFor: 0 };
@@ -105,40 +146,54 @@ function withStartTime(
   return plannedStart;
 }
 
+/** Whether the job could start sooner than `at` on these hosts. For members that are alike, a new plan is never later. */
+function startsBefore(
+  hosts: PoolHosts,
+  request: JobRequest,
+  hostNames: readonly string[],
+  usable: HostTest,
+  at: number,
+): boolean {
+  const [first, second] = request.memberGroups;
+  if (!first || !second) return false;
+  // Plans list their busiest host first, so that one mostly settles it.
+  const busiest = hosts.get(hostNames[0] ?? "");
+  if (!busiest || (availabilityOf(busiest, [first.member])?.at ?? Infinity) >= at) return false;
+  return (withStartTime(hosts, membersByHostFrom(request, hostNames), usable)?.at ?? Infinity) < at;
+}
+
 /** Keeps the earlier plan unless another is better, so that hosts half drained for a job are not given up. */
 function planStart(
   hosts: PoolHosts,
   request: JobRequest,
   earlier: readonly string[] | undefined,
-  passes: (host: Host) => boolean,
+  passes: HostTest,
 ): PlannedStart | null {
   const usable = (host: Host) => host.closed === null && allowsHost(request, host.name) && passes(host);
-  const open = [...hosts.all()].filter(usable);
-  const onEarlierHosts = (names: readonly string[]) =>
-    request.components
-      ? assignComponents(names.flatMap((name) => hosts.get(name) ?? []).filter(usable), request)
-      : membersByHostFrom(request, names);
-  const kept = withStartTime(hosts, earlier && onEarlierHosts(earlier), usable);
-  const soonest = request.components
-    ? assignComponents(open, request)
-    : assignSoonest(open, request, kept?.at ?? Number.POSITIVE_INFINITY);
-  const fresh = withStartTime(hosts, soonest, usable);
-  // A gang waits for its last host anyway. So it takes those that are busy longest, and leaves the idle ones to others.
-  if (
-    fresh &&
-    Number.isFinite(fresh.at) &&
-    request.memberCount > 1 &&
-    !request.components &&
-    fresh.at <= (kept?.at ?? Infinity)
-  ) {
-    const membersByHost = assignSoonest(open, request, fresh.at, (a, b) => soonestFirst(b, a));
-    return withStartTime(hosts, membersByHost, usable) ?? fresh;
+  const timed = (membersByHost: MembersByHost | null) => withStartTime(hosts, membersByHost, usable);
+  const better = (kept: PlannedStart | null, fresh: PlannedStart | null) =>
+    (kept && (!fresh || soonestFirst(kept, fresh) <= 0) ? kept : fresh) ??
+    (request.memberGroups.length > 1 ? timed(assignAnywhere(hosts, request)) : null);
+  if (request.components) {
+    const among = (some: readonly Host[]) => timed(assignComponents(some.filter(usable), request));
+    const kept = earlier ? among(earlier.flatMap((name) => hosts.get(name) ?? [])) : null;
+    return better(kept, among([...hosts.all()]));
   }
-  if (kept && (!fresh || soonestFirst(kept, fresh) <= 0)) return kept;
-  return (
-    fresh ??
-    (request.memberGroups.length > 1 ? withStartTime(hosts, assignAnywhere(hosts, request), usable) : null)
-  );
+  const keptPlan = () => (earlier ? timed(membersByHostFrom(request, earlier)) : null);
+  const [{ member } = {}] = request.memberGroups;
+  if (member && request.memberCount === 1) {
+    const kept = keptPlan();
+    return better(kept, soonestHost(hosts, member, usable, kept?.at ?? Infinity));
+  }
+  const fresh = assignGang(hosts, request, usable, Infinity, "soonest");
+  if (
+    !fresh ||
+    !Number.isFinite(fresh.at) ||
+    (earlier && startsBefore(hosts, request, earlier, usable, fresh.at))
+  )
+    return better(keptPlan(), fresh);
+  // A gang waits for its last host anyway. So it takes those that are busy longest, and leaves the idle ones to others.
+  return assignGang(hosts, request, usable, fresh.at, "latest") ?? fresh;
 }
 
 /**
@@ -152,7 +207,7 @@ export function planStarts(
   now: number,
   earlier: readonly (readonly string[])[],
 ): PlannedStart[] {
-  const plan = (saved: readonly string[] | undefined, passes: (host: Host) => boolean) =>
+  const plan = (saved: readonly string[] | undefined, passes: HostTest) =>
     planAroundWindows(hosts.calendar, job, now, (request) => planStart(hosts, request, saved, passes));
   const first = plan(earlier[0], () => true);
   if (!first) return [];

@@ -1,4 +1,4 @@
-import { firstPassing, least, sum } from "../../lists.ts";
+import { firstPassing, least, rememberingLast, sum } from "../../lists.ts";
 import { HOUR_MS } from "../../units.ts";
 import { chargeFor } from "../charge.ts";
 import { type FreeResources, overlap, withTotals } from "../placement/free-resources.ts";
@@ -47,6 +47,9 @@ function spareBeside(
   return least(spares, (spare) => -spare.gpuMilli - spare.threads) ?? { ...freeNow, owner: "job" };
 }
 
+/** Most of a wide gang's hosts are alike, and they come one after another. */
+const spareBesideLast = rememberingLast(spareBeside);
+
 /** What is free once just enough jobs have ended, in this order, for the members to fit. */
 function freeAfterFewest(
   host: Host,
@@ -73,7 +76,7 @@ export function spareResources(
   at: number,
   waiting: { since: number; now: number },
 ): FreeResources {
-  if (at < Number.POSITIVE_INFINITY) return spareBeside(host.free, freeAtTime(host, at), members);
+  if (at < Number.POSITIVE_INFINITY) return spareBesideLast(host.free, freeAtTime(host, at), members);
   // Nobody knows which jobs with no limit will end first, so allow both for the oldest and for the smallest.
   const oldest = host.allocations.filter((running) => running.endsAt === null);
   const smallest = oldest.toReversed().sort((a, b) => chargeFor(a.allocation) - chargeFor(b.allocation));
