@@ -1,5 +1,6 @@
 import { groupBy } from "../batches.ts";
 import { cached, compareText } from "../lists.ts";
+import { jsonBytes } from "../plain-data.ts";
 import { SECOND_MS } from "../units.ts";
 import { CPU_CHARGE } from "./charge.ts";
 import { decaySince, HALF_LIFE_MS } from "./decay.ts";
@@ -44,6 +45,8 @@ export function ownersWithUsage(usage: OwnerUsage | undefined, tenant: string): 
   return all.get(tenant) ?? [];
 }
 
+const rowBytes = new WeakMap<Row[0], number>();
+
 /** Lists the owners anew, with those that have allocations now. The lightest are left out if there are too many. */
 function relisted(
   usage: OwnerUsage | undefined,
@@ -64,14 +67,15 @@ function relisted(
   const kept = withinBytes(
     [...rows]
       .sort(([a, [, aMs]], [b, [, bMs]]) => isIdle(a) - isIdle(b) || bMs - aMs || compareText(a, b))
-      // The amounts grow until the next listing, so each is measured at its longest.
-      .map(([, [name, cpuMs]]) => Object.assign([name, Number.MAX_SAFE_INTEGER], { name, cpuMs })),
+      .map(([, row]) => row),
     MAX_STATE_BYTES.ownerUsage,
+    // The amounts grow until the next listing, so each is measured at its longest.
+    ([name]) => cached(rowBytes, name, () => jsonBytes([name, Number.MAX_SAFE_INTEGER])),
   );
   return {
     ...usage,
-    names: kept.map(({ name }) => name),
-    cpuMs: kept.map(({ cpuMs }) => Math.round(cpuMs)),
+    names: kept.map(([name]) => name),
+    cpuMs: kept.map(([, cpuMs]) => Math.round(cpuMs)),
     asOf: now,
   };
 }

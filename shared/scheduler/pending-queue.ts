@@ -152,9 +152,10 @@ export class PendingQueue {
   private readonly recentClasses = new LRUCache<string, JobClass>({ max: MAX_RECENT_CLASSES });
 
   /** In no particular order. */
-  queues(): JobClassQueue[] {
+  queues(isWanted?: (jobClass: JobClass) => boolean): JobClassQueue[] {
     const queues: JobClassQueue[] = [];
-    for (const { byOwner } of this.byClass.values()) for (const queue of byOwner.values()) queues.push(queue);
+    for (const { jobClass, byOwner } of this.byClass.values())
+      if (isWanted?.(jobClass) ?? true) for (const queue of byOwner.values()) queues.push(queue);
     return queues;
   }
 

@@ -26,19 +26,19 @@ function repeated(jobs, times) {
   ).flat();
 }
 
-/** Jobs of 60 users for hosts of 64 CPUs, which they keep 85% busy. One in twenty takes from 2 to 32 hosts. */
-function madeUp(count, hosts) {
+/** Jobs for hosts of 64 CPUs, of whose time they ask for the part `load`. One in twenty takes from 2 to `widest` hosts. */
+function madeUp(count, hosts, { users = 60, load = 0.85, widest = 32 } = {}) {
   const random = seededRandom(1);
   const jobs = Array.from({ length: count }, () => {
     const runMs = Math.ceil(Math.exp(3 + random(800) / 100)) * SECOND_MS;
     return {
-      user: `u${random(1 + random(60))}`,
-      cpus: random(20) > 0 ? 2 ** random(7) : 64 * 2 ** (1 + random(5)),
+      user: `u${random(1 + random(users))}`,
+      cpus: random(20) > 0 ? 2 ** random(7) : 64 * 2 ** (1 + random(Math.log2(widest))),
       runMs,
       timeLimitMs: Math.ceil((runMs * (1 + random(5))) / HOUR_MS) * HOUR_MS,
     };
   });
-  const gapMs = sum(jobs, (job) => job.cpus * job.runMs) / (0.85 * hosts * 64 * count);
+  const gapMs = sum(jobs, (job) => job.cpus * job.runMs) / (load * hosts * 64 * count);
   let at = 0;
   return jobs.map((job) => {
     at -= gapMs * Math.log((1 + random(10_000)) / 10_000);
@@ -47,17 +47,18 @@ function madeUp(count, hosts) {
 }
 
 /** Through the built program, which is what users time. It reports the CPU time of all its threads as it exits. */
-function time(directory, what, jobs, hosts, cpus) {
+function time(directory, what, jobs, hosts, cpus, gpus = 0) {
   const path = join(directory, "trace.csv");
   const rows = jobs.map((job, n) => [
     n,
     job.user,
     job.cpus,
+    job.gpus ?? 0,
     job.submittedAt / 1000,
     job.runMs / 1000,
-    job.timeLimitMs / 1000,
+    job.timeLimitMs === null ? "" : job.timeLimitMs / 1000,
   ]);
-  writeFileSync(path, ["id,user,cpus,submit,duration,limit", ...rows].join("\n"));
+  writeFileSync(path, ["id,user,cpus,gpus,submit,duration,limit", ...rows].join("\n"));
   const report = "data:text/javascript,process.on('exit',()=>console.error(process.cpuUsage().user))";
   const command = [
     join(projectRoot, "dist/berth.js"),
@@ -67,12 +68,13 @@ function time(directory, what, jobs, hosts, cpus) {
     `${hosts}`,
     "--cpus",
     `${cpus}`,
+    ...(gpus > 0 ? ["--gpus", `${gpus}`] : []),
   ];
   const { stderr, durationMs } = execaSync("node", ["--import", report, ...command]);
   const seconds = Number(stderr.split("\n").at(-1)) / 1e6;
   const target = Math.max(15_000, jobs.length) * TARGET_SECONDS_PER_JOB;
   console.log(
-    `${what}, ${jobs.length} jobs on ${hosts} x ${cpus} CPUs: ${seconds.toFixed(1)} s of CPU, ${(durationMs / 1000).toFixed(1)} s elapsed (${Math.round(target)} s: ${seconds <= target ? "met" : "MISSED"})`,
+    `${what}, ${jobs.length} jobs on ${hosts} x ${cpus} CPUs${gpus > 0 ? ` and ${gpus} GPUs` : ""}: ${seconds.toFixed(1)} s of CPU, ${(durationMs / 1000).toFixed(1)} s elapsed (${Math.round(target)} s: ${seconds <= target ? "met" : "MISSED"})`,
   );
 }
 
@@ -128,6 +130,10 @@ function publicTraces(directory) {
   time(directory, "Theta", theta, 1, 4392);
   time(directory, "Theta", theta, 4392, 1);
   time(directory, "Theta", theta, 36, 122);
+  time(directory, "Theta", theta, 69, 64);
+  time(directory, "Theta", theta, 549, 8);
+  time(directory, "Theta", theta, 1098, 4);
+  for (const hosts of [12, 40]) time(directory, "the GPU cluster", gpuJobs, hosts, 64, 8);
   time(directory, "Theta ten times over", repeated(theta, 10), 1, 4392);
 }
 
@@ -138,6 +144,15 @@ export default async function replay() {
     else console.log(`skipping the public traces: no data in ${dataDir}`);
     time(directory, "made up", madeUp(15_000, 48), 48, 64);
     time(directory, "made up", madeUp(15_000, 2000), 2000, 64);
+    time(directory, "made up, with wide gangs", madeUp(15_000, 1000, { widest: 512 }), 1000, 64);
+    for (const users of [60, 1000])
+      time(
+        directory,
+        `made up, overloaded by ${users} users`,
+        madeUp(15_000, 48, { users, load: 1.5 }),
+        48,
+        64,
+      );
   } finally {
     rmSync(directory, { recursive: true });
   }

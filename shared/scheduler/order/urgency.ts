@@ -1,5 +1,6 @@
 // The default order among jobs that fair share does not tell apart. Every time in it is a part of the pool's
 // longest wait, so it suits a pool whose jobs take minutes as well as one whose jobs take days.
+import { cached } from "../../lists.ts";
 import { DAY_MS, MINUTE_MS } from "../../units.ts";
 import type { QueuedJob } from "../pending-queue.ts";
 import type { SchedulerState } from "../state.ts";
@@ -54,6 +55,8 @@ export interface Breadth {
   width: number;
   /** What is free now. */
   idle: number;
+  /** A cache by time limit, since a thousand users may have jobs of one class and limit. */
+  setbacks: Map<number, number>;
 }
 
 /** A waiting job, and what its rank depends on. */
@@ -95,8 +98,12 @@ export class Urgency {
   }
 
   /** How much later than it was submitted a job counts as having come. It never falls as the limit rises. */
-  setbackMs(limitMs: number, { width, idle }: Breadth): number {
-    return this.scaleMs * this.setbackForSize(limitMs, width) * (width <= idle ? FITTING_SETBACK : 1);
+  setbackMs(limitMs: number, { width, idle, setbacks }: Breadth): number {
+    return cached(
+      setbacks,
+      limitMs,
+      () => this.scaleMs * this.setbackForSize(limitMs, width) * (width <= idle ? FITTING_SETBACK : 1),
+    );
   }
 
   private setbackForSize(limitMs: number, width: number): number {

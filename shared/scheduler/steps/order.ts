@@ -1,5 +1,5 @@
 import { groupBy } from "../../batches.ts";
-import { sum } from "../../lists.ts";
+import { cached, sum } from "../../lists.ts";
 import { HOUR_MS } from "../../units.ts";
 import { CPU_CHARGE, chargeFor } from "../charge.ts";
 import { decaySince } from "../decay.ts";
@@ -8,10 +8,10 @@ import { Overdue } from "../order/overdue.ts";
 import { type LimitTest, QueueTurns, type Ranking } from "../order/queue-turns.ts";
 import { type SharesWithin, shareGroupsOf, shareIn } from "../order/share-groups.ts";
 import { type Line, OwnLine, SharedLine, type Sharer, type TurnEnd } from "../order/share-tree.ts";
-import { Urgency } from "../order/urgency.ts";
+import { type Breadth, Urgency } from "../order/urgency.ts";
 import type { Order } from "../orders.ts";
 import { ownerCpuMs, ownersWithUsage } from "../owner-usage.ts";
-import type { JobClassQueue, QueuedJob } from "../pending-queue.ts";
+import type { JobClass, JobClassQueue, QueuedJob } from "../pending-queue.ts";
 import type { PoolIndex } from "../pool-index.ts";
 import type { SchedulerState } from "../state.ts";
 import type { Owner, Start } from "../types.ts";
@@ -49,6 +49,7 @@ export class PriorityOrder {
   private readonly decay: number;
   private line: Line | undefined;
   private idle: ReturnType<typeof idleParts> | undefined;
+  private readonly breadths = new Map<JobClass, Breadth>();
   private readonly done = new Set<JobClassQueue>();
   private skippedPriority: number | undefined;
 
@@ -63,13 +64,17 @@ export class PriorityOrder {
   }
 
   private ownLine(queues: readonly JobClassQueue[], ranking: Ranking = this.urgency): Line {
-    const { hosts } = this.ordering.index;
-    const all = queues.map((queue) => {
-      const { width, resource } = footprintOf(hosts, queue.jobClass.request);
-      this.idle ??= idleParts(hosts);
-      return new QueueTurns(queue, ranking, { width, idle: this.idle[resource] });
-    });
+    const all = queues.map((queue) => new QueueTurns(queue, ranking, this.breadthOf(queue.jobClass)));
     return new OwnLine(all.filter(({ first }) => first));
+  }
+
+  private breadthOf(jobClass: JobClass): Breadth {
+    return cached(this.breadths, jobClass, () => {
+      const { hosts } = this.ordering.index;
+      const { width, resource } = footprintOf(hosts, jobClass.request);
+      this.idle ??= idleParts(hosts);
+      return { width, idle: this.idle[resource], setbacks: new Map() };
+    });
   }
 
   private shared(sharers: Sharer[], within?: string): Line {
@@ -89,10 +94,18 @@ export class PriorityOrder {
     const { state, index, sharesWithin } = this.ordering;
     const waiting = groupBy(queues, ({ ownerKey }) => ownerKey);
     // An owner with no job waiting matters only for the account that it names, or if its user names one.
-    const known = [...ownersWithUsage(state.usage.owners, tenant), ...index.chargeByOwner];
+    const known = ownersWithUsage(state.usage.owners, tenant).concat([...index.chargeByOwner]);
     const namesAccount = ({ account }: Owner) => account !== "";
     const hasAccounts = queues.some(namesAccount) || known.some(([, owner]) => namesAccount(owner));
-    const owners = new Map(hasAccounts ? known.filter(([, owner]) => owner.tenant === tenant) : []);
+    if (!hasAccounts) {
+      const users = [...waiting].map(([key, own]) => ({
+        line: this.ownLine(own),
+        share: shareIn(sharesWithin?.[tenant]?.userShares, own[0]?.user ?? ""),
+        usedCpuMs: this.usedCpuMs(key),
+      }));
+      return this.shared(users, tenant);
+    }
+    const owners = new Map(known.filter(([, owner]) => owner.tenant === tenant));
     for (const queue of queues) owners.set(queue.ownerKey, queue);
 
     const groupOf = shareGroupsOf(owners.values(), sharesWithin?.[tenant]);

@@ -149,7 +149,7 @@ describe("the default order", () => {
         fc.integer({ min: 0, max: 100 }),
         (a, b, ms, waitedMs, percent) => {
           const urgency = new Urgency({ ...emptyState(), longestWait: { ms, at: 0 } }, 0, 0);
-          const breadth = { width: percent / 100, idle: 0.3 };
+          const breadth = { width: percent / 100, idle: 0.3, setbacks: new Map() };
           const rank = (limitMs) =>
             urgency.rank(
               {
@@ -175,7 +175,7 @@ describe("the default order", () => {
       fc.property(size, size, part, (oldest, newcomer, idle) => {
         const urgency = new Urgency(state, -DAY_MS, 0);
         const rank = (submittedAt, [limitMs, width]) => {
-          const breadth = { width, idle };
+          const breadth = { width, idle, setbacks: new Map() };
           const setbackMs = urgency.setbackMs(limitMs, breadth);
           return urgency.rank({ job: { submittedAt }, limitMs, setbackMs, breadth }, 0);
         };
@@ -219,7 +219,11 @@ describe("the default order", () => {
 
   test("sets long jobs back by less once the queue has long been crowded", () => {
     const setbackMs = (waitedMs) =>
-      new Urgency(state, 20 * DAY_MS - waitedMs, 20 * DAY_MS).setbackMs(DAY_MS, { width: 1, idle: 0 });
+      new Urgency(state, 20 * DAY_MS - waitedMs, 20 * DAY_MS).setbackMs(DAY_MS, {
+        width: 1,
+        idle: 0,
+        setbacks: new Map(),
+      });
     expect(setbackMs(0.8 * DAY_MS)).toBeLessThan(0.5 * setbackMs(0));
   });
 
