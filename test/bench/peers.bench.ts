@@ -9,6 +9,7 @@ import {
   SLOTS,
   startTimes,
   statusTimes,
+  warmUp,
 } from "./peers/measures.ts";
 import { startNomad, whyNoNomad } from "./peers/nomad.ts";
 import { startSlurm, whyNoSlurm } from "./peers/slurm.ts";
@@ -17,8 +18,6 @@ import { QUEUED_JOBS, STEPS_IN_A_ROW, squeueTimes, stepFigures } from "./peers/s
 const SAMPLES = 11;
 const SPREAD_MS = 1000;
 const SETTLE_MS = 3000;
-/** Every side gets the same time to warm up, however many jobs it runs in it. */
-const WARM_UP_MS = 4000;
 
 const SIDES = {
   berth: { start: startBerth, whyNot: () => false },
@@ -83,8 +82,7 @@ async function measure(side) {
   const { name, enforced, library, cli, agentPid } = side;
   const idleResident = () => sleep(SETTLE_MS).then(() => residentMiB(agentPid));
   const residentBefore = await idleResident();
-  for (const until = performance.now() + WARM_UP_MS; performance.now() < until; )
-    await startTimes(side, library ?? cli, 1);
+  await warmUp(side);
   const figures = {
     name,
     residentBefore,

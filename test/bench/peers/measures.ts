@@ -17,6 +17,7 @@ import { eventually, isAlive } from "../../support/cluster.ts";
 export const SLOTS = 32;
 export const ARRAY_TASKS = 400;
 const ARRAY_WITHIN_MS = 45_000;
+const WARM_UP_MS = 4000;
 const GOLDEN_RATIO = 1.618034;
 
 export const quantile = (values, share) =>
@@ -45,6 +46,12 @@ export async function startTimes(side, { submit }, count, spreadMs = 0) {
     await side.ended(id);
   }
   return times;
+}
+
+/** Every side gets the same time to warm up, however many jobs it runs in it. */
+export async function warmUp(side) {
+  for (const until = performance.now() + WARM_UP_MS; performance.now() < until; )
+    await startTimes(side, side.library ?? side.cli, 1);
 }
 
 export async function cancelTimes(side, { submit, cancel }, count) {
