@@ -8,7 +8,8 @@ import { BusEvent } from "../services/bus.ts";
 
 export interface SpooledEvent {
   event: BusEvent;
-  file: string;
+  /** It is absent until the event is kept. */
+  file?: string;
 }
 
 /**
@@ -21,14 +22,11 @@ export class EventSpool {
     syncDirectory(dirname(directory));
   }
 
-  keep(event: BusEvent): SpooledEvent {
-    const file = join(this.directory, `${sortableTime(Date.now())}-${event.id}.json`);
-    writeFileSync(file, JSON.stringify(event), { mode: 0o600 });
-    return { event, file };
-  }
-
-  /** Makes the event survive a power cut as well. */
-  async sync({ file }: SpooledEvent): Promise<void> {
+  /** Resolves once the event would survive a power cut. */
+  async keep(spooled: SpooledEvent): Promise<void> {
+    const file = join(this.directory, `${sortableTime(Date.now())}-${spooled.event.id}.json`);
+    spooled.file = file;
+    writeFileSync(file, JSON.stringify(spooled.event), { mode: 0o600 });
     try {
       for (const path of [file, this.directory]) {
         const handle = await open(path, "r");
@@ -41,7 +39,7 @@ export class EventSpool {
   }
 
   drop({ file }: Pick<SpooledEvent, "file">): void {
-    rmSync(file, { force: true });
+    if (file) rmSync(file, { force: true });
   }
 
   /** The events that the last process left unfinished, oldest first. */

@@ -40,7 +40,7 @@ type Message = Awaited<ReturnType<Queues["receive"]>>[number];
 const RETRY_AFTER_MS = [50, 250, SECOND_MS, 5 * SECOND_MS];
 /** A request often leads to a command within this time. A sync before that would only hold up the command's own. */
 const SHARE_SYNC_WITHIN_MS = 8;
-const SYNC_SPOOL_AFTER_MS = 100;
+const SPOOL_AFTER_MS = 100;
 const EVENTS_AT_ONCE = 16;
 const BATCHES_AT_ONCE = 2;
 const QUIET_AFTER_TICKS = 10;
@@ -98,20 +98,20 @@ export class HandlerRunner {
 
   /**
    * Resolves once the event would survive a power cut. Most are handled at once, and the table's sync then
-   * covers them. Only one that takes longer needs a sync of its own.
+   * covers them. Only one that takes longer is written to the spool.
    */
   async route(event: BusEvent): Promise<void> {
     const { spool } = this.options;
     this.lastEventAt = performance.now();
     const keep = (dispatcher: Dispatcher<Request>) =>
       new Promise<void>((resolve) => {
-        const spooled = spool.keep(event);
-        const timer = setTimeout(() => resolve(spool.sync(spooled)), SYNC_SPOOL_AFTER_MS);
+        const timer = setTimeout(() => resolve(spool.keep(request)), SPOOL_AFTER_MS);
         const onHandled = () => {
           clearTimeout(timer);
           resolve();
         };
-        dispatcher.add({ ...spooled, onHandled });
+        const request = { event, onHandled };
+        dispatcher.add(request);
       });
     await Promise.all(this.dispatchersOf(event).map(keep));
   }
@@ -160,6 +160,10 @@ export class HandlerRunner {
   }
 
   private takeEvents(route: From<"bus">): void {
+    const finish = (request: Request) => {
+      request.onHandled();
+      this.options.spool.drop(request);
+    };
     const dispatcher = this.dispatcher<Request>({
       batchSize: 1,
       atOnce: EVENTS_AT_ONCE,
@@ -167,14 +171,13 @@ export class HandlerRunner {
         for (const { item } of batch) {
           await this.invoke(route, item.event);
           await this.options.durable(SHARE_SYNC_WITHIN_MS);
-          item.onHandled();
-          this.options.spool.drop(item);
+          finish(item);
         }
         return [];
       },
-      giveUp: (spooled) => {
-        this.deadLetter(route, spooled.event);
-        this.options.spool.drop(spooled);
+      giveUp: (request) => {
+        this.deadLetter(route, request.event);
+        finish(request);
       },
     });
     this.busRoutes.push({ route, dispatcher });

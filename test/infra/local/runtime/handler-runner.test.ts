@@ -88,12 +88,22 @@ test("intake gets requests alone, again after a failure, and at last they are se
 });
 
 test("an event that one process acknowledged and never handled reaches the next", async () => {
-  wire({ intake: () => new Promise(() => {}) }).runner.route(event("kept"));
+  await wire({ intake: () => new Promise(() => {}) }).runner.route(event("kept"));
   writeFileSync(join(folder, "inbox/cut-short.json"), '{"version":');
   const seen = [];
   const { runner } = wire({ intake: async ({ id }) => seen.push(id) });
   await eventually("the event", () => runner.idle);
   expect(seen).toEqual(["kept"]);
+});
+
+test("a slow event is on the disk when it is acknowledged, and is removed once it is handled", async () => {
+  let finish;
+  const { runner } = wire({ intake: () => new Promise((resolve) => (finish = resolve)) });
+  await runner.route(event("slow"));
+  expect(readdirSync(join(folder, "inbox"))).toEqual([expect.stringContaining("slow")]);
+  finish();
+  await eventually("its end", () => runner.idle);
+  expect(readdirSync(join(folder, "inbox"))).toEqual([]);
 });
 
 test("of a batch of reports, only those that failed come again, with their sender", async () => {
