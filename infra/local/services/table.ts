@@ -101,12 +101,12 @@ export function tableService(dynalite: Dynalite): Service {
   };
 }
 
-function anyCall({ operations, plainReads }: Dynalite): Service {
+function anyCall({ operations, plainCalls }: Dynalite): Service {
   return async (request) => {
     const operation = operations.get(actionOf(request));
     if (!operation) throw unsupported(`DynamoDB's ${actionOf(request)}`);
     const input = inputOf(request, AnyObject);
-    const answer = await plainReads.get(actionOf(request))?.(input);
+    const answer = await plainCalls.get(actionOf(request))?.(input);
     if (answer) return jsonText(answer);
     try {
       return json((await operation(input)) ?? {});

@@ -1,17 +1,18 @@
 import { createRequire } from "node:module";
 import { SyncedLogs } from "../../table-files/synced-logs.ts";
-import { type Conditional, rememberConditions } from "./conditions.ts";
 import { type Callback, type Level, tuneLevel } from "./level.ts";
-import { type PlainRead, plainReads } from "./plain-reads.ts";
+import { type PlainCall, plainReads } from "./plain-reads.ts";
+import { type Lock, plainWrites } from "./plain-writes.ts";
 import { Writer } from "./writer.ts";
 
 interface Store {
   db: Level;
   getTable(name: string, done: Callback): void;
+  getItemDb(table: string): { lock: Lock };
 }
 
 interface Validations {
-  checkTypes(input: unknown, types: unknown): Conditional;
+  checkTypes(input: unknown, types: unknown): unknown;
   checkValidations(input: unknown, types: unknown, custom: unknown, store: unknown): void;
 }
 
@@ -43,7 +44,7 @@ function withKnownTables(store: Store, known: Map<string, unknown>): Store {
 export interface Dynalite {
   /** Its operations by name. One that fails throws `{statusCode, body}`. */
   operations: Map<string, (input: unknown) => Promise<unknown>>;
-  plainReads: Map<string, PlainRead>;
+  plainCalls: Map<string, PlainCall>;
   durable: Writer["durable"];
 }
 
@@ -60,12 +61,10 @@ export async function openDynalite(path: string): Promise<Dynalite> {
     const file = name.replace(/^./, (first) => first.toLowerCase());
     const { types, custom }: Record<string, unknown> = load(`dynalite/validations/${file}`);
     const act: (store: Store, input: unknown, done: Callback) => void = load(`dynalite/actions/${file}`);
-    const check = (typed: Conditional) => validations.checkValidations(typed, types, custom, store);
-    const validate = name === "PutItem" ? rememberConditions(check) : check;
     return (input: unknown) =>
       new Promise((resolve, reject) => {
         const typed = validations.checkTypes(input, types);
-        validate(typed);
+        validations.checkValidations(typed, types, custom, store);
         act(on, typed, (error, output) => {
           if (on === store) tables.clear();
           if (error) reject(error);
@@ -78,9 +77,13 @@ export async function openDynalite(path: string): Promise<Dynalite> {
     ...ON_TABLES.map((name) => [name, operation(name, store)] as const),
     ...ON_ITEMS.map((name) => [name, operation(name, forItems)] as const),
   ]);
+  const plainCalls = {
+    ...plainReads(store.db, (name) => tables.has(name)),
+    ...plainWrites(store.db, (name) => (tables.has(name) ? store.getItemDb(name).lock : undefined)),
+  };
   return {
     operations,
-    plainReads: plainReads(store.db, (name) => tables.has(name)),
+    plainCalls: new Map(Object.entries(plainCalls)),
     durable: writer.durable.bind(writer),
   };
 }

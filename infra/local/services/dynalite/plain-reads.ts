@@ -1,22 +1,20 @@
 // dynalite parses, measures and copies every item that it reads, and a listing reads thousands. The few forms of
 // read that Berth makes are answered here instead, with the JSON text that LevelDB holds. Any other read, and any
 // faulty one, is left to dynalite.
-import { hash } from "node:crypto";
 import * as z from "zod";
 import { MiB } from "../../../../shared/units.ts";
 import { TABLE_LAYOUT } from "../../../../store/layout.ts";
+import { hex, indexArea, itemArea, itemKey, Key, KeyText, partition } from "./keys.ts";
 import type { Level } from "./level.ts";
 
 /** Gives the body of the answer, or undefined if dynalite must answer. */
-export type PlainRead = (input: unknown) => Promise<string | undefined>;
+export type PlainCall = (input: unknown) => Promise<string | undefined>;
 
 const INDEX = TABLE_LAYOUT.listingIndex;
 const MAX_ANSWER_BYTES = MiB;
 const MAX_QUERY_ITEMS = 5000;
 const AS_TEXT = { valueEncoding: "utf8" } as const;
 
-const Text = z.strictObject({ S: z.string().min(1).max(256) });
-const Key = z.strictObject({ pk: Text, sk: Text });
 const ConsistentRead = z.boolean().optional();
 const GetItem = z.strictObject({ TableName: z.string(), Key, ConsistentRead });
 const BatchGetItem = z.strictObject({
@@ -28,45 +26,38 @@ const Query = z.strictObject({
   ConsistentRead,
   ScanIndexForward: z.boolean().default(true),
   KeyConditionExpression: z.string(),
-  ExpressionAttributeValues: z.strictObject({ ":pk": Text, ":before": Text.optional() }),
+  ExpressionAttributeValues: z.strictObject({ ":pk": KeyText, ":before": KeyText.optional() }),
   Limit: z.int().min(1).max(MAX_QUERY_ITEMS).default(MAX_QUERY_ITEMS),
 });
 
-const hex = (text: string) => Buffer.from(text).toString("hex");
-// These two follow dynalite's layout of keys.
-const partition = (pk: string) => `${hash("md5", `Outliers${pk}`).slice(0, 6)}/${hex(pk)}/`;
-const itemKey = (table: string, { pk, sk }: z.infer<typeof Key>) =>
-  `item-${table}~${partition(pk.S)}${hex(sk.S)}/`;
-
 /** `isKnown` says whether a table is known to exist. Every table here has Berth's layout. */
 export function plainReads(level: Level, isKnown: (table: string) => boolean) {
-  const getItem: PlainRead = async (input) => {
+  const getItem: PlainCall = async (input) => {
     const read = GetItem.safeParse(input).data;
     if (!read || !isKnown(read.TableName)) return undefined;
-    const item = level.getSync(itemKey(read.TableName, read.Key), AS_TEXT);
+    const item = level.getSync(itemArea(read.TableName) + itemKey(read.Key), AS_TEXT);
     return item ? `{"Item":${item}}` : "{}";
   };
 
-  const batchGetItem: PlainRead = async (input) => {
+  const batchGetItem: PlainCall = async (input) => {
     const [first, ...others] = Object.entries(BatchGetItem.safeParse(input).data?.RequestItems ?? {});
     if (!first || others.length > 0 || !isKnown(first[0])) return undefined;
     const [table, { Keys }] = first;
-    const wanted = Keys.map((key) => itemKey(table, key));
+    const wanted = Keys.map((key) => itemArea(table) + itemKey(key));
     if (new Set(wanted).size < wanted.length) return undefined;
     const items = wanted.flatMap((key) => level.getSync(key, AS_TEXT) ?? []).join();
     if (items.length > MAX_ANSWER_BYTES) return undefined;
     return `{"Responses":{${JSON.stringify(table)}:[${items}]},"UnprocessedKeys":{}}`;
   };
 
-  const query: PlainRead = async (input) => {
+  const query: PlainCall = async (input) => {
     const read = Query.safeParse(input).data;
     if (!read || !isKnown(read.TableName) || (read.IndexName && read.ConsistentRead)) return undefined;
     const { ":pk": pk, ":before": before } = read.ExpressionAttributeValues;
     const { partitionKey, sortKey } = read.IndexName ? INDEX : TABLE_LAYOUT;
     const condition = `${partitionKey} = :pk${before ? ` AND ${sortKey} < :before` : ""}`;
     if (read.KeyConditionExpression !== condition) return undefined;
-    const area = read.IndexName ? `index-global~${read.TableName}~${INDEX.name}` : `item-${read.TableName}`;
-    const start = `${area}~${partition(pk.S)}`;
+    const start = (read.IndexName ? indexArea : itemArea)(read.TableName) + partition(pk.S);
     const range = { gte: start, lt: start + (before ? `${hex(before.S)}/` : "~"), limit: read.Limit };
     const items = await level
       .values({ ...range, reverse: !read.ScanIndexForward, highWaterMarkBytes: MAX_ANSWER_BYTES, ...AS_TEXT })
@@ -84,5 +75,5 @@ export function plainReads(level: Level, isKnown: (table: string) => boolean) {
     return `{"Items":[${text}],"Count":${items.length},"ScannedCount":${items.length}${more}}`;
   };
 
-  return new Map(Object.entries({ GetItem: getItem, BatchGetItem: batchGetItem, Query: query }));
+  return { GetItem: getItem, BatchGetItem: batchGetItem, Query: query };
 }

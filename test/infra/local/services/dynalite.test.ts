@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { jest } from "@jest/globals";
+import fc from "fast-check";
 import { openDynalite } from "../../../../infra/local/services/dynalite/operations.ts";
 import { tableDefinition } from "../../../../store/dynamo-table.ts";
 import { eventually } from "../../../support/cluster.ts";
@@ -11,9 +12,9 @@ const { AbstractLevel } = createRequire(import.meta.url)("abstract-level");
 
 const directory = mkdtempSync(join(tmpdir(), "berth-dynalite-"));
 let operations;
-let plainReads;
+let plainCalls;
 beforeAll(async () => {
-  ({ operations, plainReads } = await openDynalite(join(directory, "table")));
+  ({ operations, plainCalls } = await openDynalite(join(directory, "table")));
 });
 afterAll(() => rmSync(directory, { recursive: true }));
 
@@ -44,29 +45,6 @@ test("a query closes its iterator, whether it reads to the end or stops at its l
   expect((await call("Query", { ...query, Limit: 2 })).Count).toBe(2);
   expect(opened.length).toBeGreaterThan(0);
   await eventually("the iterators to close", () => opened.every(([one]) => closed.flat().includes(one)));
-});
-
-test("a condition that was parsed before is judged by each write's own values", async () => {
-  const call = await createTable("conditions");
-  const Item = { ...key("a"), rev: { N: "7" }, writer: { S: "me" } };
-  await call("PutItem", { Item });
-  const put = (rev, writer, more) =>
-    outcomeOf(
-      call("PutItem", {
-        Item,
-        ConditionExpression: "rev = :rev OR writer = :writer",
-        ExpressionAttributeValues: { ":rev": rev, ":writer": { S: writer }, ...more },
-      }),
-    );
-  const refused = "ConditionalCheckFailedException";
-  expect(await put({ N: "7" }, "me")).toBe("done");
-  expect(await put({ N: "6" }, "you")).toBe(refused);
-  expect(await put({ S: "7" }, "you")).toBe(refused);
-  expect(await put({ N: "6" }, "me")).toBe("done");
-  expect(await put({ N: "7" }, "you")).toBe("done");
-  expect(await put({ N: "07.0" }, "you")).toBe("done");
-  expect(await put({ N: "seven" }, "me")).toBe("ValidationException");
-  expect(await put({ N: "7" }, "me", { ":unused": { S: "x" } })).toBe("ValidationException");
 });
 
 test("a table that was in use takes no item once it is deleted", async () => {
@@ -115,7 +93,7 @@ describe("a plain read", () => {
     ["Query", query("listPk = :pk AND listSk < :before", { ":pk": "l", ":before": "1#b" }, backwards)],
   ])("answers %s %j as dynalite does", async (name, input) => {
     const expected = JSON.parse(JSON.stringify(await operations.get(name)(input)));
-    expect(tidy(JSON.parse(await plainReads.get(name)(input)))).toEqual(tidy(expected));
+    expect(tidy(JSON.parse(await plainCalls.get(name)(input)))).toEqual(tidy(expected));
   });
 
   test.each([
@@ -127,6 +105,99 @@ describe("a plain read", () => {
     ["Query", query("listPk = :pk", { ":pk": "l" })],
     ["Query", query("listPk = :pk", { ":pk": "l" }, { ...backwards, ConsistentRead: true })],
   ])("leaves an unusual or faulty %s to dynalite (%#)", async (name, input) => {
-    expect(await plainReads.get(name)(input)).toBeUndefined();
+    expect(await plainCalls.get(name)(input)).toBeUndefined();
+  });
+});
+
+describe("a plain write", () => {
+  const text = (...choices) => fc.constantFrom(...choices).map((S) => ({ S }));
+  const whole = fc.constantFrom("1", "2").map((N) => ({ N }));
+  const keyFields = { pk: text("p", "pé"), sk: text("a", "ü") };
+  const item = fc.record(
+    {
+      ...keyFields,
+      format: whole,
+      rev: whole,
+      writer: text("me", "you"),
+      data: fc.constantFrom({ S: "" }, { S: "é" }, { B: "AAEC" }),
+      listPk: text("l", "m"),
+      listSk: text("1", "é"),
+      expiresAt: whole,
+    },
+    { requiredKeys: ["pk", "sk", "format", "rev", "writer", "data"] },
+  );
+  const put = (Item, writer, previous) => (TableName) => [
+    "PutItem",
+    {
+      TableName,
+      Item,
+      ConditionExpression: `${previous ? "rev = :previous" : "attribute_not_exists(pk)"} OR writer = :writer`,
+      ExpressionAttributeValues: { ":writer": writer, ...(previous && { ":previous": previous }) },
+    },
+  ];
+  const batch = (requests) => (table) => ["BatchWriteItem", { RequestItems: { [table]: requests } }];
+  const request = fc.oneof(
+    item.map((Item) => ({ PutRequest: { Item } })),
+    fc.record(keyFields).map((Key) => ({ DeleteRequest: { Key } })),
+  );
+  const keyText = ({ PutRequest, DeleteRequest }) => {
+    const { pk, sk } = PutRequest?.Item ?? DeleteRequest.Key;
+    return `${pk.S} ${sk.S}`;
+  };
+  const write = fc.oneof(
+    fc.tuple(item, text("me", "they"), fc.option(whole, { freq: 2 })).map((fields) => put(...fields)),
+    fc.uniqueArray(request, { minLength: 1, maxLength: 3, selector: keyText }).map(batch),
+  );
+  const byDynalite = ([name, input]) => outcomeOf(operations.get(name)(input));
+  const plainly = ([name, input]) =>
+    plainCalls
+      .get(name)(input)
+      .then(
+        (answer) => (answer ? "done" : "left to dynalite"),
+        ({ code }) => code,
+      );
+  const contents = async (TableName) => {
+    const scans = [{}, { IndexName: "listing" }].map((more) =>
+      operations.get("Scan")({ TableName, ...more }),
+    );
+    return JSON.parse(JSON.stringify(await Promise.all(scans)));
+  };
+  const Item = { ...key("race"), format: { N: "1" }, rev: { N: "1" }, writer: { S: "me" }, data: { S: "" } };
+
+  beforeAll(async () => {
+    for (const name of ["mixed", "unmixed", "raced"]) await createTable(name);
+    for (const name of ["mixed", "raced"]) await contents(name);
+  });
+
+  test("has the outcome of dynalite's own and leaves the same items and index, even in turns with it", () =>
+    fc.assert(
+      fc.asyncProperty(write, fc.boolean(), async (call, isPlain) => {
+        expect(await (isPlain ? plainly : byDynalite)(call("mixed"))).toBe(await byDynalite(call("unmixed")));
+        expect(await contents("mixed")).toEqual(await contents("unmixed"));
+      }),
+      { seed: 1, numRuns: 300, endOnFailure: true },
+    ));
+
+  test("wins a race for an item only alone, whichever way its rivals write", async () => {
+    const outcomes = await Promise.all(
+      [plainly, byDynalite, plainly, plainly].map((send, n) => {
+        const writer = { S: `rival ${n}` };
+        return send(put({ ...Item, writer }, writer)("raced"));
+      }),
+    );
+    expect(outcomes.sort()).toEqual([...Array(3).fill("ConditionalCheckFailedException"), "done"]);
+  });
+
+  test.each([
+    ["an absent table", put(Item, Item.writer)("absent")],
+    ["a number to normalise", put({ ...Item, rev: { N: "07.0" } }, Item.writer)("raced")],
+    [
+      "an item that may be too large",
+      put({ ...Item, data: { S: "x".repeat(200_000) } }, Item.writer)("raced"),
+    ],
+    ["faulty binary data", put({ ...Item, data: { B: "?" } }, Item.writer)("raced")],
+    ["a key that comes twice", batch([{ PutRequest: { Item } }, { PutRequest: { Item } }])("raced")],
+  ])("is left to dynalite with %s", async (_, call) => {
+    expect(await plainly(call)).toBe("left to dynalite");
   });
 });
