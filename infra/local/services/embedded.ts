@@ -1,11 +1,10 @@
-import { messageOf } from "../../../shared/input-error.ts";
 import type { Log } from "../../../shared/log.ts";
 import type { Store } from "../../../store/store.ts";
 import { listen } from "../listen.ts";
 import { bootstrap } from "../runtime/bootstrap.ts";
 import { directClients } from "../runtime/direct-clients.ts";
 import { pathsIn } from "../state.ts";
-import { ApiError, actionOf, type Service } from "./api.ts";
+import type { Service } from "./api.ts";
 import { type BusOptions, busService } from "./bus.ts";
 import { type Dynalite, openDynalite } from "./dynalite/operations.ts";
 import { combineServices, createEndpoint } from "./endpoint.ts";
@@ -16,6 +15,7 @@ import { Rules } from "./rules.ts";
 import { s3Service } from "./s3.ts";
 import { secretsService } from "./secrets.ts";
 import { sqsService } from "./sqs.ts";
+import { SyncedAnswers } from "./synced-answers.ts";
 import { tableService } from "./table.ts";
 import { listenForUsers } from "./user-socket.ts";
 
@@ -44,29 +44,13 @@ export interface EmbeddedServices {
   close(): void;
 }
 
-/**
- * Holds back each answer that tells another process what the table says, until the table is on the disk. Those
- * are its own answers, and the messages in queues, among which are the agents' commands.
- */
-function afterSync(service: Service, durable: () => Promise<void>): Service {
-  return async (request) => {
-    const answer = await service(request);
-    const isMessage = actionOf(request) === "ReceiveMessage" && answer.body !== "{}";
-    if (isMessage || request.headers["x-amz-target"]?.startsWith("DynamoDB")) {
-      await durable().catch((error: unknown) => {
-        throw new ApiError("InternalFailure", messageOf(error), 500);
-      });
-    }
-    return answer;
-  };
-}
-
 /** The AWS services that Berth uses, in this process, behind one endpoint. */
 export async function startServices(settings: ServiceSettings): Promise<EmbeddedServices> {
   const { log, route } = settings;
   const paths = pathsIn(settings.home);
   const dynalite = await openDynalite(paths.table);
   const { durable } = dynalite;
+  const answers = new SyncedAnswers(durable);
   const table = tableService(dynalite);
   const store = await bootstrap(directClients(table).dynamo, { isShared: !!settings.socket });
 
@@ -75,7 +59,7 @@ export async function startServices(settings: ServiceSettings): Promise<Embedded
   const endpoint = createEndpoint(
     settings.secret,
     recording(
-      afterSync((request) => service(request), durable),
+      answers.forOtherProcesses((request) => service(request)),
       settings.recordTo,
     ),
   );
@@ -97,5 +81,5 @@ export async function startServices(settings: ServiceSettings): Promise<Embedded
   const close = () => {
     for (const server of servers) server.close().closeAllConnections();
   };
-  return { port, service, queues, store, durable, close };
+  return { port, service: answers.forHandlers(service), queues, store, durable, close };
 }
