@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   DeleteMessageBatchCommand,
   ReceiveMessageCommand,
@@ -12,6 +13,8 @@ import { withinTime } from "./within-time.ts";
 
 const LONG_POLL_SECONDS = 20;
 const CALL_MS = 10 * SECOND_MS;
+/** The next read waits this long, so that making it does not delay a command that has just come. */
+const NEXT_READ_AFTER_MS = 3;
 
 /** The SDK's own retries are turned off, because the agent's core retries. */
 export function sqsLink(connection: Connection, host: string): QueueLink {
@@ -22,8 +25,10 @@ export function sqsLink(connection: Connection, host: string): QueueLink {
     cacheMiddleware: true,
   });
   const QueueUrl = hostQueueUrl(connection, host);
+  let pause: Promise<void> | undefined;
   return {
     async receive() {
+      await pause;
       const poll = new ReceiveMessageCommand({
         QueueUrl,
         MaxNumberOfMessages: 10,
@@ -32,6 +37,7 @@ export function sqsLink(connection: Connection, host: string): QueueLink {
       const { Messages = [] } = await withinTime(LONG_POLL_SECONDS * SECOND_MS + CALL_MS, (limit) =>
         client.send(poll, limit),
       );
+      if (Messages.length > 0) pause = sleep(NEXT_READ_AFTER_MS);
       return Messages.map(({ Body = "", ReceiptHandle = "" }) => ({ body: Body, handle: ReceiptHandle }));
     },
     async remove(handles) {

@@ -8,10 +8,10 @@ const MAX_REPORTS = 100;
 export const MAX_MESSAGE_BYTES = 240 * KiB;
 const LAZY_MS = SECOND_MS;
 /**
- * Each message costs the control plane a scheduling pass. So while more than two members start at once, a
- * report waits this long for each further one, and their reports join it.
+ * Each message costs the control plane a scheduling pass. So while many members start at once, reports wait until
+ * about half have theirs. If they waited for all, the host would then have nothing to do during the pass.
  */
-const GATHER_MS_EACH = 20;
+const GATHER_STEP_MS = 10;
 const MAX_GATHER_MS = 120;
 
 export function retryDelayMs(failures: number): number {
@@ -68,11 +68,15 @@ export class Outbox {
     return batch;
   }
 
+  private expectsMore(): boolean {
+    return this.waiting.size < Math.min(MAX_REPORTS, this.countStarting() - 1);
+  }
+
   private async drain(): Promise<void> {
     const { link, clock, log } = this.ports;
     for (let failures = 0; this.urgent && this.waiting.size > 0; ) {
-      const gatherMs = Math.min(MAX_GATHER_MS, GATHER_MS_EACH * (this.countStarting() - 2));
-      if (gatherMs > 0 && this.waiting.size < MAX_REPORTS) await sleep(clock, gatherMs);
+      for (let ms = 0; ms < MAX_GATHER_MS && this.expectsMore(); ms += GATHER_STEP_MS)
+        await sleep(clock, GATHER_STEP_MS);
       const batch = this.nextBatch();
       try {
         await link.send(JSON.stringify(batch.map(([, report]) => report)));

@@ -45,11 +45,13 @@ const TIMES = /^(\d+)m([\d.]+)s (\d+)m([\d.]+)s$/;
 export function parseLaunchRecord(text: string): LaunchRecord {
   // What follows the last newline is still being written.
   const lines = text.split("\n").slice(0, -1);
-  const words = (mark: string) =>
-    lines
-      .findLast((line) => line.startsWith(`@${mark} `))
+  const words = (mark: string) => {
+    const start = `@${mark} `;
+    return lines
+      .findLast((line) => line.startsWith(start))
       ?.split(" ")
       .slice(1);
+  };
   const number = (mark: string) => {
     const word = words(mark)?.[0] ?? "";
     return /^\d{1,15}$/.test(word) ? Number(word) : null;

@@ -151,10 +151,10 @@ export class JobDirectory {
    * Removes the files that the job opened by name. Returns false if there are directories among them, which
    * need `sweep`.
    */
-  removePlainFiles(): boolean {
+  async removePlainFiles(): Promise<boolean> {
     try {
       for (const name of fs.readdirSync(this.reachable)) fs.unlinkSync(`${this.reachable}/${name}`);
-      fs.rmdirSync(this.reachable);
+      await fs.promises.rmdir(this.reachable);
       return true;
     } catch {
       return false;

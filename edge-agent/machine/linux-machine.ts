@@ -263,7 +263,8 @@ export class LinuxMachine implements Machine {
     const directory = new JobDirectory(roots, key);
     await removeTemporaryDirectory(this.context, (setup ?? directory.readSetup())?.temporaryDirectory);
     directory.retire();
-    if (roots.reachable !== roots.jobs && !directory.removePlainFiles()) await sweep(roots.reachable, key);
+    if (roots.reachable !== roots.jobs && !(await directory.removePlainFiles()))
+      await sweep(roots.reachable, key);
   }
 
   async sweep(inUse: (key: string) => boolean): Promise<void> {

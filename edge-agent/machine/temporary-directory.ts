@@ -1,4 +1,5 @@
-import { chownSync, mkdtempSync, rmdirSync } from "node:fs";
+import { chownSync, mkdtempSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { codeOf, messageOf } from "../../shared/input-error.ts";
 import type { UnixUser } from "../drivers/driver.ts";
@@ -31,7 +32,7 @@ export async function removeTemporaryDirectory(
   if (!path) return;
   try {
     // Most jobs leave it empty, and this is much quicker than a sweep.
-    rmdirSync(path);
+    await rmdir(path);
   } catch (error) {
     if (codeOf(error) === "ENOENT") return;
     const result = await sweep(dirname(path), basename(path));
