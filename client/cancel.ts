@@ -5,7 +5,7 @@ import { isFinal } from "../shared/job-state.ts";
 import { LIMITS } from "../shared/limits.ts";
 import type { JobRecord } from "../store/job-record.ts";
 import { readStatuses } from "../store/job-status.ts";
-import { userName } from "./config.ts";
+import { loginName } from "./config.ts";
 import type { Link } from "./link.ts";
 import { Poller } from "./poller.ts";
 import { confirm, prepare, put, type RequestOptions } from "./requests.ts";
@@ -59,7 +59,7 @@ export async function cancelJobs(
   ids: readonly string[],
   options: CancelOptions,
 ): Promise<JobStatus[]> {
-  const { graceMs, reason, by = userName() ?? undefined } = options;
+  const { graceMs, reason, by = link.config.user ?? loginName() ?? undefined } = options;
   const poller = new Poller(link, options);
   const requests = (await poller.call(() => targetsOf(link, ids))).map(({ ids, ...target }) => ({
     ids,

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { Bytes, Count } from "../shared/topology.ts";
 import { HostName, PoolName, Reason, Time, Version } from "./names.ts";
 
@@ -11,15 +12,17 @@ export const GroupName = z.string().regex(/^[A-Za-z0-9][\w.-]{0,254}$/, {
 });
 
 /** The hardware that the provider says an instance of this type has. */
-export const InstanceShape = z.object({
-  cpus: Count.min(1).max(4096),
-  threadsPerCore: Count.min(1).max(8).default(1),
-  memoryBytes: Bytes.min(1),
-  gpus: Count.max(64).default(0),
-  gpuModel: z.string().max(128).default(""),
-  labels: z.record(z.string(), z.string()).default({}),
-  drivers: z.array(z.string()).default([]),
-});
+export const InstanceShape = onFirstUse(() =>
+  z.object({
+    cpus: Count.min(1).max(4096),
+    threadsPerCore: Count.min(1).max(8).default(1),
+    memoryBytes: Bytes.min(1),
+    gpus: Count.max(64).default(0),
+    gpuModel: z.string().max(128).default(""),
+    labels: z.record(z.string(), z.string()).default({}),
+    drivers: z.array(z.string()).default([]),
+  }),
+);
 export type InstanceShape = z.infer<typeof InstanceShape>;
 
 const ofGroup = z.object({ version: Version, provider: z.string(), pool: PoolName, group: GroupName });

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { Allocation } from "../shared/allocation.ts";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { Count } from "../shared/topology.ts";
 import { BatchFields } from "./batch-fields.ts";
 import { AcceptedSpec, SoftLimits, Umask } from "./job-spec.ts";
@@ -177,25 +178,27 @@ export const AwaitOutputCommand = z.object({
 export type AwaitOutputCommand = z.infer<typeof AwaitOutputCommand>;
 
 /** What an agent reads from its queue. */
-export const Command = z.discriminatedUnion("type", [
-  RunCommand,
-  StopCommand,
-  /** Says that a member's result is stored, so the agent may stop repeating it. */
-  z.object({ version: Version, type: z.literal("receipt"), ref: MemberRef }),
-  /**
-   * Asks for a `hello`. `revision` is the one on record, and is given only if the agent's own has fallen
-   * below it.
-   */
-  z.object({ version: Version, type: z.literal("describe"), revision: Count.optional() }),
-  /** An operator has undrained the host, so the agent forgets its faults and checks afresh. */
-  z.object({ version: Version, type: z.literal("undrain"), requestedAt: Time }),
-  /**
-   * This is sent again until a result comes. The agent answers a repeat from its journal, without running it
-   * again.
-   */
-  OperateCommand,
-  RelayedCommand,
-  StepCommand,
-  AwaitOutputCommand,
-]);
+export const Command = onFirstUse(() =>
+  z.discriminatedUnion("type", [
+    RunCommand,
+    StopCommand,
+    /** Says that a member's result is stored, so the agent may stop repeating it. */
+    z.object({ version: Version, type: z.literal("receipt"), ref: MemberRef }),
+    /**
+     * Asks for a `hello`. `revision` is the one on record, and is given only if the agent's own has fallen
+     * below it.
+     */
+    z.object({ version: Version, type: z.literal("describe"), revision: Count.optional() }),
+    /** An operator has undrained the host, so the agent forgets its faults and checks afresh. */
+    z.object({ version: Version, type: z.literal("undrain"), requestedAt: Time }),
+    /**
+     * This is sent again until a result comes. The agent answers a repeat from its journal, without running it
+     * again.
+     */
+    OperateCommand,
+    RelayedCommand,
+    StepCommand,
+    AwaitOutputCommand,
+  ]),
+);
 export type Command = z.infer<typeof Command>;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { FinalState, JobState } from "../shared/job-state.ts";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { Resources } from "../shared/resources.ts";
 import { SmallerRequest } from "../shared/smaller-request.ts";
 import { Bytes, Count } from "../shared/topology.ts";
@@ -30,26 +31,28 @@ export const SuspendedTime = z.object({
 });
 
 /** One run of a job. A job that is requeued has several. */
-export const AttemptStatus = z.object({
-  /** Counted from 1. */
-  number: Count,
-  /** One that was stopped so that its job could run again ends CANCELLED or PREEMPTED, or NODE_FAIL if its host failed. */
-  state: JobState,
-  reason: z.string().nullable(),
-  exitCode: z.int().nullable(),
-  /** For a status above 128: the signal that ended it, or 0 if it chose that status. Absent if that is not known. */
-  signal: z.int().optional(),
-  /** It ended so that its job could go back to the queue. */
-  requeued: z.boolean().default(false),
-  placedAt: Time.optional(),
-  /** Null if it never ran. */
-  startedAt: Time.nullable(),
-  endedAt: Time.nullable(),
-  /** Absent if it was never suspended. */
-  suspended: SuspendedTime.optional(),
-  placement: z.array(MemberPlacement),
-  usage: Usage,
-});
+export const AttemptStatus = onFirstUse(() =>
+  z.object({
+    /** Counted from 1. */
+    number: Count,
+    /** One that was stopped so that its job could run again ends CANCELLED or PREEMPTED, or NODE_FAIL if its host failed. */
+    state: JobState,
+    reason: z.string().nullable(),
+    exitCode: z.int().nullable(),
+    /** For a status above 128: the signal that ended it, or 0 if it chose that status. Absent if that is not known. */
+    signal: z.int().optional(),
+    /** It ended so that its job could go back to the queue. */
+    requeued: z.boolean().default(false),
+    placedAt: Time.optional(),
+    /** Null if it never ran. */
+    startedAt: Time.nullable(),
+    endedAt: Time.nullable(),
+    /** Absent if it was never suspended. */
+    suspended: SuspendedTime.optional(),
+    placement: z.array(MemberPlacement),
+    usage: Usage,
+  }),
+);
 export type AttemptStatus = z.infer<typeof AttemptStatus>;
 
 /** Slurm's code for a job that waits for each part of a quota. */
@@ -122,29 +125,31 @@ export const JobSummary = z.object({
 export type JobSummary = z.infer<typeof JobSummary>;
 
 /** A job as `berth status --json` shows it. */
-export const JobStatus = JobSummary.extend({
-  reasonCode: ReasonCode.nullable().default(null),
-  /** When it may start, or an array's next task, if every job runs to its time limit. Null if nobody can tell. */
-  estimatedStartAt: Time.nullable().default(null),
-  preemptible: z.boolean().default(false),
-  /** Its processes have been told to end, and some may still run. */
-  stopping: z.boolean().default(false),
-  /** How many times it has gone back to the queue after being placed. */
-  restarts: Count.default(0),
-  changed: SpecChanges.optional(),
-  /** For an array as a whole. */
-  array: z
-    .object({
-      maxRunning: Count.nullable(),
-      /** The tasks that have no record of their own yet, in the form `3-9,12`. */
-      waitingIndexes: z.string(),
-      /** Those that had their turn and did not complete. A list that is too long to keep ends in `...`. */
-      failedIndexes: z.string(),
-    })
-    .nullable()
-    .default(null),
-  attempts: z.array(AttemptStatus).default([]),
-  /** For a job that has ended and used much less than it asked for: the change that would save most. */
-  suggestion: SmallerRequest.optional(),
-});
+export const JobStatus = onFirstUse(() =>
+  JobSummary.extend({
+    reasonCode: ReasonCode.nullable().default(null),
+    /** When it may start, or an array's next task, if every job runs to its time limit. Null if nobody can tell. */
+    estimatedStartAt: Time.nullable().default(null),
+    preemptible: z.boolean().default(false),
+    /** Its processes have been told to end, and some may still run. */
+    stopping: z.boolean().default(false),
+    /** How many times it has gone back to the queue after being placed. */
+    restarts: Count.default(0),
+    changed: SpecChanges.optional(),
+    /** For an array as a whole. */
+    array: z
+      .object({
+        maxRunning: Count.nullable(),
+        /** The tasks that have no record of their own yet, in the form `3-9,12`. */
+        waitingIndexes: z.string(),
+        /** Those that had their turn and did not complete. A list that is too long to keep ends in `...`. */
+        failedIndexes: z.string(),
+      })
+      .nullable()
+      .default(null),
+    attempts: z.array(AttemptStatus).default([]),
+    /** For a job that has ended and used much less than it asked for: the change that would save most. */
+    suggestion: SmallerRequest.optional(),
+  }),
+);
 export type JobStatus = z.infer<typeof JobStatus>;

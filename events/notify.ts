@@ -1,5 +1,6 @@
 // What a job's owner may ask to be told, and what a cluster can send.
 import * as z from "zod";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { TenantName } from "./names.ts";
 
 /** Slurm's words. `ARRAY_TASKS` asks for mail about each task, where otherwise it is about the array as a whole. */
@@ -22,14 +23,16 @@ export const WebhookName = z.string().regex(/^[A-Za-z0-9][\w-]{0,31}$/, {
 });
 
 /** What the operator has set up. A tenant can only choose among these, so it never names a URL or a foreign address. */
-export const NotifySettings = z.object({
-  /** A recipient must be in one of these. A name with no domain gets the first. */
-  mailDomains: z.array(MailDomain).default([]),
-  /** `*` stands for any tenant. */
-  webhooks: z
-    .array(z.object({ name: WebhookName, tenants: z.array(z.union([z.literal("*"), TenantName])).min(1) }))
-    .default([]),
-});
+export const NotifySettings = onFirstUse(() =>
+  z.object({
+    /** A recipient must be in one of these. A name with no domain gets the first. */
+    mailDomains: z.array(MailDomain).default([]),
+    /** `*` stands for any tenant. */
+    webhooks: z
+      .array(z.object({ name: WebhookName, tenants: z.array(z.union([z.literal("*"), TenantName])).min(1) }))
+      .default([]),
+  }),
+);
 export type NotifySettings = z.infer<typeof NotifySettings>;
 
 /** Who is to be told of one change of a job. The bus's rules for mail and webhooks match on this. */

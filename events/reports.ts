@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { HostOffer } from "../shared/host-offer.ts";
 import { LIMITS } from "../shared/limits.ts";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { Count } from "../shared/topology.ts";
 import { OperationRef, Spawn } from "./commands.ts";
 import { HostFault, MAX_FAULTS } from "./health.ts";
@@ -11,43 +12,45 @@ import { StepStatus } from "./step-status.ts";
 import { ShippedOutput, Usage } from "./usage.ts";
 
 /** What an agent reports about its host. */
-export const HostProfile = z.object({
-  /** Identifies the agent's journal. It is chosen at random when the journal is created. */
-  incarnation: z.string().min(1).max(64),
-  /** It rises whenever anything else here changes, so that the latest profile can be told from older ones. */
-  revision: Count,
-  offer: HostOffer,
-  agentVersion: z.string(),
-  /** Jobs' variables are sealed to this key. An older agent has none, and gets them in plain. */
-  publicKey: PublicKey.optional(),
-  /** For each driver, the version of its tool if it is offered, or else what the host lacks. */
-  driverNotes: z.record(z.string(), Reason).optional(),
-  /** Where other hosts of a gang reach this one. */
-  address: z.string().nullable(),
-  cgroups: z.enum(["v1", "v2", "none"]),
-  /** Problems that do not stop jobs, such as a hung nvidia-smi or a missing controller. */
-  warnings: z.array(Reason).max(100),
-  /**
-   * It is set while the agent wants no new jobs, and the agent clears it. An operator's drain is stored
-   * separately.
-   */
-  drain: z
-    .object({
-      reason: Reason,
-      /**
-       * Whether the host is about to be taken away, as a spot instance can be. Its jobs are then evicted at
-       * once.
-       */
-      evict: z.boolean(),
-      /** The host can still run jobs, so it drains only if its pool's cap on self-drained hosts allows. */
-      isCapped: z.literal(true).optional(),
-      /** Its only trouble is that tasks of this array could not start, which may be the array's own fault. */
-      array: z.string().max(256).optional(),
-    })
-    .nullable(),
-  /** What keeps the host or any of its devices out. */
-  faults: z.array(HostFault).max(MAX_FAULTS).optional(),
-});
+export const HostProfile = onFirstUse(() =>
+  z.object({
+    /** Identifies the agent's journal. It is chosen at random when the journal is created. */
+    incarnation: z.string().min(1).max(64),
+    /** It rises whenever anything else here changes, so that the latest profile can be told from older ones. */
+    revision: Count,
+    offer: HostOffer,
+    agentVersion: z.string(),
+    /** Jobs' variables are sealed to this key. An older agent has none, and gets them in plain. */
+    publicKey: PublicKey.optional(),
+    /** For each driver, the version of its tool if it is offered, or else what the host lacks. */
+    driverNotes: z.record(z.string(), Reason).optional(),
+    /** Where other hosts of a gang reach this one. */
+    address: z.string().nullable(),
+    cgroups: z.enum(["v1", "v2", "none"]),
+    /** Problems that do not stop jobs, such as a hung nvidia-smi or a missing controller. */
+    warnings: z.array(Reason).max(100),
+    /**
+     * It is set while the agent wants no new jobs, and the agent clears it. An operator's drain is stored
+     * separately.
+     */
+    drain: z
+      .object({
+        reason: Reason,
+        /**
+         * Whether the host is about to be taken away, as a spot instance can be. Its jobs are then evicted at
+         * once.
+         */
+        evict: z.boolean(),
+        /** The host can still run jobs, so it drains only if its pool's cap on self-drained hosts allows. */
+        isCapped: z.literal(true).optional(),
+        /** Its only trouble is that tasks of this array could not start, which may be the array's own fault. */
+        array: z.string().max(256).optional(),
+      })
+      .nullable(),
+    /** What keeps the host or any of its devices out. */
+    faults: z.array(HostFault).max(MAX_FAULTS).optional(),
+  }),
+);
 export type HostProfile = z.infer<typeof HostProfile>;
 
 /**
@@ -59,23 +62,25 @@ export const FailureClass = z.enum(["user", "host", "unknown", "declined"]);
 export type FailureClass = z.infer<typeof FailureClass>;
 
 /** How a member ended. Sent only once its cgroup is empty. */
-export const MemberResult = z.object({
-  /**
-   * `stopped` means by a stop command, even one that came before the start. `lost` means that the exit status
-   * is unknown. `output-lost` means that it exited 0, but not all that it wrote could be kept.
-   */
-  cause: z.enum(["exited", "out-of-memory", "timeout", "stopped", "not-started", "lost", "output-lost"]),
-  /** It is set only if the cause is `not-started`. */
-  failure: FailureClass.nullable(),
-  /** 128 plus the signal's number if a signal ended it. */
-  exitCode: z.int().nullable(),
-  /** For a status above 128: that signal, or 0 if the program chose the status. Absent if the host cannot tell. */
-  signal: z.int().optional(),
-  reason: Reason.nullable(),
-  endedAt: Time,
-  /** Null if the log bucket could not be reached in time. */
-  output: ShippedOutput.nullable(),
-});
+export const MemberResult = onFirstUse(() =>
+  z.object({
+    /**
+     * `stopped` means by a stop command, even one that came before the start. `lost` means that the exit status
+     * is unknown. `output-lost` means that it exited 0, but not all that it wrote could be kept.
+     */
+    cause: z.enum(["exited", "out-of-memory", "timeout", "stopped", "not-started", "lost", "output-lost"]),
+    /** It is set only if the cause is `not-started`. */
+    failure: FailureClass.nullable(),
+    /** 128 plus the signal's number if a signal ended it. */
+    exitCode: z.int().nullable(),
+    /** For a status above 128: that signal, or 0 if the program chose the status. Absent if the host cannot tell. */
+    signal: z.int().optional(),
+    reason: Reason.nullable(),
+    endedAt: Time,
+    /** Null if the log bucket could not be reached in time. */
+    output: ShippedOutput.nullable(),
+  }),
+);
 export type MemberResult = z.infer<typeof MemberResult>;
 
 /** A fault of a GPU or a network port that a member used. */
@@ -124,40 +129,42 @@ export const RelayReport = report.extend({
 export type RelayReport = z.infer<typeof RelayReport>;
 
 /** What an agent writes to the reports queue. */
-export const Report = z.discriminatedUnion("type", [
-  /** An agent sends this when it starts, whenever its profile changes, and in answer to `describe`. */
-  report.extend({ type: z.literal("hello"), profile: HostProfile }),
-  report.extend({
-    type: z.literal("heartbeat"),
-    incarnation: z.string(),
-    revision: Count,
-    jobs: Count,
-    /** Only some heartbeats have one, since it costs the control plane reads. */
-    rollCall: RollCall.optional(),
-    /** When the latest undrain that the agent has obeyed was asked for. */
-    undrainedAt: Time.optional(),
-  }),
-  MemberReport,
-  /** Member `ref` asks for a process in member `target` of the same attempt. Safe to repeat. */
-  report.extend({ type: z.literal("spawn"), ref: MemberRef, target: Count, spawn: Spawn }),
-  /** The first member says that steps have started or ended. Safe to repeat. */
-  report.extend({
-    type: z.literal("steps"),
-    ref: MemberRef,
-    steps: z.array(StepStatus).max(LIMITS.stepsPerReport),
-  }),
-  /** Why a member could not do what a `step` command asked, or null if it has signalled the step. */
-  report.extend({
-    type: z.literal("step-answer"),
-    ref: MemberRef,
-    requestId: RequestId,
-    refusal: Reason.nullable(),
-  }),
-  /** The answer to `await-output`. */
-  report.extend({ type: z.literal("output"), ref: MemberRef, requestId: RequestId }),
-  report.extend({ type: z.literal("operated"), ref: OperationRef, result: OperationResult }),
-  RelayReport,
-]);
+export const Report = onFirstUse(() =>
+  z.discriminatedUnion("type", [
+    /** An agent sends this when it starts, whenever its profile changes, and in answer to `describe`. */
+    report.extend({ type: z.literal("hello"), profile: HostProfile }),
+    report.extend({
+      type: z.literal("heartbeat"),
+      incarnation: z.string(),
+      revision: Count,
+      jobs: Count,
+      /** Only some heartbeats have one, since it costs the control plane reads. */
+      rollCall: RollCall.optional(),
+      /** When the latest undrain that the agent has obeyed was asked for. */
+      undrainedAt: Time.optional(),
+    }),
+    MemberReport,
+    /** Member `ref` asks for a process in member `target` of the same attempt. Safe to repeat. */
+    report.extend({ type: z.literal("spawn"), ref: MemberRef, target: Count, spawn: Spawn }),
+    /** The first member says that steps have started or ended. Safe to repeat. */
+    report.extend({
+      type: z.literal("steps"),
+      ref: MemberRef,
+      steps: z.array(StepStatus).max(LIMITS.stepsPerReport),
+    }),
+    /** Why a member could not do what a `step` command asked, or null if it has signalled the step. */
+    report.extend({
+      type: z.literal("step-answer"),
+      ref: MemberRef,
+      requestId: RequestId,
+      refusal: Reason.nullable(),
+    }),
+    /** The answer to `await-output`. */
+    report.extend({ type: z.literal("output"), ref: MemberRef, requestId: RequestId }),
+    report.extend({ type: z.literal("operated"), ref: OperationRef, result: OperationResult }),
+    RelayReport,
+  ]),
+);
 export type Report = z.infer<typeof Report>;
 
 /** The body of a message on the reports queue. */

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { LIMITS } from "../shared/limits.ts";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { QuotaLimits } from "../shared/quotas.ts";
 import { Bytes, Count } from "../shared/topology.ts";
 import { BatchFields, Label } from "./batch-fields.ts";
@@ -36,33 +37,35 @@ const request = z.strictObject({
 const ordered = request.extend({ requestId: RequestId, requestedAt: Time });
 const jobControl = ordered.extend({ jobId: JobId });
 
-export const JobChange = z.strictObject({
-  cpus: Count.max(65_536).optional(),
-  memoryBytes: Bytes.min(1).optional(),
-  vmemBytes: Bytes.min(1).optional(),
-  swapBytes: Bytes.optional(),
-  gpus: z.number().min(0).optional(),
-  timeLimitMs: Count.min(1).nullable().optional(),
-  priority: Priority.optional(),
-  name: JobName.optional(),
-  /** In place of all of the job's dependencies. */
-  after: Dependencies.optional(),
-  pools: Pools.optional(),
-  /** An array's cap; null lifts it. */
-  maxRunning: Count.min(1).nullable().optional(),
-  /** Null lets the job begin at once. */
-  beginAt: Time.nullable().optional(),
-  /** Null removes it. */
-  deadlineAt: BatchFields.shape.deadlineAt.nullable(),
-  /** The job gets the priority and preemptibility that it would have had if it had been submitted with this. */
-  qos: Label.optional(),
-  /** Empty takes the job out of its reservation. */
-  reservation: Label.optional(),
-  account: Label.optional(),
-  comment: Label.optional(),
-  /** False also refuses requests to requeue the job. */
-  requeue: z.boolean().optional(),
-});
+export const JobChange = onFirstUse(() =>
+  z.strictObject({
+    cpus: Count.max(65_536).optional(),
+    memoryBytes: Bytes.min(1).optional(),
+    vmemBytes: Bytes.min(1).optional(),
+    swapBytes: Bytes.optional(),
+    gpus: z.number().min(0).optional(),
+    timeLimitMs: Count.min(1).nullable().optional(),
+    priority: Priority.optional(),
+    name: JobName.optional(),
+    /** In place of all of the job's dependencies. */
+    after: Dependencies.optional(),
+    pools: Pools.optional(),
+    /** An array's cap; null lifts it. */
+    maxRunning: Count.min(1).nullable().optional(),
+    /** Null lets the job begin at once. */
+    beginAt: Time.nullable().optional(),
+    /** Null removes it. */
+    deadlineAt: BatchFields.shape.deadlineAt.nullable(),
+    /** The job gets the priority and preemptibility that it would have had if it had been submitted with this. */
+    qos: Label.optional(),
+    /** Empty takes the job out of its reservation. */
+    reservation: Label.optional(),
+    account: Label.optional(),
+    comment: Label.optional(),
+    /** False also refuses requests to requeue the job. */
+    requeue: z.boolean().optional(),
+  }),
+);
 export type JobChange = z.infer<typeof JobChange>;
 
 /** For a singleton: the active jobs that have its name and user. It waits for them, and for earlier singletons. */

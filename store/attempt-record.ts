@@ -7,6 +7,7 @@ import { Allocation } from "../shared/allocation.ts";
 import { tasksOf } from "../shared/components.ts";
 import { JobState } from "../shared/job-state.ts";
 import { LIMITS } from "../shared/limits.ts";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { Count } from "../shared/topology.ts";
 import { type Member, PricedInstance } from "./member-record.ts";
 
@@ -19,53 +20,57 @@ export const Stretch = Amounts.extend({ until: Time });
 export type Stretch = z.infer<typeof Stretch>;
 
 /** One run of a job. Its item is written when the attempt has ended, and never changes. */
-export const AttemptRecord = z.object({
-  number: Count,
-  pool: z.string(),
-  state: JobState,
-  reason: z.string().nullable(),
-  exitCode: z.int().nullable(),
-  /** The job went back to the queue after it, or was held. */
-  requeued: z.boolean(),
-  /** The account that its job named when it was placed. */
-  account: z.string().optional(),
-  /** When its job was submitted, or last went back to the queue. Format 1 did not say. */
-  queuedAt: Time.optional(),
-  placedAt: Time,
-  startedAt: Time.nullable(),
-  endedAt: Time.nullable(),
-  suspended: SuspendedTime.optional(),
-  /** What it had before the latest suspension, resume or resize. */
-  stretches: z.array(Stretch).optional(),
-  usage: Usage,
-  unenforced: z.array(z.string()),
-  members: z.array(
-    z.object({
-      host: z.string(),
-      idle: z.boolean(),
-      allocation: Allocation,
-      /** These two are present if the attempt ended while it was being resized, or was frozen. */
-      proposed: Allocation.optional(),
-      lendsCpus: z.boolean().optional(),
-      instance: PricedInstance.optional(),
-      tasks: Count.optional(),
-      hetGroup: Count.optional(),
-      startedAt: Time.nullable(),
-      /** Null for a member whose host was lost. */
-      result: MemberResult.nullable(),
-    }),
-  ),
-});
+export const AttemptRecord = onFirstUse(() =>
+  z.object({
+    number: Count,
+    pool: z.string(),
+    state: JobState,
+    reason: z.string().nullable(),
+    exitCode: z.int().nullable(),
+    /** The job went back to the queue after it, or was held. */
+    requeued: z.boolean(),
+    /** The account that its job named when it was placed. */
+    account: z.string().optional(),
+    /** When its job was submitted, or last went back to the queue. Format 1 did not say. */
+    queuedAt: Time.optional(),
+    placedAt: Time,
+    startedAt: Time.nullable(),
+    endedAt: Time.nullable(),
+    suspended: SuspendedTime.optional(),
+    /** What it had before the latest suspension, resume or resize. */
+    stretches: z.array(Stretch).optional(),
+    usage: Usage,
+    unenforced: z.array(z.string()),
+    members: z.array(
+      z.object({
+        host: z.string(),
+        idle: z.boolean(),
+        allocation: Allocation,
+        /** These two are present if the attempt ended while it was being resized, or was frozen. */
+        proposed: Allocation.optional(),
+        lendsCpus: z.boolean().optional(),
+        instance: PricedInstance.optional(),
+        tasks: Count.optional(),
+        hetGroup: Count.optional(),
+        startedAt: Time.nullable(),
+        /** Null for a member whose host was lost. */
+        result: MemberResult.nullable(),
+      }),
+    ),
+  }),
+);
 export type AttemptRecord = z.infer<typeof AttemptRecord>;
 
 /** An attempt's own item. It also names its job, because it stays as the job's account once the job has expired. */
-export const AccountRecord = AttemptRecord.extend({
-  ...JobRef.shape,
-  name: z.string(),
-  user: z.string(),
-  jobNumber: JobNumber.optional(),
-  arrayNumber: JobNumber.optional(),
-});
+export const AccountRecord = onFirstUse(() =>
+  AttemptRecord.extend({
+    ...JobRef.shape,
+    name: z.string(),
+    user: z.string(),
+    jobNumber: JobNumber.optional(),
+    arrayNumber: JobNumber.optional(),
+  }),
+);
 export type AccountRecord = z.infer<typeof AccountRecord>;
 
 export function accountOf(

@@ -4,6 +4,7 @@ import { Spawn } from "../events/commands.ts";
 import { Time } from "../events/names.ts";
 import { JobArray, positionOf } from "../shared/job-array.ts";
 import { isFinal, JobState } from "../shared/job-state.ts";
+import { onFirstUse } from "../shared/on-first-use.ts";
 import { addTo, type RangeSet } from "../shared/range-set.ts";
 import { stateFromFormat1 } from "../shared/scheduler/state.ts";
 import { Count } from "../shared/topology.ts";
@@ -23,25 +24,27 @@ type OldMember = z.infer<typeof OldMember>;
 
 const OldTasks = z.looseObject({ array: JobArray, active: z.array(Count), unborn: z.array(Count) });
 
-const OldJob = z.looseObject({
-  state: JobState,
-  reason: z.string().nullable(),
-  exitCode: z.int().nullable(),
-  startedAt: Time.nullable(),
-  endedAt: Time.nullable(),
-  pool: z.string(),
-  poolSince: Time,
-  ready: z.boolean(),
-  hasWaiters: z.boolean(),
-  tasks: OldTasks.nullable(),
-  attempt: Count,
-  members: z.array(OldMember),
-  leftovers: z.array(OldMember),
-  ticket: Count,
-  seen: Count,
-  queued: z.looseObject({ ticket: Count }).nullable(),
-  outbox: z.array(z.unknown()),
-});
+const OldJob = onFirstUse(() =>
+  z.looseObject({
+    state: JobState,
+    reason: z.string().nullable(),
+    exitCode: z.int().nullable(),
+    startedAt: Time.nullable(),
+    endedAt: Time.nullable(),
+    pool: z.string(),
+    poolSince: Time,
+    ready: z.boolean(),
+    hasWaiters: z.boolean(),
+    tasks: OldTasks.nullable(),
+    attempt: Count,
+    members: z.array(OldMember),
+    leftovers: z.array(OldMember),
+    ticket: Count,
+    seen: Count,
+    queued: z.looseObject({ ticket: Count }).nullable(),
+    outbox: z.array(z.unknown()),
+  }),
+);
 type OldJob = z.infer<typeof OldJob>;
 
 function assignmentOf(old: OldMember): Assignment {

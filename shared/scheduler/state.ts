@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { Allocation } from "../allocation.ts";
+import { onFirstUse } from "../on-first-use.ts";
 import { jsonBytes } from "../plain-data.ts";
 import { KiB, MINUTE_MS } from "../units.ts";
 
@@ -17,24 +18,28 @@ export const MAX_STATE_BYTES = {
 const Amount = z.number().min(0);
 
 /** The names are apart from the amounts because they seldom change, so what is worked out from them can be kept. */
-const OwnerUsage = z.looseObject({
-  /** Each is a tenant, a user and an account. */
-  names: z.array(z.tuple([z.string(), z.string(), z.string()])),
-  /** What each one's usage was worth at `asOf`, so that only those with allocations change from pass to pass. */
-  cpuMs: z.array(Amount),
-  asOf: z.number(),
-});
+const OwnerUsage = onFirstUse(() =>
+  z.looseObject({
+    /** Each is a tenant, a user and an account. */
+    names: z.array(z.tuple([z.string(), z.string(), z.string()])),
+    /** What each one's usage was worth at `asOf`, so that only those with allocations change from pass to pass. */
+    cpuMs: z.array(Amount),
+    asOf: z.number(),
+  }),
+);
 export type OwnerUsage = z.infer<typeof OwnerUsage>;
 
-const Usage = z.looseObject({
-  /** Allocations have been charged up to this time. It is null until the first pass. */
-  chargedUntil: z.number().nullable(),
-  /** Each tenant's decayed usage in CPU-milliseconds, heaviest first. */
-  tenants: z.array(z.tuple([z.string(), Amount])),
-  owners: OwnerUsage.optional(),
-  /** How many times the lightest tenant was left out because the list was at its limit. */
-  droppedTenants: z.int().optional(),
-});
+const Usage = onFirstUse(() =>
+  z.looseObject({
+    /** Allocations have been charged up to this time. It is null until the first pass. */
+    chargedUntil: z.number().nullable(),
+    /** Each tenant's decayed usage in CPU-milliseconds, heaviest first. */
+    tenants: z.array(z.tuple([z.string(), Amount])),
+    owners: OwnerUsage.optional(),
+    /** How many times the lightest tenant was left out because the list was at its limit. */
+    droppedTenants: z.int().optional(),
+  }),
+);
 
 /** One shape of GPU job, and how often it was seen before and since the default policy was last made. */
 export type CountedShape = [
@@ -74,43 +79,47 @@ const SavedPlannedStart = z.looseObject({
 export type SavedPlannedStart = z.infer<typeof SavedPlannedStart>;
 
 /** The room that preemption is making for one copy of a waiting job. */
-const PromisedRoom = z.looseObject({
-  key: z.string(),
-  /** Each allocation, with the hosts on which the job is to have it. The members of a gang are often alike. */
-  room: z.array(z.tuple([Allocation, z.array(z.string())])),
-  /** The attempts that must go, each as its job's key and the time at which it started. */
-  victims: z.array(z.tuple([z.string(), z.number()])),
-  /** When a decision started the job there. */
-  startedAt: z.number().optional(),
-});
+const PromisedRoom = onFirstUse(() =>
+  z.looseObject({
+    key: z.string(),
+    /** Each allocation, with the hosts on which the job is to have it. The members of a gang are often alike. */
+    room: z.array(z.tuple([Allocation, z.array(z.string())])),
+    /** The attempts that must go, each as its job's key and the time at which it started. */
+    victims: z.array(z.tuple([z.string(), z.number()])),
+    /** When a decision started the job there. */
+    startedAt: z.number().optional(),
+  }),
+);
 export type PromisedRoom = z.infer<typeof PromisedRoom>;
 
 /** All that the scheduler must remember and cannot work out from the hosts, their ledgers and the queue. */
-export const SchedulerState = z.looseObject({
-  usage: Usage,
-  plannedStarts: z.array(SavedPlannedStart),
-  /** Until `at`, no job of this priority goes first for being overdue: among tenants, or `within` one or its account. */
-  nextOverdueAt: z.array(
-    z.looseObject({ priority: z.number(), at: z.number(), within: z.string().optional() }),
-  ),
-  /** The longest that a job has waited here, as it had faded by `at`. */
-  longestWait: z
-    .looseObject({
-      ms: Amount,
-      at: z.number(),
-      /** The part of that wait which the oldest pending job has lately waited, on average. */
-      crowding: Amount.optional(),
-      /** What that wait was before the pending jobs began to lengthen it. */
-      earlierMs: Amount.optional(),
-    })
-    .optional(),
-  /** For how long brief jobs have gone first since a longer one last did, and when the last of them is due to end. */
-  briefFirst: z.looseObject({ forMs: Amount, until: z.number() }).optional(),
-  jobMix: JobMix,
-  promisedRoom: z.array(PromisedRoom).optional(),
-  /** The keys of jobs that were preempted, each with that of the preemptible job or array that it yielded to. */
-  yielded: z.array(z.tuple([z.string(), z.string()])).optional(),
-});
+export const SchedulerState = onFirstUse(() =>
+  z.looseObject({
+    usage: Usage,
+    plannedStarts: z.array(SavedPlannedStart),
+    /** Until `at`, no job of this priority goes first for being overdue: among tenants, or `within` one or its account. */
+    nextOverdueAt: z.array(
+      z.looseObject({ priority: z.number(), at: z.number(), within: z.string().optional() }),
+    ),
+    /** The longest that a job has waited here, as it had faded by `at`. */
+    longestWait: z
+      .looseObject({
+        ms: Amount,
+        at: z.number(),
+        /** The part of that wait which the oldest pending job has lately waited, on average. */
+        crowding: Amount.optional(),
+        /** What that wait was before the pending jobs began to lengthen it. */
+        earlierMs: Amount.optional(),
+      })
+      .optional(),
+    /** For how long brief jobs have gone first since a longer one last did, and when the last of them is due to end. */
+    briefFirst: z.looseObject({ forMs: Amount, until: z.number() }).optional(),
+    jobMix: JobMix,
+    promisedRoom: z.array(PromisedRoom).optional(),
+    /** The keys of jobs that were preempted, each with that of the preemptible job or array that it yielded to. */
+    yielded: z.array(z.tuple([z.string(), z.string()])).optional(),
+  }),
+);
 export type SchedulerState = z.infer<typeof SchedulerState>;
 
 export function emptyState(): SchedulerState {
@@ -138,21 +147,23 @@ export function withinBytes<T>(items: T[], maxBytes: number, bytesOf?: (item: T)
   });
 }
 
-const Format1 = z.object({
-  version: z.literal(1),
-  /** In milliseconds times thousandths of a CPU. */
-  usage: z.object({ at: z.number().nullable(), tenants: z.array(z.tuple([z.string(), Amount])) }),
-  mix: z.array(
-    z.object({
-      cpus: Amount,
-      memoryBytes: Amount,
-      gpuMilli: z.int().min(1),
-      models: z.array(z.string()),
-      weight: z.number().positive(),
-    }),
-  ),
-  seenUntil: z.number().nullable(),
-});
+const Format1 = onFirstUse(() =>
+  z.object({
+    version: z.literal(1),
+    /** In milliseconds times thousandths of a CPU. */
+    usage: z.object({ at: z.number().nullable(), tenants: z.array(z.tuple([z.string(), Amount])) }),
+    mix: z.array(
+      z.object({
+        cpus: Amount,
+        memoryBytes: Amount,
+        gpuMilli: z.int().min(1),
+        models: z.array(z.string()),
+        weight: z.number().positive(),
+      }),
+    ),
+    seenUntil: z.number().nullable(),
+  }),
+);
 
 function parseFormat1(text: string): z.infer<typeof Format1> {
   const unreadable = (cause: string) =>
