@@ -13,7 +13,7 @@ async function tasksNamed(client: Jobs, arrayId: string, indexes: string): Promi
   const written = quoted(`${arrayId}_[${indexes}]`);
   const wanted = within(`job ${arrayId}`, () => parseArray(indexes));
   const { tasks } = await client.status(arrayId);
-  const array = tasks && (await client.spec(arrayId))?.array;
+  const array = tasks && (await client.spec(arrayId, { script: false }))?.array;
   if (!array) throw new InputError(`job ${arrayId} is not an array; give its id alone`);
   const ids: string[] = [];
   for (let position = 0, size = arraySize(wanted); position < size; position++) {

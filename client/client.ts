@@ -66,6 +66,7 @@ import { checked, type RequestOptions } from "./requests.ts";
 import { type RequeueOptions, type RequeueResult, requeueJob } from "./requeue.ts";
 import type { JobInTheWay, ReservationChange, ReservationStatus } from "./reservations.ts";
 import { withHiddenValues } from "./sealed-environment.ts";
+import { withScript } from "./sealed-script.ts";
 import { isShared } from "./shared-home.ts";
 import { currentSpecs } from "./specs.ts";
 import { jobRef, statusesOf, statusOf, type WaitOptions, waitForJobs } from "./statuses.ts";
@@ -194,16 +195,25 @@ export class BerthClient {
 
   /**
    * The job as it was submitted, but with `***` for each variable's value, and without the inherited variables. It
-   * is undefined if the id was never used, or was cancelled before its job arrived.
+   * is undefined if the id was never used, or was cancelled before its job arrived. A script's text takes a request
+   * to the cluster. It is a stand-in with `script: false`, and for a user who asks about a colleague's job.
    */
-  async spec(id: string): Promise<JobSpec | undefined> {
-    const stored = await this.link.store.specs.get(jobRef(...(await this.find(id))));
-    return stored && withHiddenValues(stored.value);
+  async spec(id: string, { script = true } = {}): Promise<JobSpec | undefined> {
+    const [link, jobId] = await this.find(id);
+    const stored = await link.store.specs.get(jobRef(link, jobId));
+    const spec = stored && withHiddenValues(stored.value);
+    return spec && script ? withScript(link, jobId, spec) : spec;
   }
 
-  /** The specs of these jobs, as `spec` gives them but with later changes, in one batch of reads. */
-  specsOf(jobs: readonly JobStatus[]): Promise<(JobSpec | undefined)[]> {
-    return currentSpecs(this.link, jobs);
+  /** The specs of these jobs with later changes, in one batch of reads. Scripts are stand-ins unless asked for. */
+  async specsOf(jobs: readonly JobStatus[], { script = false } = {}): Promise<(JobSpec | undefined)[]> {
+    const specs = await currentSpecs(this.link, jobs);
+    if (!script) return specs;
+    return mapLimited([...jobs.entries()], async ([at, { tenant, id }]) => {
+      const spec = specs[at];
+      const { link } = tenant === this.config.tenant ? this : this.forTenant(tenant);
+      return spec && withScript(link, id, spec);
+    });
   }
 
   async jobs(filter: JobFilter = {}): Promise<JobStatus[]> {

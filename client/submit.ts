@@ -1,6 +1,13 @@
 import { randomInt } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { JobSpec, type JobSpecInput, namedVariables, nameOf, withoutShell } from "../events/job-spec.ts";
+import {
+  JobSpec,
+  type JobSpecInput,
+  namedVariables,
+  nameOf,
+  withHiddenScript,
+  withoutShell,
+} from "../events/job-spec.ts";
 import type { JobStatus } from "../events/job-status.ts";
 import { NewJobId } from "../events/names.ts";
 import { readStatuses } from "../store/job-status.ts";
@@ -37,7 +44,8 @@ export function newJobId(): string {
   return pick(LETTERS) + Array.from({ length: 11 }, () => pick(SYMBOLS)).join("");
 }
 
-const comparable = (spec: JobSpec): unknown => JSON.parse(JSON.stringify(withoutShell(spec)));
+const comparable = (spec: JobSpec): unknown =>
+  JSON.parse(JSON.stringify(withoutShell(withHiddenScript(spec))));
 
 export interface Submitted {
   id: string;
@@ -87,9 +95,12 @@ export async function submitJob(link: Link, input: JobSpecInput, options: Submit
     const stored = (await link.store.specs.get(ref))?.value;
     if (!stored || !isDeepStrictEqual(comparable(stored.spec), comparable(spec)))
       throw new RequestRejected(`id ${jobId} belongs to a different job; choose another id`);
-    if (variableNamesOf(stored).length + Object.keys(namedVariables(environment)).length === 0)
+    if (
+      !spec.script &&
+      variableNamesOf(stored).length + Object.keys(namedVariables(environment)).length === 0
+    )
       return submitted;
-    // Only the cluster can compare the values. It answers with this item, or with a rejection.
+    // Only the cluster can compare scripts and values. It answers with this item, or with a rejection.
     return (await link.store.repeatedSubmits.get(request.ref)) && submitted;
   };
   try {

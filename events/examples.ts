@@ -54,6 +54,12 @@ const instance = "i-0123456789abcdef0";
 export const REQUEST_EXAMPLES: { [T in RequestType]: RequestInput<T> } = {
   "Submit Job": { version, jobId, spec },
   "Publish Key": { version },
+  "Read Script": {
+    version,
+    requestId: asked.requestId,
+    jobId,
+    publicKey: "hSDwCYkwp1R0i33ctD73Wg2_Og0mOBr066SpjqqbTmo",
+  },
   "Follow Events": { version, requestId: asked.requestId },
   "Cancel Job": { version, jobId, graceMs: 30_000 },
   "Suspend Job": { ...asked, jobId },

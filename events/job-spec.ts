@@ -282,6 +282,24 @@ export function scriptBytes({ text, encoding }: NonNullable<JobSpec["script"]>):
   return Buffer.from(text, encoding ?? "utf8");
 }
 
+/** It fails, so that a copy of a job that was made without the real script cannot seem to succeed. */
+const HIDDEN_SCRIPT = Buffer.from(
+  '#!/bin/sh\necho "Only the job\'s own user and operators may read this script." >&2\nexit 1\n',
+);
+
+export function withScriptText(spec: JobSpec, text: string): JobSpec {
+  return spec.script ? { ...spec, script: { ...spec.script, text } } : spec;
+}
+
+/** Puts a stand-in in place of the script's text. Its encoding stays, since not every agent can run each. */
+export function withHiddenScript(spec: JobSpec): JobSpec {
+  return withScriptText(spec, HIDDEN_SCRIPT.toString(spec.script?.encoding));
+}
+
+export function hasHiddenScript({ script }: JobSpec): boolean {
+  return script !== undefined && script.text === HIDDEN_SCRIPT.toString(script.encoding);
+}
+
 /** The umask that an installed agent gives a job that names none. */
 const HOST_UMASK = 0o022;
 /** The soft limits that a host has unless someone has changed them, of those that decide whether a program works. */

@@ -11,6 +11,7 @@ import {
   JobId,
   NewJobId,
   PoolName,
+  PublicKey,
   Reason,
   RequestId,
   ReservationName,
@@ -84,6 +85,8 @@ export const REQUESTS = {
   }),
   /** Asks for the cluster's public key to be put in the table. */
   "Publish Key": request,
+  /** Asks for a job's script to be put in the table, sealed to this key. */
+  "Read Script": request.extend({ requestId: RequestId, jobId: JobId, publicKey: PublicKey }),
   /** Has notices copied to the table for the next minute. An operator who names no tenant gets all of them. */
   "Follow Events": request.extend({ requestId: RequestId }),
   "Cancel Job": request.extend({

@@ -1,4 +1,4 @@
-// Keeps a job's variables unreadable on their way from its submitter, through the table, to its hosts.
+// Keeps a job's variables and script unreadable on their way from its submitter, through the table, to its hosts.
 import * as crypto from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { MiB } from "../shared/units.ts";
@@ -11,6 +11,8 @@ import { type JobRef, jobKey, type MemberRef, memberKey } from "./names.ts";
 export const sealedFor = {
   request: (job: JobRef) => `request ${jobKey(job)}`,
   table: (job: JobRef) => `table ${jobKey(job)}`,
+  script: (job: JobRef) => `script ${jobKey(job)}`,
+  scriptAnswer: (job: JobRef) => `script answer ${jobKey(job)}`,
   member: (ref: MemberRef) => `member ${memberKey(ref)}`,
   invitation: (job: JobRef, attempt: number) => `invitation ${jobKey(job)}.${attempt}`,
   memberInvitation: (ref: MemberRef) => `member invitation ${memberKey(ref)}`,
@@ -61,6 +63,16 @@ export class KeyPair {
     const body = [cipher.update(deflateRawSync(JSON.stringify(value))), cipher.final()];
     const bytes = Buffer.concat([salt, cipher.getAuthTag(), ...body]);
     return [FORMAT, this.publicKey, bytes.toString("base64url")].join(".");
+  }
+
+  /** Some strings of the right length are no key, since every pair would agree on the same secret with them. */
+  canSealTo(receiver: string): boolean {
+    try {
+      this.agreedWith(receiver);
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   open(sealed: string, place: string): unknown {

@@ -146,3 +146,8 @@ export function poolStateFromFormat1(stored: unknown): PoolStateRecord {
   const scheduler = stateFromFormat1(z.string().parse(stored));
   return { scheduler, changes: { since: Number.MAX_SAFE_INTEGER, hosts: [], jobs: [] } };
 }
+
+/** Its script stays in plain. Format 2 may seal one, and a reader of format 1 would take the stand-in for it. */
+export function specFromFormat1(stored: unknown): unknown {
+  return stored;
+}

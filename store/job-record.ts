@@ -26,6 +26,8 @@ export const SpecRecord = onFirstUse(() =>
     sealedEnv: z.string().optional(),
     /** The names of those that were not inherited from a shell. */
     variableNames: z.array(z.string()).optional(),
+    /** The text of its script, sealed to the cluster's key. `spec.script` then has a stand-in. */
+    sealedScript: z.string().optional(),
     /** Its hosts ship all of its output, whatever their cap. */
     wholeOutput: z.boolean().optional(),
     /** The user who submitted it in person. Its stored output is tagged with this name, for IAM to check. */

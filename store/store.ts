@@ -16,6 +16,7 @@ import {
   ledgerFromFormat1,
   pendingRowFromFormat1,
   poolStateFromFormat1,
+  specFromFormat1,
 } from "./format-1.ts";
 import { HealthHistory } from "./health-records.ts";
 import { Heartbeat, HostRecord, Ledger, ProfileRecord } from "./host-records.ts";
@@ -131,10 +132,22 @@ export function openStore(table: Table, newId: () => string) {
       (id: OperationRef) => requestKey(id, "step"),
       { extras: ({ at }) => expiry(at, 1) },
     ),
-    specs: items(SpecRecord, ({ tenant, jobId }: JobRef) => ({
-      pk: jobPartition({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId }),
-      sk: SPEC_SORT_KEY,
-    })),
+    specs: items(
+      SpecRecord,
+      ({ tenant, jobId }: JobRef) => ({
+        pk: jobPartition({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId }),
+        sk: SPEC_SORT_KEY,
+      }),
+      { migrations: [specFromFormat1] },
+    ),
+    /** A job's script, sealed to the key of whoever asked for it. */
+    scriptAnswers: items(
+      z.object({ sealed: z.string(), at: Time }),
+      (id: OperationRef) => requestKey(id, "script"),
+      {
+        extras: ({ at }) => expiry(at, 1 / 24),
+      },
+    ),
     numbers: items(NumberRow, ({ tenant, number }: NumberId) => ({
       pk: `${tenantPrefix(tenant)}number#${number}`,
       sk: "number",
@@ -165,7 +178,7 @@ export function openStore(table: Table, newId: () => string) {
     rejections: items(Rejection, (id: OperationRef) => requestKey(id, "rejection"), {
       extras: ({ at }) => expiry(at, 7),
     }),
-    /** Answers a submit that repeated a stored job. Only the functions can compare the variables of the two. */
+    /** Answers a submit that repeated a stored job. Only the functions can compare the sealed parts of the two. */
     repeatedSubmits: items(z.object({ at: Time }), (id: OperationRef) => requestKey(id, "repeat"), {
       extras: ({ at }) => expiry(at, 7),
     }),

@@ -29,7 +29,7 @@ export function define(command: Command): void {
         // Jobs may arrive in any order, so the cluster cannot tell a mistyped dependency from one that is
         // still to come.
         await mapLimited(job.spec.after, async ({ jobId }) => {
-          if (jobId === undefined || (await client.spec(jobId))) return;
+          if (jobId === undefined || (await client.spec(jobId, { script: false }))) return;
           const wait = formatDuration(LIMITS.dependencyArrivalMs);
           note(`there is no job ${jobId} yet; this one is cancelled unless it arrives within ${wait}`);
         });

@@ -1,5 +1,5 @@
 import { describeResources } from "../../client/describe-resources.ts";
-import { chunksOf, type JobSpec, scriptBytes } from "../../events/job-spec.ts";
+import { chunksOf, hasHiddenScript, type JobSpec, scriptBytes } from "../../events/job-spec.ts";
 import { type Component, resourcesFor } from "../../shared/components.ts";
 import { arraySize } from "../../shared/job-array.ts";
 import { plural, quoteCommand, redact } from "../../shared/text.ts";
@@ -16,12 +16,14 @@ export function labelled(rows: readonly Row[]): string[] {
 const shown = (argv: readonly string[]) => quoteCommand(argv.map((word) => redact(word)));
 
 /** What the job runs, quoted so that it can be pasted. */
-export function programRows({ command, steps, script, mpi, container }: JobSpec): Row[] {
+export function programRows(spec: JobSpec): Row[] {
+  const { command, steps, script, mpi, container } = spec;
   const lines = script && plural(scriptBytes(script).toString().trimEnd().split("\n").length, "line");
+  const summary = hasHiddenScript(spec) ? "sent with the job" : lines;
   return [
     ["command", command && shown(command)],
     ...(steps ?? []).map((step, index): Row => [`step ${index + 1}`, shown(step)]),
-    ["script", script && `${lines}${script.args.length > 0 ? `, given ${shown(script.args)}` : ""}`],
+    ["script", script && `${summary}${script.args.length > 0 ? `, given ${shown(script.args)}` : ""}`],
     ["mpi", mpi && (mpi.ranks === null ? "one rank for each CPU" : plural(mpi.ranks, "rank"))],
     ...(mpi?.programs ?? []).map(
       ({ ranks, command }): Row => ["", `${plural(ranks, "rank")} of ${shown(command)}`],

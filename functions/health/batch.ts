@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import type { JobSpec } from "../../events/job-spec.ts";
 import { type JobRef, jobKey } from "../../events/names.ts";
 import { parseTaskId } from "../../shared/job-array.ts";
+import type { Control } from "../control.ts";
+import { specWithScript } from "../secrets/stored-script.ts";
 
 const MAX_COMPARED_CHARACTERS = 4096;
 
@@ -16,4 +18,11 @@ export function batchOf({ tenant, jobId }: JobRef, spec: JobSpec): string {
   const words = text.split(/\s+/).filter((word) => !/[\d/]/.test(word));
   const shape = JSON.stringify([tenant, spec.user, spec.container?.image, argv[0], words]);
   return createHash("sha256").update(shape).digest("base64url").slice(0, 12);
+}
+
+export async function storedBatchOf(control: Control, job: JobRef): Promise<string> {
+  const record = await control.specOf(job);
+  // A pass must go on while the cluster's key cannot be read. The user's scripts then all count as alike.
+  const opened = await specWithScript(control, job, record).catch(() => null);
+  return batchOf(job, opened ?? record.spec);
 }

@@ -8,7 +8,7 @@ import type { AttemptRecord } from "../../store/attempt-record.ts";
 import type { FailingBatch } from "../../store/health-records.ts";
 import type { Job } from "../../store/job-record.ts";
 import type { Round } from "../pass/round.ts";
-import { batchOf } from "./batch.ts";
+import { batchOf, storedBatchOf } from "./batch.ts";
 import {
   hostsToAvoid,
   MOMENT_MS,
@@ -76,7 +76,7 @@ export async function countOutcomes(round: Round): Promise<void> {
   ];
   const telling = await mapLimited(
     ended.filter(({ job }) => owners.some(({ tenant, user }) => tenant === job.tenant && user === job.user)),
-    async (each) => ({ ...each, batch: batchOf(each.job, (await control.specOf(each.job)).spec) }),
+    async (each) => ({ ...each, batch: await storedBatchOf(control, each.job) }),
   );
   for (const { job, outcome, batch } of telling.sort((a, b) => a.at - b.at)) {
     const known = round.failingBatches.find((each) => each.batch === batch);
@@ -111,10 +111,7 @@ async function runningJobs({ control, pool }: Round, { batch, tenant, user }: Fa
     .filter(({ id }) => arrayOf(id) === undefined)
     .sort((a, b) => b.startedAt - a.startedAt || (a.id < b.id ? -1 : 1))
     .slice(0, MAX_JOBS_COMPARED);
-  const batches = await mapLimited(latest, async ({ id }) => {
-    const job = parseJobKey(id);
-    return batchOf(job, (await control.specOf(job)).spec);
-  });
+  const batches = await mapLimited(latest, ({ id }) => storedBatchOf(control, parseJobKey(id)));
   return latest.filter((_, at) => batches[at] === batch);
 }
 

@@ -10,6 +10,7 @@ import { holdAsOperator, holdBack, release, releaseAsUser, resume, suspend } fro
 import { awaitOutput } from "../jobs/output-news.ts";
 import { followEvents } from "../notify/feed.ts";
 import { publishKey } from "../secrets/cluster-key.ts";
+import { readScript } from "../secrets/stored-script.ts";
 import { callHosts, signalStep } from "../steps/requests.ts";
 import { cancelJob } from "./cancel.ts";
 import { asProvider, reportCapacity } from "./capacity-requests.ts";
@@ -35,6 +36,7 @@ const USE_CASES: UseCases = {
   "Submit Job": (control, sender, request) =>
     submitJob(control, tenantOf(sender, request), request, userOf(sender)),
   "Publish Key": publishKey,
+  "Read Script": (control, sender, request) => readScript(control, tenantOf(sender, request), request),
   "Follow Events": followEvents,
   "Cancel Job": cancelJob,
   "Suspend Job": (...given) => controlJob(...given, "pause", suspend),

@@ -6,7 +6,7 @@ import { resourceClass } from "../../shared/scheduler/placement/resource-class.t
 import { accountOf, type Job } from "../../store/job-record.ts";
 import { labelsIn, queuesOf } from "../../store/pool-parts.ts";
 import type { PendingRow } from "../../store/pool-records.ts";
-import { batchOf } from "../health/batch.ts";
+import { storedBatchOf } from "../health/batch.ts";
 import { currentSpec } from "../jobs/new-job.ts";
 import { startableTasks } from "../jobs/tasks.ts";
 import type { Round } from "./round.ts";
@@ -49,7 +49,7 @@ async function rowFor({ control, pool }: Round, job: Job): Promise<PendingRow | 
     poolSince,
     hasOtherPools: queuesOf(job.poolParts, job.changed?.pools ?? spec.pools).length > 1 && kind !== "resume",
     avoidsHosts: job.failedHosts.length > 0,
-    batch: batchOf(job, spec),
+    batch: await storedBatchOf(control, job),
   };
 }
 

@@ -8,6 +8,21 @@ import type { Control } from "../control.ts";
 import { tryTwice } from "../try-twice.ts";
 import { SecretRefused } from "./secret-values.ts";
 import { storedEnvironment } from "./stored-environment.ts";
+import { specWithScript } from "./stored-script.ts";
+
+const KEY_REPLACED = "the cluster's key has been replaced since it was submitted; submit it again";
+
+async function addScript(
+  control: Control,
+  job: JobRecord,
+  record: SpecRecord,
+  command: RunCommand,
+): Promise<RunCommand> {
+  if (record.sealedScript === undefined) return command;
+  const spec = await specWithScript(control, job, record);
+  if (!spec) return { ...command, cannotStart: KEY_REPLACED };
+  return { ...command, spec: { ...command.spec, script: spec.script } };
+}
 
 async function addEnvironment(
   control: Control,
@@ -35,14 +50,13 @@ async function addEnvironment(
     if (error instanceof SecretRefused)
       return { ...withEnv({}), cannotStart: shorten(error.message, LIMITS.reasonLength) };
     if (!(error instanceof CannotOpen)) throw error;
-    const cannotStart = "the cluster's key has been replaced since it was submitted; submit it again";
-    return { ...withEnv({}), cannotStart };
+    return { ...withEnv({}), cannotStart: KEY_REPLACED };
   }
 }
 
 /**
- * The run command with the job's variables and secrets, sealed to the member's host. It is null if they cannot be
- * had just now, as when a store is throttling. The member then stays unanswered, so the tick tries again.
+ * The run command with the job's script, and with its variables and secrets sealed to the member's host. It is null if
+ * they cannot be had just now, as when a store is throttling. The member then stays unanswered, so the tick tries again.
  */
 export async function withEnvironment(
   control: Control,
@@ -52,9 +66,13 @@ export async function withEnvironment(
   command: RunCommand,
 ): Promise<RunCommand | null> {
   const { sealedEnv, spec } = record;
-  if (sealedEnv === undefined && Object.keys({ ...spec.env, ...spec.secrets }).length === 0) return command;
+  const hasVariables = sealedEnv !== undefined || Object.keys({ ...spec.env, ...spec.secrets }).length > 0;
+  if (!hasVariables && record.sealedScript === undefined) return command;
   try {
-    return await tryTwice(() => addEnvironment(control, job, member, record, command));
+    return await tryTwice(async () => {
+      const scripted = await addScript(control, job, record, command);
+      return hasVariables ? addEnvironment(control, job, member, record, scripted) : scripted;
+    });
   } catch (err) {
     control.log.warn({ err, ...command.ref }, "a job's variables could not be read; its command will follow");
     return null;

@@ -10,6 +10,7 @@ import type { SpecRecord } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { Refusal } from "../intake/refusal.ts";
 import { publishKey } from "./cluster-key.ts";
+import { sealScript, specWithScript } from "./stored-script.ts";
 
 type Submitted = Pick<Request<"Submit Job">, "spec" | "sealedEnv">;
 
@@ -46,17 +47,19 @@ export async function submittedEnvironment(
   return environment;
 }
 
-/** The spec and its variables, in the form that is stored. */
+/** The spec, its script and its variables, in the form that is stored. */
 export async function sealForTable(
   control: Control,
   ref: JobRef,
   spec: JobSpec,
   environment: SubmittedEnvironment,
 ): Promise<Omit<SpecRecord, "grant">> {
-  if (Object.keys(environment.env).length === 0) return { spec };
+  const stored = await sealScript(control, ref, spec);
+  if (Object.keys(environment.env).length === 0) return stored;
   const key = await control.clusterKey();
   return {
-    spec: { ...spec, env: {} },
+    ...stored,
+    spec: { ...stored.spec, env: {} },
     sealedEnv: key.seal(environment, key.publicKey, placeOf(ref)),
     variableNames: Object.keys(namedVariables(environment)),
   };
@@ -84,7 +87,8 @@ export async function repeatsStoredJob(
   environment: SubmittedEnvironment,
 ): Promise<boolean> {
   const record = await control.specOf(ref);
-  if (!isSame(withoutShell(record.spec), withoutShell(spec))) return false;
+  const stored = await specWithScript(control, ref, record);
+  if (!stored || !isSame(withoutShell(stored), withoutShell(spec))) return false;
   const named = namedVariables(environment);
   // A spec from before environments were sealed does not say which of its variables were inherited.
   if (record.sealedEnv === undefined && environment.inherited.length > 0)

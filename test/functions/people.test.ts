@@ -1,6 +1,8 @@
 import { BerthClient, NotYourJob } from "../../client/index.ts";
+import { scriptBytes, withScriptText } from "../../events/job-spec.ts";
 import { REQUESTS } from "../../events/requests.ts";
 import { OPERATOR_SOURCE, senderOf, tenantSource } from "../../events/routing.ts";
+import { KeyPair } from "../../events/sealing.ts";
 import { TenantRecord } from "../../store/pool-records.ts";
 import { ControlPlane } from "../support/control-plane.ts";
 
@@ -56,6 +58,7 @@ describe("a user", () => {
       "Change Job": { change: { name: "mine" } },
       "Call Hosts": { attempt: 1, members: [0], sealed: "", requestedAt: undefined },
       "Await Output": { attempt: 1, members: [{ member: 0, stdout: 0 }], requestedAt: undefined },
+      "Read Script": { publicKey: new KeyPair().publicKey },
       "Signal Step": { attempt: 1, step: 0, signal: "KILL", requestedAt: undefined },
     };
     const types = Object.keys(REQUESTS).filter((type) => type !== "Submit Job" && REQUESTS[type].shape.jobId);
@@ -91,6 +94,91 @@ describe("a user", () => {
     expect((await ada.cancel("nightly", { by: "bob" })).reason).toBe("cancelled by ada");
     await ada.requeue("nightly");
     expect(plane.latest("nightly").outputReader).toBe("ada");
+  });
+});
+
+describe("a job's script", () => {
+  const text = "#!/bin/sh\nlogin --password hunter2\n";
+  const scripted = (more, script = { text }) => ({
+    user: "ada",
+    script: { ...script, args: ["a"] },
+    ...more,
+  });
+  const bytes = { text: Buffer.from([0x23, 0x21, 0xff, 0x0a]).toString("base64"), encoding: "base64" };
+
+  test.each([
+    ["text", { text }],
+    ["bytes", bytes],
+  ])("of %s is in no item in plain, and reaches its user, their tenant and operators", async (_, script) => {
+    const { plane, client, ada, bob } = await lab();
+    await ada.submit(scripted({ hold: true }, script), { id: "j" });
+    const status = await ada.status("j");
+    for (const reader of [ada, client({}), client({ operator: true, tenant: "rival" })])
+      expect((await reader.specsOf([status], { script: true }))[0].script).toEqual({
+        ...script,
+        args: ["a"],
+      });
+    expect((await ada.spec("j")).script.text).toBe(script.text);
+    expect(scriptBytes((await bob.spec("j")).script).toString()).toMatch(/may read this script.*\nexit 1\n$/);
+    const stored = plane.table.rows().map(({ data }) => data);
+    expect(stored.filter((data) => data.includes(JSON.stringify(script.text)))).toEqual([]);
+  });
+
+  test("reaches the hosts of an array's tasks, and is read by a task's id", async () => {
+    const { plane, ada } = await lab();
+    await ada.submit(scripted({ array: { ranges: [{ first: 0, last: 1, step: 1 }] } }), { id: "j" });
+    expect(plane.latest("j_0").spec.script).toEqual({ text, args: ["a"] });
+    expect((await ada.spec("j_1")).script.text).toBe(text);
+  });
+
+  test("tells a repeated submit from a different job", async () => {
+    const { ada } = await lab();
+    await ada.submit(scripted(), { id: "j" });
+    await ada.submit(scripted(), { id: "j" });
+    await expect(ada.submit(scripted({}, { text: "#!/bin/sh\n" }), { id: "j" })).rejects.toThrow(
+      "different job",
+    );
+  });
+
+  test("still tells a user's batches apart", async () => {
+    const { plane, ada } = await lab();
+    const texts = ["train 1", "train 2", "align 1"];
+    for (const text of texts)
+      await ada.submit(scripted({ waitForHosts: true, resources: { cpus: 999 } }, { text }));
+    const rows = plane.table.rows().filter(({ pk }) => pk.startsWith("pending#"));
+    expect([rows.length, new Set(rows.map(({ data }) => JSON.parse(data).batch)).size]).toEqual([3, 2]);
+  });
+
+  test("in format 1 is in plain, and still runs and is read", async () => {
+    const { plane, ada } = await lab();
+    await ada.submit(scripted({ hold: true }), { id: "j" });
+    const ref = { tenant: "lab", jobId: "j" };
+    const { sealedScript: _, ...record } = (await plane.store.specs.get(ref)).value;
+    const row = plane.store.specs.row(ref, { ...record, spec: withScriptText(record.spec, text) });
+    await plane.table.write([{ ...row, format: 1 }], []);
+    plane.restart();
+    await ada.release("j");
+    expect([plane.latest("j").spec.script.text, (await ada.spec("j")).script.text]).toEqual([text, text]);
+  });
+
+  test("that can no longer be opened fails the job's start", async () => {
+    const { plane, ada } = await lab();
+    await ada.submit(scripted({ hold: true }), { id: "j" });
+    const other = new KeyPair();
+    const sealedScript = other.seal(text, other.publicKey, "script lab.j");
+    await plane.store.specs.update({ tenant: "lab", jobId: "j" }, (record) => ({ ...record, sealedScript }));
+    plane.restart();
+    await ada.release("j");
+    expect(plane.latest("j").cannotStart).toContain("key has been replaced");
+    await expect(ada.spec("j")).rejects.toThrow("key has been replaced");
+  });
+
+  test("is not sealed to a key that anyone could open", async () => {
+    const { plane, ada } = await lab();
+    await ada.submit(scripted(), { id: "j" });
+    const detail = { version: 1, requestId: "r", jobId: "j", publicKey: "A".repeat(43) };
+    await plane.handlers.intake({ source: "berth.tenant.lab.ada", "detail-type": "Read Script", detail }, {});
+    expect(plane.rejections()).toMatchObject([{ field: "publicKey" }]);
   });
 });
 

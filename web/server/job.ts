@@ -1,5 +1,7 @@
 import { LRUCache } from "lru-cache";
 import * as z from "zod";
+import type { BerthClient } from "../../client/client.ts";
+import { RequestRejected } from "../../client/errors.ts";
 import type { DependencyGraph, JobSpec, JobStatus } from "../../client/index.ts";
 import { formatDependencies } from "../../client/job-input/dependencies.ts";
 import { memoryLimitOf } from "../../client/memory-limit.ts";
@@ -69,11 +71,21 @@ export async function showJob(cluster: Cluster, name: JobName): Promise<JobPage>
   return page;
 }
 
+/** A job whose script the cluster can no longer open still has a page, which says why it failed. */
+async function specOf(client: BerthClient, job: JobStatus): Promise<JobSpec | undefined> {
+  const script = mayTouch(client)(job, true);
+  const [spec] = await client.specsOf([job], { script }).catch((error: unknown) => {
+    if (error instanceof RequestRejected) return client.specsOf([job]);
+    throw error;
+  });
+  return spec;
+}
+
 async function readJob(cluster: Cluster, name: JobName) {
   const client = await clientOf(cluster, name);
   const job = await client.status(name.id);
   const key = JSON.stringify([job.tenant, job.id, job.changed]);
-  const spec = specs.get(key)?.spec ?? (await client.specsOf([job]))[0];
+  const spec = specs.get(key)?.spec ?? (await specOf(client, job));
   specs.set(key, { spec });
   const steps = job.attempt > 0 ? await client.steps(job.id) : [];
   const isOwn = mayTouch(client)(job, true);

@@ -71,7 +71,7 @@ export async function formToRunAgain(cluster: Cluster, query: z.infer<typeof Aga
   const client = await clientOf(cluster, query);
   const job = await client.status(query.id);
   requireOwn(client, job, job.id);
-  const [spec] = await client.specsOf([job]);
+  const [spec] = await client.specsOf([job], { script: true });
   if (!spec)
     throw new InputError(`job ${job.id} was cancelled before it arrived, so there is nothing to copy`);
   // A job's own item has these, as requests and its pool have changed them.

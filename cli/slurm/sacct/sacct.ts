@@ -55,10 +55,15 @@ function parseNames(list: string): JobName[] {
   });
 }
 
-async function printScripts(rows: readonly JobRow[]): Promise<void> {
-  for (const row of rows) {
+async function printScripts(client: BerthClient, rows: readonly JobRow[]): Promise<void> {
+  const specs = await client.specsOf(
+    rows.map(({ job }) => job),
+    { script: true },
+  );
+  for (const [at, row] of rows.entries()) {
+    const script = specs[at]?.script;
     await writeLines([`Batch Script for ${idOf(row)}`, "-".repeat(80)]);
-    await writeBytes("stdout", row.spec?.script ? scriptBytes(row.spec.script) : Buffer.from("NONE\n"));
+    await writeBytes("stdout", script ? scriptBytes(script) : Buffer.from("NONE\n"));
     await writeLines([""]);
   }
 }
@@ -101,11 +106,11 @@ export async function run(args: string[]): Promise<number> {
     flags,
     names: flags.jobs === undefined ? undefined : parseNames(flags.jobs),
     period: periodOf(flags, now),
-    withSpecs: needsSteps || flags.script !== undefined || columns.some(needsSpec),
+    withSpecs: needsSteps || columns.some(needsSpec),
   };
   await withCluster("sacct: error: Problem talking to the database", undefined, async (client) => {
     const jobs = namesCluster(client, flags.clusters) ? await selectRows(client, selection) : [];
-    if (flags.script !== undefined) return printScripts(jobs);
+    if (flags.script !== undefined) return printScripts(client, jobs);
     const rows: AccountRow[] = needsSteps ? await withSteps(client, jobs, selection) : jobs;
     for (const row of flags.truncate === undefined ? [] : rows) {
       row.attempt &&= truncated(row.attempt, selection.period, now);

@@ -46,7 +46,7 @@ async function write([what, word = "", path]: string[], { clusters }: ScontrolFl
   const [spec] = await withCluster(lead, clusters, async (client) => {
     const jobs = (await findTargets(client, name ? [name] : []))[0]?.jobs ?? [];
     if (!jobs.every((job) => mayTouch(client)(job, true))) throw new ExactError(`${lead}: ${ACCESS_DENIED}`);
-    return client.specsOf(jobs);
+    return client.specsOf(jobs.slice(0, 1), { script: true });
   });
   if (!spec?.script) throw new ExactError(`${lead}: ${spec ? "Job script not specified" : INVALID_JOB}`);
   if (path === "-") return writeBytes("stdout", scriptBytes(spec.script)).then(() => 0);

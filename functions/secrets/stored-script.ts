@@ -1,0 +1,70 @@
+// A job's script is kept in its spec's item, sealed to the cluster's own key, since all of a tenant can read that item.
+import * as z from "zod";
+import { type JobSpec, withHiddenScript, withScriptText } from "../../events/job-spec.ts";
+import type { JobRef } from "../../events/names.ts";
+import type { Request } from "../../events/requests.ts";
+import { CannotOpen, sealedFor } from "../../events/sealing.ts";
+import { parseTaskId } from "../../shared/job-array.ts";
+import type { SpecRecord } from "../../store/job-record.ts";
+import type { Control } from "../control.ts";
+import { Refusal, refuseIfExpired } from "../intake/refusal.ts";
+
+/** An array's script is opened once for all its tasks, and kept for as long as its spec is. */
+const opened = new WeakMap<SpecRecord, string>();
+
+/** An array's tasks share its spec. */
+function placeOf({ tenant, jobId }: JobRef): string {
+  return sealedFor.script({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId });
+}
+
+/** The spec and its script, in the form that is stored. */
+export async function sealScript(
+  control: Control,
+  ref: JobRef,
+  spec: JobSpec,
+): Promise<Pick<SpecRecord, "spec" | "sealedScript">> {
+  if (!spec.script) return { spec };
+  const key = await control.clusterKey();
+  return {
+    spec: withHiddenScript(spec),
+    sealedScript: key.seal(spec.script.text, key.publicKey, placeOf(ref)),
+  };
+}
+
+/** The stored spec with its script in plain. It is null if the cluster's key has been replaced since the submit. */
+export async function specWithScript(
+  control: Control,
+  ref: JobRef,
+  record: SpecRecord,
+): Promise<JobSpec | null> {
+  const { spec, sealedScript } = record;
+  if (sealedScript === undefined) return spec;
+  const key = await control.clusterKey();
+  try {
+    const text = opened.get(record) ?? z.string().parse(key.open(sealedScript, placeOf(ref)));
+    opened.set(record, text);
+    return withScriptText(spec, text);
+  } catch (error) {
+    if (error instanceof CannotOpen) return null;
+    throw error;
+  }
+}
+
+/** Intake has checked that the sender may act on the job. Colleagues can read the answer's item, but not open it. */
+export async function readScript(
+  control: Control,
+  tenant: string,
+  { jobId, requestId, publicKey }: Request<"Read Script">,
+): Promise<void> {
+  const ref = { tenant, jobId };
+  const record = (await control.store.specs.get(ref))?.value;
+  if (!record) await refuseIfExpired(control.store, ref);
+  if (!record?.spec.script) throw new Refusal("jobId", `there is no job ${jobId} that has a script`);
+  const text = (await specWithScript(control, ref, record))?.script?.text;
+  if (text === undefined)
+    throw new Refusal("jobId", `the cluster's key has been replaced since job ${jobId} was submitted`);
+  const key = await control.clusterKey();
+  if (!key.canSealTo(publicKey)) throw new Refusal("publicKey", "is not a usable X25519 key");
+  const sealed = key.seal(text, publicKey, sealedFor.scriptAnswer(ref));
+  await control.store.scriptAnswers.put({ tenant, requestId }, { sealed, at: control.now() });
+}
