@@ -29,13 +29,29 @@ function requireColumns(row: Row, source: string, isSacct: boolean): void {
     throw new InputError(`${source} has no column for a job's ${missing.join(", or its ")}; ${fix}`);
 }
 
-/** Where the id is cut short before its dot, a step still has no user and no time limit. */
+/**
+ * A step has no user and no time limit. That tells it where its id is cut short before the dot, and tells it from a
+ * job whose id a data tool has written as `12.0`.
+ */
 function isStep(row: Row): boolean {
   const id = row.text("job_id");
   const jobsOnly = ["user_name", "time_limit", "TimelimitRaw"].filter((column) => row.has(column));
+  if (/^\d+\.0$/.test(id)) return !row.text("user_name");
   return (
     STEP_ID.test(id) || (id.endsWith("+") && jobsOnly.length > 0 && !jobsOnly.some((it) => row.text(it)))
   );
+}
+
+/** sacct writes these as whole numbers, so a point in one is some spreadsheet's mark for thousands. */
+function refuseThousandsPoints(row: Row): void {
+  for (const column of ["run_time", "TimelimitRaw", "num_cpus", "num_nodes"]) {
+    const text = row.text(column);
+    if (/^[1-9]\d{0,2}\.\d{3}$/.test(text))
+      throw row.fault(
+        column,
+        `${quoted(text)} is not a whole number; save the file with no marks for thousands`,
+      );
+  }
 }
 
 function readRows(
@@ -51,6 +67,7 @@ function readRows(
   let firstClock: Clock | undefined;
   for (const row of rows) {
     if (jobs.length === 0) requireColumns(row, source, isSacct);
+    if (isSacct) refuseThousandsPoints(row);
     // Slurm's priority is the outcome of the order that is to be replaced, and not what the user asked for.
     const found = isSacct && isStep(row) ? "a step of a job" : jobIn(row, counted, !isSacct);
     if (typeof found === "string") {
@@ -73,13 +90,17 @@ function readRows(
   return { format, clock: firstClock ?? "seconds", jobs, leftOut };
 }
 
-/** Refuses the ways in which a spreadsheet saves numbers that would be read as seconds, and wrongly. */
-function refuseAmbiguous({ jobs, clock }: History, lines: readonly string[], source: string): void {
+/** Semicolons between cells come from a spreadsheet in which a point may mark thousands. */
+function refuseAmbiguousMarks(lines: readonly string[], source: string): void {
   const at = lines.findIndex((line) => /;[1-9]\d{0,2}[.,]\d{3}(;|$)/.test(line));
   if (at >= 0)
     throw new InputError(
       `${source}, line ${at + 1}: a number such as 1.234 could be a fraction or thousands; save the file with commas between the cells, and no marks for thousands`,
     );
+}
+
+/** A spreadsheet may save a date as its number of days, which would be read as seconds. */
+function refuseDayNumbers({ jobs, clock }: History, source: string): void {
   const isDayNumber = ({ submittedAt }: PastJob) =>
     submittedAt > DAY_NUMBERS.from && submittedAt < DAY_NUMBERS.to;
   const fractions = jobs.filter(({ submittedAt }) => submittedAt % SECOND_MS !== 0);
@@ -108,13 +129,14 @@ function readAnyFormat(text: string, file: string, counted: Counted): History {
     );
   const format = SACCT_WORDS.every((word) => word.test(top)) ? "sacct" : "csv";
   const history = readRows(readTable(text, file, COLUMNS), source, format, counted, leftOut);
-  refuseAmbiguous(history, lines, source);
+  refuseAmbiguousMarks(lines, source);
   return history;
 }
 
 /** Tells the format from the text. A job that ran past its time limit is cut there. */
 export function readHistory(text: string, file: string, counted: Counted): History {
   const history = readAnyFormat(text, file, counted);
+  if (history.format !== "swf") refuseDayNumbers(history, printable(file));
   for (const job of history.jobs) job.runMs = Math.min(job.runMs, job.timeLimitMs ?? Infinity);
   history.jobs.sort((a, b) => a.submittedAt - b.submittedAt);
   return history;

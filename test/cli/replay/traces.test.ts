@@ -50,6 +50,11 @@ function fixedWidth([headings, ...rows], widths) {
   );
 }
 
+test("a job whose id is written with a point is not taken for its first step", () => {
+  const history = read(joined([HEADINGS, record("7.0"), step("7.0"), step("7.1")], "|"));
+  expect([history.jobs, leftOutOf(history)]).toMatchObject([[JOB], { "a step of a job": 2 }]);
+});
+
 describe("sacct's output", () => {
   const rows = [
     HEADINGS,
@@ -207,6 +212,12 @@ test.each([
   ["id,submit,duration,cpus\n1,2025-02-30 10:00,1,1", /is not a time/],
   ["id;submit;duration;cpus\n1;0;5.010;1", /line 2: .* could be a fraction or thousands/],
   ["id,submit,duration,cpus\n1,45730.3958333,1,1", /look like a spreadsheet's numbers for days/],
+  ["JobID|Submit|ElapsedRaw|NCPUS\n1|45730.3958333|9|1", /look like a spreadsheet's numbers for days/],
+  [
+    "JobID|Submit|ElapsedRaw|NCPUS\n1|2025-03-01T10:00:00|74.636|1",
+    /line 2, column 3 .* marks for thousands/,
+  ],
+  ["JobID|Submit|ElapsedRaw|NCPUS\n1|2025-03-01T10:00:00|9|1.024", /line 2, column 4 .* marks for thousands/],
   ["id,submit,duration,cpus\n1,1700000000000,1,1", /is it in milliseconds/],
   ["id,submit,duration,cpus\n1,0,1,1\n2,2025-03-01,1,1", /line 3.* is not written like the times above it/],
   ["1 0 0 5 1 -1 -1 1 9\n2 0 0 5", /line 2: has 4 fields, and a line of SWF has 18/],
