@@ -130,6 +130,20 @@ function withDefaults(spec: JobSpec, policy: PoolPolicy = {}): JobSpec {
   };
 }
 
+/**
+ * The job on the terms of the first pool that can give it the least time that will do. As in Slurm, a job that
+ * names that time gets the pool's longest, where it asked for more.
+ */
+function onTermsOfFirst(spec: JobSpec, open: readonly Candidate[]): JobSpec {
+  const { timeLimitMs, minTimeMs } = spec;
+  if (timeLimitMs === null) return withDefaults(spec, open[0]?.policy);
+  const leastMs = Math.min(timeLimitMs, minTimeMs ?? Infinity);
+  const first = open.find((candidate) => whyTooLong(candidate, leastMs) === null);
+  if (!first) return spec;
+  const allowedMs = Math.min(timeLimitMs, first.policy.maxTimeMs ?? Infinity);
+  return withDefaults(allowedMs < timeLimitMs ? { ...spec, timeLimitMs: allowedMs } : spec, first.policy);
+}
+
 /** A job that named no time limit, or named the least that will do, makes do with the time before its deadline. */
 function withinDeadline(spec: JobSpec, namedTime: boolean, earliest: number): JobSpec {
   const { deadlineAt } = spec;
@@ -200,7 +214,7 @@ export async function admit(cluster: Cluster, application: Application): Promise
   };
 
   if (checks.access) keepOnly("pools", (candidate) => whyNoAccess(candidate, application));
-  if (checks.defaults) spec = withDefaults(spec, open[0]?.policy);
+  if (checks.defaults) spec = onTermsOfFirst(spec, open);
   const own = await reservationOf(cluster, spec, checks.reservation);
   if (checks.deadline) {
     const earliest = Math.max(cluster.now(), spec.beginAt ?? 0, own?.startsAt ?? 0);

@@ -63,6 +63,19 @@ describe("defaults", () => {
 describe("the longest time", () => {
   beforeEach(() => set("default", { maxTimeMs: HOUR_MS }));
 
+  test("is what a job gets if the least time that it names is within it", async () => {
+    await plane.submit("j", { ...hours(3), minTimeMs: 30 * MINUTE_MS });
+    expect(plane.latest("j").spec).toMatchObject(hours(1));
+    expect(await refusalOf({ ...hours(3), minTimeMs: 2 * HOUR_MS })).toMatch(/3h is over 1h/);
+  });
+
+  test("keeps a pool's defaults from a job that it turns away", async () => {
+    await set("default", { defaultMemoryPerCpuBytes: 3 * GiB });
+    await set("long", { defaultMemoryPerCpuBytes: GiB });
+    await plane.submit("j", { pools: ["default", "long"], ...hours(2) });
+    expect(await plane.status("j")).toMatchObject({ pool: "long", resources: { memoryBytes: GiB } });
+  });
+
   test("holds at submit, in updates and in moves", async () => {
     expect(await refusalOf(hours(2))).toBe(
       "a time limit of 2h is over 1h, the longest that pool default allows",
