@@ -40,7 +40,9 @@ const asLines = (text: string) => text.replace(/^/gm, "qsub: ");
 function rejected(error: unknown): never {
   if (!(error instanceof RequestRejected)) throw error;
   const isBarred = /may not use pool|takes no jobs/.test(error.reason);
-  const reason = error.reason.replace("add --wait-for-hosts", "set QSUB_WAIT_FOR_HOSTS=1");
+  const reason = error.reason
+    .replace("add --wait-for-hosts", "set QSUB_WAIT_FOR_HOSTS=1")
+    .replace("with --preemptible", 'with "berth submit --preemptible"');
   const [text, exitCode] = (isBarred
     ? NO_ACCESS
     : PBS_ERRORS.get(/^spec\.\w+/.exec(error.field)?.[0] ?? "")) ?? ["Job rejected", 1];

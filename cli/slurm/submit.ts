@@ -52,7 +52,10 @@ function textOf(field: string, reason: string): string {
 export async function inSlurmWords(client: BerthClient, spec: JobSpec, field: string, reason: string) {
   if (field === "spec.resources") return (await import("./fit.ts")).noFitInSlurmWords(client, spec, reason);
   const limit = SLURM_LIMITS.get(field);
-  if (limit) return new SlurmRefusal(`${reason}\n${limit}`, byController(OVER_A_LIMIT));
+  if (limit) {
+    const advised = reason.replace("with --preemptible", 'with a preemptible --qos, which "berth qos" lists');
+    return new SlurmRefusal(`${advised}\n${limit}`, byController(OVER_A_LIMIT));
+  }
   const pool = /there is no pool (\S+);/.exec(reason)?.[1];
   const cause = pool === undefined ? reason : `invalid partition specified: ${pool}`;
   return new SlurmRefusal(cause, byController(textOf(field, reason)));

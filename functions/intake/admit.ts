@@ -17,6 +17,7 @@ import type { Control } from "../control.ts";
 import { change } from "../jobs/changes.ts";
 import type { Action } from "../jobs/controls.ts";
 import { currentSpec } from "../jobs/new-job.ts";
+import { checkChangedSize } from "./check-quotas.ts";
 import { Refusal } from "./refusal.ts";
 
 export function admitOrRefuse(control: Control, application: Application): Promise<Admitted> {
@@ -119,6 +120,10 @@ async function admittedChange(control: Control, job: Job, spec: JobSpec, asked: 
     checks,
     mustKeep: ({ pool }) => hasStarted && !wanted.pools && pool === job.pool,
   });
+  // A new QOS may make the job preemptible.
+  const mayBorrow = job.preemptible || wanted.qos !== undefined;
+  if (!job.current && (checks.fit || checks.access) && !mayBorrow)
+    await checkChangedSize(control, draft, admitted);
   const { timeLimitMs, resources } = admitted.spec;
   const byPools = changedByPools(next, admitted.spec);
   const isPlain = !spec.select && !spec.components;

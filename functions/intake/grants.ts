@@ -21,7 +21,7 @@ export function checkPriority({ tenant, maxPriority }: TenantRecord, priority: n
   if (priority > maxPriority)
     throw new Refusal(
       field,
-      `${priority} is above ${maxPriority}, the most that tenant ${tenant} may ask for`,
+      `a priority of ${priority} is above ${maxPriority}, the most that tenant ${tenant} may ask for`,
     );
 }
 

@@ -316,6 +316,22 @@ describe("at submit", () => {
     expect(plane.started()).toEqual(["borrows", "moves"]);
   });
 
+  test("a waiting job cannot be changed into one that would be refused", async () => {
+    await set({ user: "*", pool: "default" }, { cpus: 2 });
+    await set({ account: "course" }, { cpus: 1 });
+    const refusalOf = async (jobId, change) => {
+      await plane.request("Change Job", { jobId, change });
+      return (await plane.lastRequest(jobId)).reason;
+    };
+    await plane.submit("j", cpus(2, { hold: true }));
+    await plane.submit("borrows", cpus(2, { hold: true, preemptible: true }));
+    expect(await refusalOf("j", { cpus: 3 })).toContain("is 2 CPUs, and this job alone needs 3 CPUs");
+    expect(await refusalOf("j", { account: "course" })).toContain("account course is 1 CPU");
+    expect(await refusalOf("j", { cpus: 3, pools: ["other"] })).toBeNull();
+    expect(await refusalOf("j", { pools: ["default"] })).toContain("this job alone needs 3 CPUs");
+    expect(await refusalOf("borrows", { cpus: 3 })).toBeNull();
+  });
+
   test("queued jobs count with their tasks, from before the quota too, until they start or end", async () => {
     await plane.submit("before", { hold: true });
     await set({ user: "*" }, { queued: 4 });

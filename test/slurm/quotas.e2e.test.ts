@@ -31,6 +31,9 @@ describeUnless(cannotConfine)("quotas on a local cluster", () => {
         .map((line) => `sbatch: error: ${line}`)
         .join("\n"),
     });
+    expect((await cluster.sh("sbatch -c 2 --wrap true")).stderr).toContain("with a preemptible --qos");
+    const unknownPool = await cluster.spawn(["quotas", "set", "--user", "ada", "--pool", "x", "--cpus", "1"]);
+    expect(unknownPool.stderr).toMatch(/^berth: there is no pool x;/);
     expect(await cluster.spawn(["submit", "--cpus", "2", "--", "true"])).toMatchObject({
       exitCode: 2,
       stderr: expect.stringMatching(
