@@ -1,12 +1,14 @@
 import * as z from "zod";
-import { PoolName, TenantName } from "../../events/names.ts";
+import { PoolName, TenantName, UserName } from "../../events/names.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { InputError } from "../../shared/input-error.ts";
+import type { AccountRecord } from "../../store/attempt-record.ts";
+import { asPart } from "../../store/pool-parts.ts";
 import { readTenants } from "../../store/tenants.ts";
 import type { Link } from "../link.ts";
 import { checked } from "../requests.ts";
 import { attemptsOf, instancesOf } from "./read.ts";
-import { figureNames, type Period, REPORT_KEYS, type ReportRow, Totals } from "./totals.ts";
+import { figureNames, type Period, REPORT_KEYS, type ReportKey, type ReportRow, Totals } from "./totals.ts";
 
 const TENANTS_AT_ONCE = 4;
 
@@ -18,7 +20,7 @@ const ReportQuery = z.strictObject({
     .union([z.enum(REPORT_KEYS).transform((key) => [key]), z.array(z.enum(REPORT_KEYS))])
     .default(["user"]),
   /** Only the jobs that match all of these count. */
-  user: z.string().optional(),
+  user: UserName.optional(),
   tenant: TenantName.optional(),
   account: z.string().optional(),
   pool: PoolName.optional(),
@@ -39,6 +41,20 @@ async function tenantsFor({ config, store }: Link, asked: string | undefined): P
       ? `there is no tenant ${asked}; berth tenants lists them`
       : `only an operator may see the accounts of ${asked}, and this client is tenant ${config.tenant}`,
   );
+}
+
+/** As in quotas and Slurm's commands, a job that names no account has its tenant's name for one. */
+function matches(attempt: AccountRecord, key: ReportKey, wanted: string | undefined): boolean {
+  if (wanted === undefined || wanted === (attempt[key] ?? "")) return true;
+  return key === "account" && !attempt.account && wanted === attempt.tenant;
+}
+
+/** An empty report would suggest that nothing ran there. */
+async function refusePart({ store }: Link, name: string): Promise<void> {
+  const record = (await store.pools.get(name))?.value;
+  const whole = record && asPart(record).pool;
+  if (whole && whole !== name)
+    throw new InputError(`the jobs of pool ${name} are counted under ${whole}, of which it is a part`);
 }
 
 export interface ReportInParts {
@@ -70,15 +86,17 @@ export async function readReportInParts(
   const all = [totals, ...parts.map((each) => each.totals)];
   const addTenant = async (tenant: string) => {
     for await (const attempt of attemptsOf(link.store, tenant, period))
-      if (REPORT_KEYS.every((key) => only[key] === undefined || only[key] === (attempt[key] ?? "")))
+      if (REPORT_KEYS.every((key) => matches(attempt, key, only[key])))
         for (const each of all) each.add(attempt);
   };
   await mapLimited(await tenantsFor(link, only.tenant), addTenant, TENANTS_AT_ONCE);
   const withInstances = showsInstances(link, query);
   for (const instance of withInstances ? await instancesOf(link.store, period, now) : [])
     if (instance.pool === (only.pool ?? instance.pool)) totals.addInstance(instance);
+  const rows = totals.rows(withInstances);
+  if (rows.length === 0 && only.pool !== undefined) await refusePart(link, only.pool);
   return {
-    rows: totals.rows(withInstances),
+    rows,
     fields: [...keys, ...figureNames(withInstances)],
     parts: parts.map((each) => ({ ...each.part, rows: each.totals.rows() })),
   };

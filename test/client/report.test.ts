@@ -7,6 +7,7 @@ import { readReport } from "../../client/report/report.ts";
 import { removeTenant, setTenant } from "../../infra/admin/records.ts";
 import { textCell } from "../../shared/csv.ts";
 import { DAY_MS, GiB, HOUR_MS, MiB } from "../../shared/units.ts";
+import { PoolRecord } from "../../store/pool-records.ts";
 import { MAX_STRETCHES } from "../../store/stretches.ts";
 import { BurstingPlane, SMALL } from "../functions/burst/bursting-plane.ts";
 import { ControlPlane, profileOf } from "../support/control-plane.ts";
@@ -197,6 +198,19 @@ test("use that no host measured is unknown, and never 0", async () => {
     /^blind .* 1\.00 +\? .*\?: no host measured/ms,
   );
   expect(describeReport(await report(), ["user"]).join("\n")).toMatch(/ 2\.00 +0\.50\+ .*\+: some jobs'/s);
+});
+
+test("a filter finds jobs by the names that quotas use, and one that can match nothing is refused", async () => {
+  await start("plain");
+  await start("named", {}, { account: "grant" });
+  wait(10);
+  expect(await report({ by: "account", account: "lab" })).toMatchObject([{ account: "", jobs: 1 }]);
+  await expect(report({ user: "lab,ada" })).rejects.toThrow("Unix user name");
+  await plane.store.pools.put(
+    "debug",
+    PoolRecord.parse({ pool: "debug", partOf: { name: "debug", pool: "default" } }),
+  );
+  await expect(report({ pool: "debug" })).rejects.toThrow("counted under default");
 });
 
 test("an operator sees every tenant, even one that is gone with all its jobs, and a tenant sees itself", async () => {
