@@ -52,6 +52,20 @@ describeUnless(cannotConfine)("reservations and pool policy", () => {
     );
   });
 
+  test("users and time are added to a reservation, and taken from it", async () => {
+    await out("scontrol create ReservationName=c StartTime=2099-01-01 Duration=10 Nodes=right Users=ada,bo");
+    const update = (words) => cluster.sh(`scontrol update ReservationName=c ${words}`);
+    for (const words of ["Users+=cy,di Duration+=30", "Users-=ada,di Duration-=5"]) await update(words);
+    expect((await update("Users-=bo,cy")).stderr).toContain("would leave it with no users");
+    expect((await update("Duration-=35")).stderr).toContain("its end must be after its start");
+    expect(await out("scontrol -o show reservation c; scontrol delete ReservationName=c")).toMatch(
+      /Duration=00:35:00 .* Users=bo,cy /,
+    );
+    expect((await cluster.sh("scontrol update PartitionName=default MaxTime=5")).stderr).toContain(
+      "berth pools set",
+    );
+  });
+
   test("a pool's policy is shown, and holds for a job that another job submits", async () => {
     const policy = "--default-time 10m --max-time 1h --default-mem-per-cpu 200M --users root".split(" ");
     expect(await cluster.berth("pools", "set", "default", ...policy)).toMatch(/ 10m +1h +200MiB +root$/);

@@ -30,14 +30,15 @@ type Given = Partial<Record<(typeof KEYS)[keyof typeof KEYS], string>>;
 /** Slurm gives a reservation with no end this long. */
 const UNLIMITED_MS = 365 * DAY_MS;
 
-function readGiven(settings: readonly Setting[]): Given {
+/** `signed` names the settings that may be added to or taken from, as in `Users+=ada`. */
+function readGiven(settings: readonly Setting[], signed: readonly (keyof Given)[] = []): Given {
   const given: Given = {};
   for (const setting of settings) {
     const key = keyword(setting.key, KEYS);
     const isKnownFlag = (flag: string) => /^(maint(enance)?|ignore_jobs)$/i.test(flag);
     if (
       !key ||
-      /^[+-]/.test(setting.value) ||
+      (/^[+-]/.test(setting.value) && !signed.includes(key)) ||
       (key === "flags" && !commaList(setting.value).every(isKnownFlag))
     )
       throw unsupported(setting);
@@ -60,6 +61,28 @@ function asOperator(lead: string, flags: ScontrolFlags, work: (client: BerthClie
   });
 }
 
+/** As in Slurm, a name with no sign of its own has that of the name before it. */
+function usersFrom(list: string, before: readonly string[] = []): string[] {
+  if (!/^[+-]/.test(list)) return commaList(list);
+  const users = new Set(before);
+  let adds = true;
+  for (const word of commaList(list)) {
+    if (/^[+-]/.test(word)) adds = word.startsWith("+");
+    users[adds ? "add" : "delete"](word.replace(/^[+-]/, ""));
+  }
+  if (users.size === 0 && before.length > 0)
+    throw new InputError("that would leave it with no users; delete it, or give Flags=MAINT for maintenance");
+  return [...users];
+}
+
+function durationFrom(text: string, before?: ReservationStatus): number {
+  const givenMs = parseMinutes(text.replace(/^[+-]/, "")) ?? UNLIMITED_MS;
+  if (!before || !/^[+-]/.test(text)) return givenMs;
+  const durationMs = before.endsAt - before.startsAt + (text.startsWith("+") ? givenMs : -givenMs);
+  if (durationMs <= 0) throw new InputError("its end must be after its start");
+  return durationMs;
+}
+
 async function set(
   client: BerthClient,
   name: string,
@@ -79,8 +102,8 @@ async function set(
         ? undefined
         : await reservedHosts(client, given.hosts.replace(/^all$/i, "ALL")),
     startsAt,
-    durationMs: given.duration === undefined ? untilEnd : (parseMinutes(given.duration) ?? UNLIMITED_MS),
-    users: users === undefined ? undefined : commaList(users),
+    durationMs: given.duration === undefined ? untilEnd : durationFrom(given.duration, before),
+    users: users === undefined ? undefined : usersFrom(users, before?.users),
   });
   for (const line of describeJobsInTheWay(inTheWay)) complain(`scontrol: warning: ${line}`);
 }
@@ -114,7 +137,7 @@ export function create(words: string[], flags: ScontrolFlags): Promise<number> {
 }
 
 export function updateReservation(settings: readonly Setting[], flags: ScontrolFlags): Promise<number> {
-  const given = readGiven(settings);
+  const given = readGiven(settings, ["users", "duration"]);
   return asOperator("Error updating the reservation", flags, async (client) => {
     const before = (await client.reservations()).find(({ name }) => name === given.name);
     if (!before) throw new InputError(`there is no reservation ${given.name}`);

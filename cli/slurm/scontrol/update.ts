@@ -161,5 +161,9 @@ export async function update(words: string[], flags: ScontrolFlags): Promise<num
   if (job) return updateJobs(job.value, rest, flags);
   if (host) return updateHosts(host.value, rest, flags);
   if (settings.some(({ key }) => keyword(key, RESERVATION_KEY))) return updateReservation(settings, flags);
-  throw new ExactError('No valid entity in update command\nInput line must include "NodeName" or "JobId"');
+  if (settings.some(({ key }) => keyword(key, { "par|titionname": true })))
+    throw new InputError('Berth\'s scontrol cannot change a partition; "berth pools set" does');
+  throw new ExactError(
+    'No valid entity in update command\nInput line must include "NodeName", "ReservationName" or "JobId"',
+  );
 }
