@@ -79,6 +79,11 @@ function inOrder(a: FeedEvent, b: FeedEvent): number {
   return a.at - b.at || Number(a.detail.sequence ?? 0) - Number(b.detail.sequence ?? 0);
 }
 
+/** Two functions may each announce the same change of a job, and the bus may deliver one twice. */
+function identityOf({ id, type, detail }: FeedEvent): string {
+  return type === "Job State Changed" ? `${detail.tenant} ${detail.id} ${detail.sequence}` : id;
+}
+
 /** Yields the notices that are put on the bus from now on, until `signal` aborts or the caller stops. */
 export async function* followEvents(link: Link, options: FollowOptions): AsyncGenerator<ClusterEvent> {
   const { signal, onFollowing, onGap } = options;
@@ -110,13 +115,15 @@ export async function* followEvents(link: Link, options: FollowOptions): AsyncGe
       link.store.feedEvents.within([feedPartition(request.ref.tenant)], range),
     );
     const events = rows.map(({ value }) => value).sort(inOrder);
-    for (const { id, ...fields } of events) {
-      if (seen.has(id)) continue;
+    for (const stored of events) {
+      if (seen.has(identityOf(stored))) continue;
+      seen.add(identityOf(stored));
+      const { id: _, ...fields } = stored;
       const event = fields as ClusterEvent;
       if (fields.type === JOB_CHANGED) options.onJobChanged?.(JobRef.parse(fields.detail));
       else if (matchesEvent(event, options)) yield event;
     }
-    seen = new Set(events.map(({ id }) => id));
+    seen = new Set(events.map(identityOf));
     from = Math.max(from, readAt - OVERLAP_MS);
     await sleep(endpoint ? PAUSE_MS.local : PAUSE_MS.aws, undefined, { signal }).catch(() =>
       signal?.throwIfAborted(),

@@ -42,6 +42,20 @@ describe("following the bus", () => {
     expect(await seenBy("rival")).toEqual(new Set());
   });
 
+  test("a change that is announced twice is yielded once", async () => {
+    const put = async ([{ type, detail }]) => {
+      await plane.request(type, detail);
+      await plane.submit("j", { hold: true });
+      await plane.request("Cancel Job", { jobId: "j" });
+      plane.notices.unshift(plane.notices.find(({ state }) => state === "HELD"));
+      await deliver();
+    };
+    const client = new BerthClient({ store: plane.store, config: { tenant: "lab", endpoint: "here" }, put });
+    const events = client.events({ types: ["Job State Changed"] });
+    const [first, second] = [await events.next(), await events.next()];
+    expect([first, second].map(({ value }) => value.detail.state)).toEqual(["HELD", "CANCELLED"]);
+  });
+
   test("a tenant cannot follow in another's name", async () => {
     await follow("berth.tenant.lab", { tenant: "rival" });
     expect(plane.rejections()).toMatchObject([{ reason: "tenant lab may not act for rival" }]);
