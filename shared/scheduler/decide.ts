@@ -75,7 +75,7 @@ export function decide(snapshot: Snapshot, now: number): Decision {
   // A job that would not fit even if every other ended gets no turn, so that no room is kept for it.
   const runnable = index.pending.queues(({ request }) => !hosts.obstacle(request));
   const order = new PriorityOrder(runnable, { ...snapshot, state }, now);
-  const keptRoom = new KeptRoom(hosts, state.plannedStarts, now);
+  const keptRoom = new KeptRoom(hosts, state.plannedStarts, order, now);
   const starts = new Starts(hosts, now);
   const quotas = new AppliedQuotas(snapshot.quotas, index, now);
   const blockedBy = new Map<JobClassQueue, KeptFor>();

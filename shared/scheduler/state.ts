@@ -106,8 +106,6 @@ export const SchedulerState = onFirstUse(() =>
       .looseObject({
         ms: Amount,
         at: z.number(),
-        /** The part of that wait which the oldest pending job has lately waited, on average. */
-        crowding: Amount.optional(),
         /** What that wait was before the pending jobs began to lengthen it. */
         earlierMs: Amount.optional(),
       })

@@ -1,24 +1,19 @@
-import { cached, compareText, least } from "../../lists.ts";
+import { cached, compareText } from "../../lists.ts";
 import { fits } from "../placement/fit.ts";
 import type { HostIndex } from "../placement/host-index.ts";
 import type { PoolHosts } from "../placement/pool-hosts.ts";
 import type { JobRequest } from "../placement/request.ts";
 import { leastAmounts } from "../quotas/amounts.ts";
 
-const RESOURCES = ["threads", "memoryBytes", "gpuMilli"] as const;
-type Totals = Record<(typeof RESOURCES)[number], number>;
-
 /** What a request means for the pool as a whole. */
 export interface Footprint {
   /** The part of the open hosts' CPUs, memory or GPUs that it takes, whichever is largest. */
   width: number;
-  /** Which of the three that is. */
-  resource: keyof Totals;
   /** Requests of one kind can use the same hosts, and either all need devices or none does. */
   kind: string;
 }
 
-function totalsOf(hostIndex: HostIndex): Totals {
+function totalsOf(hostIndex: HostIndex) {
   const totals = { threads: 0, memoryBytes: 0, gpuMilli: 0 };
   for (const { free, hosts } of hostIndex.groups()) {
     totals.threads += free.threads * hosts.length;
@@ -32,24 +27,22 @@ function measurerOf({ ifEmpty }: PoolHosts) {
   const groups = [...ifEmpty.groups()].sort((a, b) => compareText(a.key, b.key));
   const empty = groups.map(({ free }) => free);
   const all = totalsOf(ifEmpty);
-  const partsOf = (some: Totals): Totals => {
-    const partOf = (name: keyof Totals) => (all[name] > 0 ? Math.min(1, some[name] / all[name]) : 0);
-    return { threads: partOf("threads"), memoryBytes: partOf("memoryBytes"), gpuMilli: partOf("gpuMilli") };
-  };
+  const partOf = (amount: number, total: number) => (total > 0 ? Math.min(1, amount / total) : 0);
   const measure = (request: JobRequest): Footprint => {
     const { memberGroups, hosts, reservation } = request;
     const { cpus, memoryBytes, gpuMilli } = leastAmounts(request, empty);
-    const parts = partsOf({ threads: cpus, memoryBytes, gpuMilli });
-    const resource = least(RESOURCES, (name) => -parts[name]) ?? "threads";
     const suited = empty.map((free) => Number(memberGroups.some(({ member }) => fits(free, member))));
     const hasDevices = memberGroups.some(({ member }) => member.devices.length > 0);
     return {
-      width: parts[resource],
-      resource,
+      width: Math.max(
+        partOf(cpus, all.threads),
+        partOf(memoryBytes, all.memoryBytes),
+        partOf(gpuMilli, all.gpuMilli),
+      ),
       kind: JSON.stringify([suited.join(""), hasDevices, hosts && [...hosts], reservation]),
     };
   };
-  return { version: ifEmpty.version, measure, partsOf, known: new WeakMap<JobRequest, Footprint>() };
+  return { version: ifEmpty.version, measure, known: new WeakMap<JobRequest, Footprint>() };
 }
 
 const measurers = new WeakMap<PoolHosts, ReturnType<typeof measurerOf>>();
@@ -66,9 +59,4 @@ function measurerFor(hosts: PoolHosts) {
 export function footprintOf(hosts: PoolHosts, request: JobRequest): Footprint {
   const { measure, known } = measurerFor(hosts);
   return cached(known, request, () => measure(request));
-}
-
-/** The part of each of the open hosts' resources that is free now. */
-export function idleParts(hosts: PoolHosts): Totals {
-  return measurerFor(hosts).partsOf(totalsOf(hosts.freeNow));
 }

@@ -33,6 +33,10 @@ export interface Line {
   endTurn(end: TurnEnd): void;
 }
 
+export function isBacklog({ jobs }: Line): boolean {
+  return jobs >= BACKLOG_JOBS;
+}
+
 /** The queues of one owner. */
 export class OwnLine implements Line {
   readonly shareMs = 0;
@@ -117,7 +121,7 @@ export class SharedLine implements Line {
     for (const { line, share, usedCpuMs } of sharers) {
       const { first } = line;
       if (!first) continue;
-      const isStrict = within === undefined || line.jobs >= BACKLOG_JOBS;
+      const isStrict = within === undefined || isBacklog(line);
       const usagePerShare = share > 0 ? usedCpuMs / share : Number.MAX_VALUE;
       standings.push({
         line,

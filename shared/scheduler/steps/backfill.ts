@@ -8,7 +8,7 @@ import type { Policy } from "../placement/policy.ts";
 import type { Host, PoolHosts } from "../placement/pool-hosts.ts";
 import type { JobRequest } from "../placement/request.ts";
 import { selectNearby } from "../placement/select-nearby.ts";
-import type { KeptFor, KeptRoom } from "./keep-room.ts";
+import { type KeptFor, type KeptRoom, neededAt } from "./keep-room.ts";
 import { spareResources } from "./spare.ts";
 
 /** A job that fits what is free, and where its policy would put it. */
@@ -29,18 +29,15 @@ function spareByHost(
   hosts: PoolHosts,
   kept: readonly KeptFor[],
   request: JobRequest,
-  now: number,
 ): Map<string, FreeResources> {
   const mayUse = ({ free }: Host) =>
     request.components || request.memberGroups.some(({ member }) => fits(free, member));
   const spares = new Map<string, FreeResources>();
-  for (const { job, plannedStart, spareByHost: known } of kept) {
+  for (const { plannedStart, spareByHost: known } of kept) {
     for (const [name, members] of plannedStart.membersByHost) {
       const host = hosts.get(name);
       if (!host || !mayUse(host)) continue;
-      const spare = cached(known, host, () =>
-        spareResources(host, members, plannedStart.at, { since: job.submittedAt, now }),
-      );
+      const spare = cached(known, host, () => spareResources(host, members, plannedStart.at));
       const other = spares.get(name);
       spares.set(name, other ? overlap(other, spare) : spare);
     }
@@ -48,7 +45,7 @@ function spareByHost(
   return spares;
 }
 
-/** Places a job so that it delays none of the waiting jobs ahead of it, or says which one it would delay. */
+/** Places a job so that no waiting job ahead of it is delayed past its leeway, or says which one would be. */
 export function backfill(
   hosts: PoolHosts,
   keptRoom: KeptRoom,
@@ -62,11 +59,11 @@ export function backfill(
   if (!blockedBy) return preferred;
   const request = hosts.calendar.requestFor(job, now);
   const elsewhere = selectNearby(
-    eligibleHosts(hosts.freeNow, request, spareByHost(hosts, kept, request, now)),
+    eligibleHosts(hosts.freeNow, request, spareByHost(hosts, kept, request)),
     policy,
   );
   if (Array.isArray(elsewhere)) return elsewhere;
-  const longestGapMs = Math.max(...kept.map(({ plannedStart }) => plannedStart.at)) - now;
+  const longestGapMs = Math.max(...kept.map((room) => neededAt(room, job))) - now;
   const endsBeforeWindow = hosts.calendar.shorterThan(job, now);
   return {
     blockedBy,

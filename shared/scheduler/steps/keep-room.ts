@@ -6,6 +6,8 @@ import type { FreeResources } from "../placement/free-resources.ts";
 import type { Host, PoolHosts } from "../placement/pool-hosts.ts";
 import { MAX_STATE_BYTES, type SavedPlannedStart, withinBytes } from "../state.ts";
 import { fitsAll, freeAtTime } from "./availability.ts";
+import { isFarOff } from "./far-off.ts";
+import type { PriorityOrder } from "./order.ts";
 import { hostNamesOf, type PlannedStart, planStarts } from "./planned-start.ts";
 
 /** Room is kept for this many classes of waiting job, and as many more that have no peer. The rest get theirs as these start. */
@@ -15,6 +17,8 @@ const MAX_PLANNED_CLASSES = 16;
 export interface KeptFor {
   job: QueuedJob;
   plannedStart: PlannedStart;
+  /** How long past that start a job of the same tenant and priority may end. */
+  leewayMs: number;
   /** A cache of what the planned start leaves for other jobs on each of its hosts. */
   spareByHost: Map<Host, FreeResources>;
 }
@@ -26,6 +30,16 @@ interface Waiter {
   peer: Waiter | undefined;
   /** A start is planned only once a later job fits and could get in its way, which in a full pool is seldom. */
   kept: KeptFor[] | null;
+  isFarOff?: boolean;
+}
+
+function areEquals(a: QueuedJob, b: QueuedJob): boolean {
+  return a.priority === b.priority && a.queue.tenant === b.queue.tenant;
+}
+
+/** When `other` must have ended if it is to use the room. */
+export function neededAt({ job, plannedStart, leewayMs }: KeptFor, other?: QueuedJob): number {
+  return plannedStart.at + (other && areEquals(job, other) ? leewayMs : 0);
 }
 
 const bytesBySaved = new WeakMap<SavedPlannedStart, number>();
@@ -44,32 +58,42 @@ export class KeptRoom {
   constructor(
     private readonly hosts: PoolHosts,
     private readonly saved: readonly SavedPlannedStart[],
+    private readonly order: Pick<PriorityOrder, "isByArrival" | "leewayMs" | "needsOwnRoom">,
     private readonly now: number,
   ) {}
 
   keepFor(job: QueuedJob): void {
-    const { jobClass, tenant } = job.queue;
+    const { jobClass } = job.queue;
     if (this.waiters.length >= 2 * MAX_PLANNED_CLASSES || this.classes.has(jobClass)) return;
     const { kind } = footprintOf(this.hosts, jobClass.request);
-    const peer = this.waiters.findLast(
-      (it) => it.kind === kind && it.job.priority === job.priority && it.job.queue.tenant === tenant,
-    );
+    const peer = this.waiters.findLast((it) => it.kind === kind && areEquals(it.job, job));
     if (peer && this.waiters.length >= MAX_PLANNED_CLASSES) return;
     this.classes.add(jobClass);
     this.waiters.push({ job, kind, peer, kept: null });
   }
 
   /**
-   * Among the jobs of one tenant and priority, room is kept only for the first that waits for each kind of host.
-   * Keeping it for the others too leaves more idle and makes waits longer. But if nobody knows when the first can
-   * start, its room holds back no job with a time limit, so the next one's must. The same goes if it waits for a window.
+   * Among the jobs of one tenant and priority, room is kept for the first that waits for each kind of host, and for
+   * those that have waited long. Keeping it for all leaves more idle and makes waits longer. But if nobody knows when
+   * the first can start, its room holds back no job with a time limit, so the next one's must. The same goes if it
+   * waits for a window.
    */
-  private binds({ job, peer }: Waiter, other: QueuedJob): boolean {
-    if (job.priority !== other.priority || job.queue.tenant !== other.queue.tenant) return true;
+  private binds(waiter: Waiter, other: QueuedJob): boolean {
+    if (!areEquals(waiter.job, other)) return true;
+    if (this.yieldsTo(waiter, other)) return false;
+    if (this.order.needsOwnRoom(waiter.job)) return true;
     const holdsBack = ({ plannedStart }: KeptFor) =>
       !plannedStart.waitsForWindow && (plannedStart.at < Infinity || other.timeLimitMs === Infinity);
-    for (let ahead = peer; ahead; ahead = ahead.peer) if (ahead.kept?.some(holdsBack)) return false;
+    for (let ahead = waiter.peer; ahead; ahead = ahead.peer)
+      if (ahead.kept?.some(holdsBack) && !this.yieldsTo(ahead, other)) return false;
     return true;
+  }
+
+  /** A job whose start is far off lets even its equals with no time limit use its room. */
+  private yieldsTo(waiter: Waiter, other: QueuedJob): boolean {
+    if (other.timeLimitMs < Infinity || this.order.isByArrival) return false;
+    waiter.isFarOff ??= isFarOff(this.hosts, waiter.job, this.now);
+    return waiter.isFarOff;
   }
 
   /** The room that `job`, or any job, could be in the way of if it ran until `endsAt`. */
@@ -80,7 +104,7 @@ export class KeptRoom {
       waiter.kept ??= this.plan(waiter.job, kept);
       kept.push(...waiter.kept);
     }
-    return kept.filter(({ plannedStart }) => endsAt === Number.POSITIVE_INFINITY || endsAt > plannedStart.at);
+    return kept.filter((room) => endsAt === Number.POSITIVE_INFINITY || endsAt > neededAt(room, job));
   }
 
   /** The plans for the next state: this decision's, and earlier ones that it had no cause to look at. */
@@ -101,11 +125,12 @@ export class KeptRoom {
     const plannedStarts = planStarts(this.hosts, job, this.now, saved?.plans ?? []);
     const plans = plannedStarts.map(({ membersByHost }) => hostNamesOf(request, membersByHost));
     this.replanned.push({ ...saved, resourceClass: name, plans });
-    return plannedStarts.map((plannedStart) => ({
-      job,
-      plannedStart: this.afterJobsAhead(job, plannedStart, keptAhead),
-      spareByHost: new Map(),
-    }));
+    return plannedStarts.map((alone) => {
+      const plannedStart = this.afterJobsAhead(job, alone, keptAhead);
+      // The least delay could make a job run into a window, and so wait until that has ended.
+      const leewayMs = this.hosts.calendar.concerns(job) ? 0 : this.order.leewayMs(job, plannedStart.at);
+      return { job, plannedStart, leewayMs, spareByHost: new Map() };
+    });
   }
 
   /** A job cannot start on room that is kept for one ahead of it, so its own start is put off until that one's. */

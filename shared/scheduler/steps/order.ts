@@ -3,11 +3,11 @@ import { cached, sum } from "../../lists.ts";
 import { HOUR_MS } from "../../units.ts";
 import { CPU_CHARGE, chargeFor } from "../charge.ts";
 import { decaySince } from "../decay.ts";
-import { footprintOf, idleParts } from "../order/footprint.ts";
+import { footprintOf } from "../order/footprint.ts";
 import { Overdue } from "../order/overdue.ts";
 import { type LimitTest, QueueTurns, type Ranking } from "../order/queue-turns.ts";
 import { type SharesWithin, shareGroupsOf, shareIn } from "../order/share-groups.ts";
-import { type Line, OwnLine, SharedLine, type Sharer, type TurnEnd } from "../order/share-tree.ts";
+import { isBacklog, type Line, OwnLine, SharedLine, type Sharer, type TurnEnd } from "../order/share-tree.ts";
 import { type Breadth, Urgency } from "../order/urgency.ts";
 import type { Order } from "../orders.ts";
 import { ownerCpuMs, ownersWithUsage } from "../owner-usage.ts";
@@ -48,7 +48,8 @@ export class PriorityOrder {
   private readonly overdue: Overdue;
   private readonly decay: number;
   private line: Line | undefined;
-  private idle: ReturnType<typeof idleParts> | undefined;
+  /** The tenants in which somebody has a backlog and goes strictly by fair share. */
+  private readonly strictTenants = new Set<string>();
   private readonly breadths = new Map<JobClass, Breadth>();
   private readonly done = new Set<JobClassQueue>();
   private skippedPriority: number | undefined;
@@ -63,23 +64,29 @@ export class PriorityOrder {
     this.overdue = new Overdue(ordering.state, now);
   }
 
+  get isByArrival(): boolean {
+    return this.ordering.order === "fifo";
+  }
+
   private ownLine(queues: readonly JobClassQueue[], ranking: Ranking = this.urgency): Line {
     const all = queues.map((queue) => new QueueTurns(queue, ranking, this.breadthOf(queue.jobClass)));
     return new OwnLine(all.filter(({ first }) => first));
   }
 
   private breadthOf(jobClass: JobClass): Breadth {
-    return cached(this.breadths, jobClass, () => {
-      const { hosts } = this.ordering.index;
-      const { width, resource } = footprintOf(hosts, jobClass.request);
-      this.idle ??= idleParts(hosts);
-      return { width, idle: this.idle[resource], setbacks: new Map() };
-    });
+    return cached(this.breadths, jobClass, () => ({
+      width: footprintOf(this.ordering.index.hosts, jobClass.request).width,
+      setbacks: new Map(),
+    }));
   }
 
   private shared(sharers: Sharer[], within?: string): Line {
     const [only, second] = sharers;
-    return only && !second ? only.line : new SharedLine(sharers, this.urgency, this.overdue, within);
+    if (only && !second) return only.line;
+    for (const { line } of sharers)
+      if (within !== undefined && line.first && isBacklog(line))
+        this.strictTenants.add(line.first.job.queue.tenant);
+    return new SharedLine(sharers, this.urgency, this.overdue, within);
   }
 
   private usedCpuMs(key: string): number {
@@ -131,8 +138,8 @@ export class PriorityOrder {
   }
 
   private wholeLine(): Line {
-    const { state, index, order, shares } = this.ordering;
-    if (order === "fifo") return this.ownLine(this.queues, BY_ARRIVAL);
+    const { state, index, shares } = this.ordering;
+    if (this.isByArrival) return this.ownLine(this.queues, BY_ARRIVAL);
     const usedCpuMs = new Map(state.usage.tenants);
     return this.shared(
       [...groupBy(this.queues, ({ tenant }) => tenant)].map(([tenant, queues]) => ({
@@ -180,6 +187,20 @@ export class PriorityOrder {
       if (!turns.first) this.done.add(turns.queue);
     };
     this.line?.endTurn({ apply, start });
+  }
+
+  /**
+   * How long its tenant's later jobs of the same priority may put off a job that is to start at `startsAt`. Beside
+   * a backlog that is not at all, or an array could keep a colleague waiting.
+   */
+  leewayMs(job: QueuedJob, startsAt: number): number {
+    const isStrict = this.isByArrival || this.strictTenants.has(job.queue.tenant);
+    return isStrict ? 0 : this.urgency.leewayMs(job, startsAt);
+  }
+
+  /** Whether room is kept for the job against its equals, even when one of them waits ahead of it. */
+  needsOwnRoom(job: QueuedJob): boolean {
+    return !this.isByArrival && this.urgency.needsOwnRoom(job);
   }
 
   /** Whether the queue has had all of its turns. */

@@ -1,5 +1,4 @@
 import { firstPassing, least, rememberingLast, sum } from "../../lists.ts";
-import { HOUR_MS } from "../../units.ts";
 import { chargeFor } from "../charge.ts";
 import { type FreeResources, overlap, withTotals } from "../placement/free-resources.ts";
 import type { Host } from "../placement/pool-hosts.ts";
@@ -10,8 +9,6 @@ import { fitsAll, freeAtTime, selectTogether } from "./availability.ts";
 
 /** With more jobs than this, it takes too long to test each for whether it really has to end. */
 const MAX_JOBS_TO_PRUNE = 16;
-/** Until a job has waited this long, those in its way may all be about to end. */
-const MIN_FAR_OFF_WAIT_MS = 2 * HOUR_MS;
 
 function freeAfterAll(free: FreeResources, selections: readonly SelectedResources[]): FreeResources {
   const left = selections.reduce(freeAfter, free);
@@ -70,23 +67,12 @@ function freeAfterFewest(
  * What a job that runs past `at` may take of the host without delaying the members that are planned to start
  * on it.
  */
-export function spareResources(
-  host: Host,
-  members: readonly MemberRequest[],
-  at: number,
-  waiting: { since: number; now: number },
-): FreeResources {
+export function spareResources(host: Host, members: readonly MemberRequest[], at: number): FreeResources {
   if (at < Number.POSITIVE_INFINITY) return spareBesideLast(host.free, freeAtTime(host, at), members);
   // Nobody knows which jobs with no limit will end first, so allow both for the oldest and for the smallest.
   const oldest = host.allocations.filter((running) => running.endsAt === null);
   const smallest = oldest.toReversed().sort((a, b) => chargeFor(a.allocation) - chargeFor(b.allocation));
-  // While jobs that ran before the wait began are enough to block it, draining the rest early is mostly waste.
-  // No later job is one of those, so a stream of later jobs cannot keep this true.
-  const earlier = oldest.filter(({ startedAt }) => startedAt <= waiting.since);
-  const isFarOff =
-    waiting.now - waiting.since >= MIN_FAR_OFF_WAIT_MS &&
-    !fitsAll(host.allocator.freeBeside(earlier), members);
-  return (isFarOff ? [oldest] : [oldest, smallest])
+  return [oldest, smallest]
     .map((order) => spareBeside(host.free, freeAfterFewest(host, order, members), members))
     .reduce(overlap);
 }

@@ -149,7 +149,7 @@ describe("the default order", () => {
         fc.integer({ min: 0, max: 100 }),
         (a, b, ms, waitedMs, percent) => {
           const urgency = new Urgency({ ...emptyState(), longestWait: { ms, at: 0 } }, 0, 0);
-          const breadth = { width: percent / 100, idle: 0.3, setbacks: new Map() };
+          const breadth = { width: percent / 100, setbacks: new Map() };
           const rank = (limitMs) =>
             urgency.rank(
               {
@@ -172,10 +172,10 @@ describe("the default order", () => {
     const part = fc.integer({ min: 0, max: 100 }).map((percent) => percent / 100);
     const size = fc.tuple(limit, part);
     fc.assert(
-      fc.property(size, size, part, (oldest, newcomer, idle) => {
+      fc.property(size, size, (oldest, newcomer) => {
         const urgency = new Urgency(state, -DAY_MS, 0);
         const rank = (submittedAt, [limitMs, width]) => {
-          const breadth = { width, idle, setbacks: new Map() };
+          const breadth = { width, setbacks: new Map() };
           const setbackMs = urgency.setbackMs(limitMs, breadth);
           return urgency.rank({ job: { submittedAt }, limitMs, setbackMs, breadth }, 0);
         };
@@ -217,21 +217,78 @@ describe("the default order", () => {
     expect(waits[2]).toBeLessThan(DAY_MS + 2 * HOUR_MS);
   });
 
-  test("sets long jobs back by less once the queue has long been crowded", () => {
-    const setbackMs = (waitedMs) =>
-      new Urgency(state, 20 * DAY_MS - waitedMs, 20 * DAY_MS).setbackMs(DAY_MS, {
-        width: 1,
-        idle: 0,
-        setbacks: new Map(),
-      });
-    expect(setbackMs(0.8 * DAY_MS)).toBeLessThan(0.5 * setbackMs(0));
-  });
-
   test("lets a stream of brief jobs hold up a wide one only for a while", () => {
     const brief = stream(1500, MINUTE_MS, { runMs: 1.5 * MINUTE_MS });
     const wide = pastJob({ cpus: 4, runMs: DAY_MS, submittedAt: 1 });
     const { waitMs } = berthWaits([brief[0], wide, ...brief.slice(1)], siteOf(4), { state })[1];
     expect(waitMs).toBeGreaterThan(HOUR_MS);
     expect(waitMs).toBeLessThan(DAY_MS);
+  });
+});
+
+describe("room that is kept under the default order", () => {
+  /** Half of the pool is busy for 4 hours. A job waits for all of it, and then one comes that would overrun. */
+  function waitOfOverrunning({ limitHours = 5, late = {}, settings = { state }, others = [] } = {}) {
+    const jobs = [
+      pastJob({ cpus: 4, runMs: 4 * HOUR_MS }),
+      pastJob({ cpus: 8, runMs: HOUR_MS, submittedAt: 1, user: "ada" }),
+      pastJob({ cpus: 4, runMs: limitHours * HOUR_MS, submittedAt: 2, user: "bob", ...late }),
+      ...others,
+    ];
+    return berthWaits(jobs, siteOf(8), settings)[2].waitMs;
+  }
+
+  test("may be used by a job that ends a little after a newcomer's planned start", () => {
+    expect(waitOfOverrunning()).toBe(0);
+  });
+
+  test.each([
+    ["by a job that ends long after", { limitHours: 8 }],
+    ["by a job of lower priority", { late: { priority: -1 } }],
+    ["in the order fifo", { settings: { state, order: "fifo" } }],
+    ["in a pool where nobody has waited long", { settings: {} }],
+    ["by a backlog", { others: many(40, { cpus: 4, runMs: 5 * HOUR_MS, submittedAt: 2, user: "bob" }) }],
+  ])("is not overrun %s", (_, fields) => {
+    expect(waitOfOverrunning(fields)).toBeGreaterThan(4 * HOUR_MS);
+  });
+
+  test("is overrun by a stream of jobs for no longer than the longest wait", () => {
+    const [first, ...rest] = stream(200, HOUR_MS, { runMs: 4 * HOUR_MS });
+    const wide = pastJob({ cpus: 8, runMs: HOUR_MS, submittedAt: 1 });
+    const { waitMs } = berthWaits([first, wide, ...rest], siteOf(8), { state })[1];
+    expect(waitMs).toBeGreaterThan(5 * HOUR_MS);
+    expect(waitMs).toBeLessThan(DAY_MS);
+  });
+
+  test.each([
+    [20, 9],
+    [1, 0],
+  ])(
+    "holds for a job that is second in line and has waited %d hours: a long job waits %d more",
+    (hours, more) => {
+      const at = hours * HOUR_MS;
+      const jobs = [
+        pastJob({ cpus: 3, runMs: at + HOUR_MS }),
+        pastJob({ cpus: 4, runMs: at + 10 * MINUTE_MS }),
+        pastJob({ cpus: 2, runMs: 10 * MINUTE_MS, submittedAt: 1 }),
+        pastJob({ cpus: 8, runMs: 8 * HOUR_MS, submittedAt: 2 }),
+        pastJob({ runMs: DAY_MS, submittedAt: at }),
+      ];
+      expect(berthWaits(jobs, siteOf(8), { state })[4].waitMs).toBe(more * HOUR_MS);
+    },
+  );
+
+  test.each([
+    ["its equals", {}, 0],
+    ["a lower priority", { priority: -1 }, 22 * HOUR_MS],
+  ])("for a gang that older jobs with no limit block is open only to its equals: %s", (_, fields, waitMs) => {
+    const unlimited = (more) => pastJob({ runMs: HOUR_MS, timeLimitMs: null, ...more });
+    const jobs = [
+      unlimited({ cpus: 8, runMs: DAY_MS }),
+      unlimited({ cpus: 16, submittedAt: 1 }),
+      unlimited({ submittedAt: 3 * HOUR_MS, ...fields }),
+    ];
+    const waits = berthWaits(jobs, { ...siteOf(8), hosts: 2 });
+    expect([waits[1].waitMs, waits[2].waitMs]).toEqual([DAY_MS - 1, waitMs]);
   });
 });
