@@ -6,7 +6,7 @@ import { berthWaits, easyWaits } from "../../cli/replay/replay.ts";
 import { score } from "../../cli/replay/scores.ts";
 import { sum } from "../../shared/lists.ts";
 import { DAY_MS } from "../../shared/units.ts";
-import { atLoad, generated, inBatches, padded, resampled } from "../support/histories.ts";
+import { atLoad, generated, inBatches, padded, resampled, shortOrLong } from "../support/histories.ts";
 import { dataDir } from "../support/requires.ts";
 
 const TARGETS = { meanBoundedSlowdown: 0.5, meanWaitSeconds: 0.85, longestWaitSeconds: 1.3 };
@@ -73,6 +73,49 @@ function* madeUpKinds() {
     "single jobs, half by one user",
     drawn(siteOf(32, 1), from(generated, { isPadded: true }), halfByOne),
   ];
+  yield ["short or long, 256 hosts, exact limits", drawn(siteOf(256, 1), from(shortOrLong))];
+  const paddedShortOrLong = (fields) => padded(shortOrLong(fields), fields.seed);
+  yield ["short or long, 64 hosts, padded limits", drawn(siteOf(64, 1), from(paddedShortOrLong))];
+}
+
+/** Each gives the jobs that a user might submit in place of one. */
+const TRICKS = {
+  "twice the time limit": (job) => [{ ...job, timeLimitMs: 2 * job.timeLimitMs }],
+  "twice the CPUs": (job) => [{ ...job, cpus: 2 * job.cpus }],
+  "four jobs of a quarter of the time": (job) =>
+    Array(4).fill({ ...job, runMs: Math.ceil(job.runMs / 4), timeLimitMs: Math.ceil(job.timeLimitMs / 4) }),
+};
+
+/** One job in twenty plays the trick. This is how long they then wait, for their last piece, over how long they did. */
+function waitWithTrick([site, jobs], trick, waitsUnder) {
+  const plays = ({ line, cpus }) => line % 20 === 0 && 2 * cpus <= site.hosts * site.cpus;
+  const totalWaitMs = (change) => {
+    const changed = jobs
+      .map((job, line) => ({ ...job, line }))
+      .flatMap((job) => (plays(job) ? change({ ...job, plays: true }) : job));
+    const byLine = new Map();
+    for (const { job, waitMs } of waitsUnder(changed, site))
+      if (job.plays) byLine.set(job.line, Math.max(waitMs, byLine.get(job.line) ?? 0));
+    return sum([...byLine.values()], (ms) => ms);
+  };
+  return totalWaitMs(trick) / totalWaitMs((job) => [job]);
+}
+
+function geometricMean(values) {
+  return Math.exp(sum(values, Math.log) / values.length);
+}
+
+function printTricks() {
+  const cases = [generated, inBatches, shortOrLong].flatMap((generator) =>
+    drawn(siteOf(64, 1), (seed, size) => generator({ seed, ...size, isPadded: true })),
+  );
+  console.log("a job's wait over what it was, under Berth and under EASY, if it is submitted with");
+  for (const [name, trick] of Object.entries(TRICKS)) {
+    const ratios = [berthWaits, easyWaits].map((waits) =>
+      geometricMean(cases.map((it) => waitWithTrick(it, trick, waits))),
+    );
+    console.log(`  ${name}: ${ratios.map((ratio) => ratio.toFixed(2)).join(", ")}`);
+  }
 }
 
 function ratiosOf([site, jobs]) {
@@ -100,10 +143,9 @@ export default async function order() {
     });
     console.log(`  ${name}: ${ranges.join(", ")}; ${met(results)}`);
   }
-  const means = [0, 1, 2, 3].map((n) =>
-    Math.exp(sum(all, ({ figures }) => Math.log(figures[n])) / all.length),
-  );
+  const means = [0, 1, 2, 3].map((n) => geometricMean(all.map(({ figures }) => figures[n])));
   const falls = all.filter(({ figures }) => figures[3] < 1 - UTILISATION_NOISE);
   console.log(`geometric mean: ${means.map((mean) => mean.toFixed(3)).join(", ")}; ${met(all)}`);
   console.log(`utilisation fell on ${falls.length} of ${all.length}`);
+  printTricks();
 }

@@ -94,3 +94,23 @@ export function inBatches({ seed, count, processors, load }) {
   jobs.sort((a, b) => a.submittedAt - b.submittedAt);
   return atLoad(jobs, processors, load);
 }
+
+/**
+ * After Lublin and Feitelson's model of supercomputer logs (2003): a job runs for about a minute or for about three
+ * hours, wide jobs are more often long, and arrivals come in bursts.
+ */
+export function shortOrLong({ seed, count, processors, load }) {
+  const { random, normal, gapMs } = draws(seed);
+  const most = Math.log2(processors);
+  let submittedAt = 0;
+  const jobs = Array.from({ length: count }, () => {
+    submittedAt += gapMs(submittedAt, 150 * SECOND_MS * Math.exp(1.3 * normal()));
+    const power = random() < 0.86 ? 0.8 + (most - 3.3) * random() : most - 2.5 * random();
+    const cpus = random() < 0.24 ? 1 : Math.round(2 ** (random() < 0.75 ? Math.round(power) : power));
+    const isShort = random() < 0.78 - (0.69 * cpus) / processors;
+    const seconds = Math.exp(isShort ? 3.95 + 1.9 * normal() : 9.36 + 0.53 * normal());
+    const runMs = Math.ceil(Math.min(seconds, 160_000)) * SECOND_MS;
+    return pastJob({ submittedAt, runMs, cpus });
+  });
+  return atLoad(jobs, processors, load);
+}
