@@ -1,4 +1,4 @@
-import { cached } from "../../lists.ts";
+import { cached, rememberingLast } from "../../lists.ts";
 import type { QueuedJob } from "../pending-queue.ts";
 import { eligibleHosts } from "../placement/eligible-hosts.ts";
 import { fits } from "../placement/fit.ts";
@@ -24,6 +24,9 @@ export interface Blocked {
   mayDoBetter(other: QueuedJob): boolean;
 }
 
+/** Most of a wide gang's hosts are alike, and they come one after another. */
+const overlapLast = rememberingLast(overlap);
+
 /** What is left for the request on each host where room is kept, but for hosts that are too full for it anyway. */
 function spareByHost(
   hosts: PoolHosts,
@@ -39,7 +42,7 @@ function spareByHost(
       if (!host || !mayUse(host)) continue;
       const spare = cached(known, host, () => spareResources(host, members, plannedStart.at));
       const other = spares.get(name);
-      spares.set(name, other ? overlap(other, spare) : spare);
+      spares.set(name, other ? overlapLast(other, spare) : spare);
     }
   }
   return spares;
@@ -58,10 +61,11 @@ export function backfill(
   );
   if (!blockedBy) return preferred;
   const request = hosts.calendar.requestFor(job, now);
-  const elsewhere = selectNearby(
-    eligibleHosts(hosts.freeNow, request, spareByHost(hosts, kept, request)),
-    policy,
-  );
+  const beside = (rooms: readonly KeptFor[]) =>
+    selectNearby(eligibleHosts(hosts.freeNow, request, spareByHost(hosts, rooms, request)), policy);
+  // One job's room is mostly enough to keep it out, and each that is looked at may have thousands of hosts.
+  const besideOne = beside([blockedBy]);
+  const elsewhere = kept.length > 1 && Array.isArray(besideOne) ? beside(kept) : besideOne;
   if (Array.isArray(elsewhere)) return elsewhere;
   const longestGapMs = Math.max(...kept.map((room) => neededAt(room, job))) - now;
   const endsBeforeWindow = hosts.calendar.shorterThan(job, now);
