@@ -219,8 +219,10 @@ describeUnless(cannotConfine)("steps on two hosts", () => {
     }
 
     test("a task has the job's variables, and a terminal that follows the window", async () => {
-      const script =
-        'echo $ONLY_IN_JOB $BERTH_HOST; stty -echo; stty size; echo >ready; read line; stty size; echo "$line"; exit 4';
+      // A new size and typed text reach the task by different ways, so either may come first.
+      const script = `echo $ONLY_IN_JOB $BERTH_HOST; stty -echo; stty size; echo >ready; read line
+        for n in $(seq 200); do [ "$(stty size)" = "30 100" ] || break; sleep 0.1; done
+        stty size; echo "$line"; exit 4`;
       const [step, task] = await onRight(
         { argv: ["sh", "-c", script], stdin: "caller", terminal: { rows: 30, columns: 100 } },
         { inheritsJobEnv: true },
