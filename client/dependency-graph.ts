@@ -1,6 +1,6 @@
 import type { JobDependency } from "../events/job-spec.ts";
 import type { JobStatus } from "../events/job-status.ts";
-import { parseTaskId } from "../shared/job-array.ts";
+import { wholeJobOf } from "../shared/job-array.ts";
 import { LIMITS } from "../shared/limits.ts";
 import { waitersPartition } from "../store/store.ts";
 import type { Link } from "./link.ts";
@@ -38,7 +38,7 @@ export async function readDependencyGraph(link: Link, jobId: string): Promise<De
     const partitions = ids.map((id) => waitersPartition(jobRef(link, id)));
     const rows = await link.store.waiters.within(partitions, { limit: LIMITS.graphJobs });
     // The tasks of an array that waits task by task each sign up, and the array stands for them all.
-    return rows.map(({ value }) => parseTaskId(value.jobId)?.arrayId ?? value.jobId);
+    return rows.map(({ value }) => wholeJobOf(value.jobId));
   }
 
   let above = await add([jobId]);

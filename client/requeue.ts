@@ -1,4 +1,4 @@
-import { parseTaskId } from "../shared/job-array.ts";
+import { wholeJobOf } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { isRevivable, type JobRecord } from "../store/job-record.ts";
 import { waitersPartition } from "../store/store.ts";
@@ -21,8 +21,6 @@ export interface RequeueResult extends ControlResult {
 
 /** The cluster revives any number of jobs. A request waits for, and names, about this many. */
 const MAX_WATCHED = 1000;
-
-const wholeJobOf = (id: string) => parseTaskId(id)?.arrayId ?? id;
 
 /** The ids of the jobs that were cancelled for want of this one, directly or not, and those of their arrays. */
 async function cancelledFor(link: Link, jobId: string): Promise<string[]> {

@@ -103,3 +103,8 @@ export function parseTaskId(id: string): { arrayId: string; index: number } | nu
   const [arrayId = "", index] = id.split("_");
   return index === undefined ? null : { arrayId, index: Number(index) };
 }
+
+/** The id of a task's array, or any other job's own. */
+export function wholeJobOf(id: string): string {
+  return parseTaskId(id)?.arrayId ?? id;
+}

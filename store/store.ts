@@ -3,7 +3,7 @@ import type { OperationRef } from "../events/commands.ts";
 import { JobId, JobRef, jobKey, type MemberRef, PublicKey, Time } from "../events/names.ts";
 import { Rejection } from "../events/notices.ts";
 import { StepStatus } from "../events/step-status.ts";
-import { parseTaskId } from "../shared/job-array.ts";
+import { wholeJobOf } from "../shared/job-array.ts";
 import { isFinal } from "../shared/job-state.ts";
 import { TenantQuotas } from "../shared/scheduler/quotas/slices.ts";
 import { DAY_MS } from "../shared/units.ts";
@@ -135,7 +135,7 @@ export function openStore(table: Table, newId: () => string) {
     specs: items(
       SpecRecord,
       ({ tenant, jobId }: JobRef) => ({
-        pk: jobPartition({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId }),
+        pk: jobPartition({ tenant, jobId: wholeJobOf(jobId) }),
         sk: SPEC_SORT_KEY,
       }),
       { migrations: [specFromFormat1] },

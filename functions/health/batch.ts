@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { JobSpec } from "../../events/job-spec.ts";
 import { type JobRef, jobKey } from "../../events/names.ts";
-import { parseTaskId } from "../../shared/job-array.ts";
+import { wholeJobOf } from "../../shared/job-array.ts";
 import type { Control } from "../control.ts";
 import { specWithScript } from "../secrets/stored-script.ts";
 
@@ -12,7 +12,7 @@ const MAX_COMPARED_CHARACTERS = 4096;
  * script's arguments, or in the words that hold numbers or paths.
  */
 export function batchOf({ tenant, jobId }: JobRef, spec: JobSpec): string {
-  if (spec.array) return jobKey({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId });
+  if (spec.array) return jobKey({ tenant, jobId: wholeJobOf(jobId) });
   const argv = spec.command ?? spec.steps?.flat() ?? [];
   const text = (spec.script?.text ?? argv.join(" ")).slice(0, MAX_COMPARED_CHARACTERS);
   const words = text.split(/\s+/).filter((word) => !/[\d/]/.test(word));

@@ -1,6 +1,6 @@
 // What the states of other jobs mean for one that waits for them.
 import type { Dependency, JobDependency } from "../../events/job-spec.ts";
-import { parseTaskId } from "../../shared/job-array.ts";
+import { parseTaskId, wholeJobOf } from "../../shared/job-array.ts";
 import { isFinal } from "../../shared/job-state.ts";
 import type { ExpiredJob } from "../../store/expiry-records.ts";
 import type { JobRecord } from "../../store/job-record.ts";
@@ -31,9 +31,7 @@ export function ownDependencies(job: JobRecord, after: readonly Dependency[]): D
 
 /** A task that is cancelled before its turn has no item and only its array changes, so its waiters sign up with both. */
 export function awaitedIds(after: readonly Dependency[]): Set<string> {
-  return new Set(
-    after.flatMap(({ jobId }) => (jobId === undefined ? [] : [jobId, parseTaskId(jobId)?.arrayId ?? jobId])),
-  );
+  return new Set(after.flatMap(({ jobId }) => (jobId === undefined ? [] : [jobId, wholeJobOf(jobId)])));
 }
 
 /** An array has started once all of its tasks have had their turn. One that is cancelled first counts as started. */

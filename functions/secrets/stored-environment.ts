@@ -4,7 +4,7 @@ import { JobSpec, namedVariables, SubmittedEnvironment, withoutShell } from "../
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import { CannotOpen, sealedFor } from "../../events/sealing.ts";
-import { parseTaskId } from "../../shared/job-array.ts";
+import { wholeJobOf } from "../../shared/job-array.ts";
 import { isSame } from "../../shared/plain-data.ts";
 import type { SpecRecord } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
@@ -19,7 +19,7 @@ const opened = new WeakMap<SpecRecord, SubmittedEnvironment>();
 
 /** An array's tasks share its spec. */
 function placeOf({ tenant, jobId }: JobRef): string {
-  return sealedFor.table({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId });
+  return sealedFor.table({ tenant, jobId: wholeJobOf(jobId) });
 }
 
 /** The variables of a request, whether it brought them sealed or plain. */

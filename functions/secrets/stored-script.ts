@@ -4,7 +4,7 @@ import { type JobSpec, withHiddenScript, withScriptText } from "../../events/job
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import { CannotOpen, sealedFor } from "../../events/sealing.ts";
-import { parseTaskId } from "../../shared/job-array.ts";
+import { wholeJobOf } from "../../shared/job-array.ts";
 import type { SpecRecord } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { Refusal, refuseIfExpired } from "../intake/refusal.ts";
@@ -14,7 +14,7 @@ const opened = new WeakMap<SpecRecord, string>();
 
 /** An array's tasks share its spec. */
 function placeOf({ tenant, jobId }: JobRef): string {
-  return sealedFor.script({ tenant, jobId: parseTaskId(jobId)?.arrayId ?? jobId });
+  return sealedFor.script({ tenant, jobId: wholeJobOf(jobId) });
 }
 
 /** The spec and its script, in the form that is stored. */

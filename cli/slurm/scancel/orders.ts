@@ -1,7 +1,7 @@
 import type { BerthClient } from "../../../client/client.ts";
 import type { JobStatus } from "../../../events/job-status.ts";
 import { groupBy } from "../../../shared/batches.ts";
-import { parseTaskId, taskId } from "../../../shared/job-array.ts";
+import { taskId, wholeJobOf } from "../../../shared/job-array.ts";
 import { isFinal } from "../../../shared/job-state.ts";
 import type { JobName } from "../view/job-ids.ts";
 import { baseNumber, idOf, type JobRow } from "../view/job-row.ts";
@@ -27,7 +27,7 @@ export async function namedOrders(client: BerthClient, names: readonly JobName[]
   }));
 }
 
-const arrayIdOf = ({ job }: JobRow) => `${job.tenant} ${parseTaskId(job.id)?.arrayId ?? job.id}`;
+const arrayIdOf = ({ job }: JobRow) => `${job.tenant} ${wholeJobOf(job.id)}`;
 
 /** The orders for the jobs that pass a filter. With `onlyStarted`, those that wait are left out. */
 export async function filteredOrders(

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { faultKey, type HostFault, MAX_FAULTS } from "../../../events/health.ts";
 import { type JobRef, jobKey, Time } from "../../../events/names.ts";
-import { parseTaskId } from "../../../shared/job-array.ts";
+import { wholeJobOf } from "../../../shared/job-array.ts";
 import { isSame } from "../../../shared/plain-data.ts";
 import { plural } from "../../../shared/text.ts";
 import type { Journal } from "../journal.ts";
@@ -144,7 +144,7 @@ export class Health implements FindingsReader {
     const job = jobKey(ref);
     // One job may fail for a reason of its own, however often it is tried.
     if (maxFailures === 0 || earlier?.some((failure) => failure.job === job)) return;
-    const array = jobKey({ ...ref, jobId: parseTaskId(ref.jobId)?.arrayId ?? ref.jobId });
+    const array = jobKey({ ...ref, jobId: wholeJobOf(ref.jobId) });
     const inRow = [...(earlier ?? []), { job, array }].slice(-maxFailures);
     const failures = { ...others, [stage]: inRow };
     if (inRow.length < maxFailures) {

@@ -1,6 +1,6 @@
 // A large host could take a whole array and fail it before its pool heard of one failure. So it tries a few tasks first.
 import { type JobRef, jobKey } from "../../../events/names.ts";
-import { parseTaskId } from "../../../shared/job-array.ts";
+import { wholeJobOf } from "../../../shared/job-array.ts";
 import { SECOND_MS } from "../../../shared/units.ts";
 import type { Clock } from "../ports.ts";
 
@@ -66,7 +66,7 @@ export class Trials {
   /** One of an array's first tasks is tried. Any other gets a promise of whether it may start. */
   admit(ref: JobRef): TriedTask | Promise<boolean> | null {
     if (this.lastsMs === 0) return null;
-    const array = jobKey({ ...ref, jobId: parseTaskId(ref.jobId)?.arrayId ?? ref.jobId });
+    const array = jobKey({ ...ref, jobId: wholeJobOf(ref.jobId) });
     const known = this.byArray.get(array);
     const trial = known && this.clock.now() < known.failedAt + FAILED_FOR_MS ? known : new Trial(this.clock);
     this.byArray.delete(array);
