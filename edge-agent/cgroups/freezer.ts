@@ -3,9 +3,9 @@ import { fieldIn, type Paths, readText, subtree, writeIfPresent } from "./files.
 import type { CgroupVersion } from "./types.ts";
 
 /** Polls often at first, since the kernel is nearly always done at once. Returns false if time runs out. */
-export async function pollUntil(done: () => boolean, timeoutMs: number): Promise<boolean> {
+export async function pollUntil(done: () => boolean | Promise<boolean>, timeoutMs: number): Promise<boolean> {
   const deadline = performance.now() + timeoutMs;
-  for (let pauseMs = 1; !done(); pauseMs = Math.min(pauseMs * 2, 100)) {
+  for (let pauseMs = 1; !(await done()); pauseMs = Math.min(pauseMs * 2, 100)) {
     if (performance.now() >= deadline) return false;
     await sleep(pauseMs);
   }

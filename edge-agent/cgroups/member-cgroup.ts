@@ -1,4 +1,5 @@
-import { existsSync, rmdirSync } from "node:fs";
+import { existsSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
 import { formatIdList } from "../../shared/id-list.ts";
 import { codeOf } from "../../shared/input-error.ts";
 import { formatDuration } from "../../shared/units.ts";
@@ -41,9 +42,10 @@ function send(pid: number, signal: NodeJS.Signals | number): boolean {
   }
 }
 
-function tryRemove(directory: string): boolean {
+/** It uses the thread pool, because the kernel makes it wait while any other job joins its cgroup. */
+async function tryRemove(directory: string): Promise<boolean> {
   try {
-    rmdirSync(directory);
+    await rmdir(directory);
     return true;
   } catch (error) {
     if (isGone(error)) return true;
@@ -55,8 +57,16 @@ function tryRemove(directory: string): boolean {
 /**
  * Most members have no cgroups beneath their own, so those are looked for only if the first removal fails.
  */
-function removeIfEmpty(directory: string): boolean {
-  return tryRemove(directory) || subtree(directory).every(tryRemove);
+async function removeIfEmpty(directory: string): Promise<boolean> {
+  if (await tryRemove(directory)) return true;
+  for (const each of subtree(directory)) if (!(await tryRemove(each))) return false;
+  return true;
+}
+
+/** The first directory is removed last, so that after a crash it still lists every process. */
+async function removeAll(directories: readonly string[]): Promise<boolean> {
+  for (const directory of directories.toReversed()) if (!(await removeIfEmpty(directory))) return false;
+  return true;
 }
 
 export class LinuxMemberCgroup implements MemberCgroup {
@@ -215,10 +225,9 @@ export class LinuxMemberCgroup implements MemberCgroup {
   }
 
   async remove(): Promise<void> {
-    // The first directory is removed last, so that after a crash it still lists every process.
     let gone = false;
-    await pollUntil(() => {
-      gone = this.directories.toReversed().every(removeIfEmpty);
+    await pollUntil(async () => {
+      gone = await removeAll(this.directories);
       return gone || this.pids().length > 0;
     }, REMOVE_TIMEOUT_MS);
     if (!gone)

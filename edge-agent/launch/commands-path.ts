@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { messageOf } from "../../shared/input-error.ts";
 import { StartFailure, type UnixUser } from "../drivers/driver.ts";
 import { everyoneReaches } from "../machine/job-directory.ts";
+import { mergeVariables } from "./environment.ts";
 import { ownUid } from "./unix-users.ts";
 
 interface Installation {
@@ -102,12 +103,10 @@ export async function withCommands(
   if (!installation) return env;
   const bin = join(installation.dist, "bin");
   const others = env.PATH?.split(":").filter((part) => part !== bin) ?? [];
-  return {
+  return mergeVariables(
     // bash reads this file after its profile, and the file puts the commands back.
-    ...(startsLoginBash(argv) && { BASH_ENV: join(installation.dist, "berth-slurm/path.sh") }),
-    ...env,
-    PATH: [bin, ...others].join(":"),
-    BERTH_COMMANDS: bin,
-    BERTH_NODEJS: installation.node,
-  };
+    startsLoginBash(argv) ? { BASH_ENV: join(installation.dist, "berth-slurm/path.sh") } : {},
+    env,
+    { PATH: [bin, ...others].join(":"), BERTH_COMMANDS: bin, BERTH_NODEJS: installation.node },
+  );
 }

@@ -8,6 +8,14 @@ import { deviceEnvironment } from "../devices/environment.ts";
 import { batchVariables, rankFileName, ranksOfMembers } from "./batch-variables.ts";
 import type { JobLocation } from "./job-location.ts";
 
+/**
+ * Later sets win. The result has no prototype, so V8 keeps it as a plain table. Spreading a shell's hundred
+ * variables would make a hidden class for each of them.
+ */
+export function mergeVariables(...sets: Record<string, string>[]): Record<string, string> {
+  return Object.assign(Object.create(null), ...sets);
+}
+
 /** What Berth tells a job about itself. These win over the job's own variables. */
 export function jobVariables(command: RunCommand, location: JobLocation): Record<string, string> {
   const { ref, spec, allocation, peers } = command;

@@ -83,7 +83,13 @@ export function parseLaunchRecord(text: string): LaunchRecord {
   };
 }
 
-export function readLaunchRecord(path: string): LaunchRecord {
-  const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
-  return parseLaunchRecord(size > 0 && size < MiB ? readFileSync(path, "utf8") : "");
+/** The end of a job asks for its record several times in a row. */
+let latest: { version: string; record: LaunchRecord } | undefined;
+
+export function readLaunchRecord(path: string): Readonly<LaunchRecord> {
+  const { size = 0, mtimeMs } = statSync(path, { throwIfNoEntry: false }) ?? {};
+  const version = `${size} ${mtimeMs} ${path}`;
+  if (latest?.version !== version)
+    latest = { version, record: parseLaunchRecord(size > 0 && size < MiB ? readFileSync(path, "utf8") : "") };
+  return latest.record;
 }

@@ -7,7 +7,7 @@ import { redact } from "../../shared/text.ts";
 import { formatDuration, MINUTE_MS } from "../../shared/units.ts";
 import { type Launch, StartFailure } from "../drivers/driver.ts";
 import { withCommands } from "../launch/commands-path.ts";
-import { interpreterOf, jobVariables, nodeFiles } from "../launch/environment.ts";
+import { interpreterOf, jobVariables, mergeVariables, nodeFiles } from "../launch/environment.ts";
 import { launchFault } from "../launch/faults.ts";
 import { runHook } from "../launch/hooks.ts";
 import { asLimitedUser, type Launched, type LaunchPlan, launch } from "../launch/launcher.ts";
@@ -59,11 +59,11 @@ function stepsOf(member: LinuxMember): string[][] {
 export async function environmentOf(member: LinuxMember, argv: readonly string[] = []) {
   const { command } = member;
   const { unixUser, temporaryDirectory } = member.setup;
-  const env = {
-    ...loginEnvironment(unixUser),
-    ...command.spec.env,
-    ...jobVariables(command, member.location),
-  };
+  const env = mergeVariables(
+    loginEnvironment(unixUser),
+    command.spec.env,
+    jobVariables(command, member.location),
+  );
   if (temporaryDirectory) {
     env.BERTH_TMPDIR = temporaryDirectory;
     env.TMPDIR ||= temporaryDirectory;

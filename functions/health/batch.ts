@@ -22,6 +22,7 @@ export function batchOf({ tenant, jobId }: JobRef, spec: JobSpec): string {
 
 export async function storedBatchOf(control: Control, job: JobRef): Promise<string> {
   const record = await control.specOf(job);
+  if (record.spec.array) return batchOf(job, record.spec);
   // A pass must go on while the cluster's key cannot be read. The user's scripts then all count as alike.
   const opened = await specWithScript(control, job, record).catch(() => null);
   return batchOf(job, opened ?? record.spec);
