@@ -152,8 +152,7 @@ export class BerthClient {
 
   /** For each id or number, the client of the tenant that has that job. This client's own tenant comes first. */
   async locate(words: readonly string[]): Promise<BerthClient[]> {
-    const all = this.seesAllTenants ? await tenantNames(this.link) : [];
-    const tenants = all.length > 1 ? await tenantsHaving(this.link, all, words) : [];
+    const tenants = this.seesAllTenants ? await tenantsHaving(this.link, words) : [];
     return words.map((_, at) => this.forTenant(tenants[at] ?? this.config.tenant));
   }
 

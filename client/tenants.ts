@@ -2,8 +2,9 @@
 import { JobId } from "../events/names.ts";
 import { mapLimited } from "../shared/batches.ts";
 import { InputError } from "../shared/input-error.ts";
+import { wholeJobOf } from "../shared/job-array.ts";
 import { readExpired } from "../store/expired.ts";
-import { lookUpNumbers } from "../store/look-up.ts";
+import { lookUpNumbers, parseJobNumber } from "../store/look-up.ts";
 import { readTenants } from "../store/tenants.ts";
 import { plainId } from "./job-input/dependencies.ts";
 import type { Link } from "./link.ts";
@@ -29,16 +30,24 @@ export async function tenantNames({ store, config }: Link): Promise<string[]> {
   return [...new Set([config.tenant, ...(await readTenants(store))])];
 }
 
+/** Operators mostly name their own jobs, and a look at every tenant takes several reads for each. */
+async function areOwnIds({ store, config: { tenant } }: Link, words: readonly string[]): Promise<boolean> {
+  if (words.some(parseJobNumber)) return false;
+  const jobs = await store.jobs.getMany(
+    [...new Set(words.map(wholeJobOf))].map((jobId) => ({ tenant, jobId })),
+  );
+  return jobs.every((job) => job?.value.submitId);
+}
+
 /**
- * The tenant of each job. The first of `tenants` gets every word that means something in it, and those that mean
- * nothing anywhere.
+ * The tenant of each job. The link's own gets every word that means something in it, and those that mean nothing
+ * anywhere.
  */
-export async function tenantsHaving(
-  { store, config }: Link,
-  tenants: readonly string[],
-  written: readonly string[],
-): Promise<string[]> {
+export async function tenantsHaving(link: Link, written: readonly string[]): Promise<string[]> {
+  const { store, config } = link;
   const words = [...new Set(written.map(plainId))].filter((word) => JobId.safeParse(word).success);
+  const tenants = (await areOwnIds(link, words)) ? [] : await tenantNames(link);
+  if (tenants.length < 2) return written.map(() => config.tenant);
   const refsIn = (tenant: string) => words.map((jobId) => ({ tenant, jobId }));
   const [expired, found] = await Promise.all([
     readExpired(store, refsIn(config.tenant)),
