@@ -5,6 +5,7 @@ import {
   arrayRate,
   cancelTimes,
   median,
+  quantile,
   startTimes,
   statusTimes,
   warmUp,
@@ -22,14 +23,14 @@ const ROWS = [
     SAMPLES,
     (side) => startTimes(side, side.library, 2, SPREAD_MS),
   ],
-  ["submit to first instruction, CLI, ms", SAMPLES, (side) => startTimes(side, side.cli, 1)],
-  ["cancel to process gone, library, ms", 1, (side) => cancelTimes(side, side.library, SAMPLES)],
-  ["cancel to process gone, CLI, ms", 1, (side) => cancelTimes(side, side.cli, SAMPLES)],
-  ["status of a job, whole command, ms", 3, (side) => statusTimes(side, 4)],
-  [`array of ${ARRAY_TASKS}, ms a job`, 1, async (side) => [1000 / (await arrayRate(side)).rate]],
+  ["submit to first instruction, CLI, ms", 2 * SAMPLES, (side) => startTimes(side, side.cli, 1)],
+  ["cancel to process gone, library, ms", 2, (side) => cancelTimes(side, side.library, 5)],
+  ["cancel to process gone, CLI, ms", 4, (side) => cancelTimes(side, side.cli, 3)],
+  ["status of a job, whole command, ms", 4, (side) => statusTimes(side, 3)],
+  [`array of ${ARRAY_TASKS}, ms a job`, 2, async (side) => [1000 / (await arrayRate(side)).rate]],
 ];
 
-/** One round on fresh clusters. `sides` are in the order of their turns. */
+/** One round on fresh clusters. A side's `times` get the median of each of its turns. */
 async function round(sides) {
   const running = [];
   try {
@@ -37,10 +38,18 @@ async function round(sides) {
     for (const side of running) await warmUp(side);
     for (const [row, [, turns, measure]] of ROWS.entries())
       for (let turn = 0; turn < turns; turn++)
-        for (const [n, side] of running.entries()) sides[n].times[row].push(...(await measure(side)));
+        for (const n of turn % 2 ? [1, 0] : [0, 1])
+          sides[n].times[row].push(median(await measure(running[n])));
   } finally {
     for (const side of running) await side.stop();
   }
+}
+
+/** The median of the ratios of turns that were taken together, and the ends of its 95% confidence interval. */
+function pairedRatio(before, now) {
+  const ratios = now.map((ms, turn) => ms / before[turn]);
+  const margin = Math.min(0.49, 0.98 / Math.sqrt(ratios.length));
+  return [0.5, 0.5 - margin, 0.5 + margin].map((share) => quantile(ratios, share));
 }
 
 /** Berth's part of `peers`, for the last release and this checkout. They take turns, since a machine's speed drifts. */
@@ -49,12 +58,12 @@ export default async function release() {
   const released = await importFromRelease("test/bench/peers/berth.ts");
   const sides = [released.startBerth, startBerth].map((start) => ({ start, times: ROWS.map(() => []) }));
   for (let n = 0; n < ROUNDS; n++) await round(n % 2 ? sides.toReversed() : sides);
-  console.log(`${`medians over ${ROUNDS} rounds`.padEnd(42)}  release      now    ratio`);
+  console.log(`${`medians over ${ROUNDS} rounds`.padEnd(42)}  release      now    ratio     from       to`);
   for (const [row, [label]] of ROWS.entries()) {
-    const [before, now] = sides.map(({ times }) => median(times[row]));
-    const cells = [before.toFixed(1), now.toFixed(1), (now / before).toFixed(2)].map((cell) =>
-      cell.padStart(9),
-    );
-    console.log(`${label.padEnd(42)}${cells.join("")}  ${now <= MAX_RATIO * before ? "met" : "MISSED"}`);
+    const both = sides.map(({ times }) => times[row]);
+    const ratios = pairedRatio(...both);
+    const cells = [...both.map((times) => median(times).toFixed(1)), ...ratios.map((it) => it.toFixed(2))];
+    const verdict = ratios[0] <= MAX_RATIO ? "met" : "MISSED";
+    console.log(`${label.padEnd(42)}${cells.map((cell) => cell.padStart(9)).join("")}  ${verdict}`);
   }
 }
