@@ -5,6 +5,7 @@ import { InputError } from "../shared/input-error.ts";
 import { readWindows } from "../store/reservations.ts";
 import type { Link } from "./link.ts";
 import { ask, checked, type Prepared, prepare, type RequestOptions } from "./requests.ts";
+import { chooseHosts, type HostChoice } from "./reserved-hosts.ts";
 
 export interface ReservationStatus {
   name: string;
@@ -16,9 +17,8 @@ export interface ReservationStatus {
   users: string[];
 }
 
-/** What is left out stays as it is. A new reservation needs all but `users`. */
-export interface ReservationChange {
-  hosts?: readonly string[];
+/** What is left out stays as it is. A new reservation needs its hosts, its start and its duration. */
+export interface ReservationChange extends HostChoice {
   startsAt?: number;
   durationMs?: number;
   users?: readonly string[];
@@ -65,15 +65,25 @@ async function send(link: Link, request: Prepared, options: RequestOptions): Pro
   await ask(link, request, () => link.store.operatorAnswers.get(request.ref), options);
 }
 
+async function hostsFor(link: Link, name: string, change: ReservationChange) {
+  if (change.pool === undefined && change.count === undefined) return change.hosts;
+  const before = (await listReservations(link)).find((each) => each.name === name);
+  const startsAt = change.startsAt ?? before?.startsAt ?? Date.now();
+  const durationMs = change.durationMs ?? (before ? before.endsAt - before.startsAt : 0);
+  return chooseHosts(link, change, { name, startsAt, endsAt: startsAt + durationMs });
+}
+
 /** Makes or changes a reservation. It stops no job, and returns those that are in its way. */
 export async function setReservation(
   link: Link,
   name: string,
-  { hosts, startsAt, durationMs, users }: ReservationChange,
+  wanted: ReservationChange,
   options: RequestOptions,
 ): Promise<JobInTheWay[]> {
+  const { startsAt, durationMs, users } = wanted;
   checked(ReservationName, name, "a reservation's name");
   if (durationMs === 0) throw new InputError("a reservation must last for some time; to end one, remove it");
+  const hosts = await hostsFor(link, name, wanted);
   const names = hosts && [...new Set(hosts)].map((host) => checked(HostName, host, "a host's name"));
   const change = {
     ...(names && { hostList: formatHostList(names.sort(compareHosts)) }),

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { within } from "../../client/job-input/values.ts";
+import { parsePositive, within } from "../../client/job-input/values.ts";
 import { parseWhen } from "../../client/job-input/when.ts";
 import type { ReservationStatus } from "../../client/reservations.ts";
 import { formatHostList } from "../../shared/host-list.ts";
@@ -12,6 +12,8 @@ import { formatTime } from "../views/status.ts";
 
 interface SetFlags {
   hosts?: string;
+  pool?: string;
+  count?: number;
   start?: number;
   for?: number;
   users?: string[] | false;
@@ -46,6 +48,10 @@ export function define(command: Command): void {
     .description("Set hosts aside for a time, or change the settings that are given. It stops no job")
     .argument("<name>")
     .option("--hosts <LIST>", "names or ranges, such as gpu-[01-04], or ALL")
+    .option("--pool <NAME>", "only this pool's hosts, or all of them if there is no --hosts")
+    .option("--count <N>", "only so many hosts: those that will be free soonest", (text) =>
+      within("--count", () => parsePositive(text)),
+    )
     .option("--start <WHEN>", "such as now, now+2h or 2030-01-31T08:00", (text) =>
       within("--start", () => parseWhen(text, Date.now())),
     )
@@ -59,6 +65,8 @@ export function define(command: Command): void {
       asOperator(WHAT, async (client) => {
         const inTheWay = await client.setReservation(name, {
           hosts: flags.hosts === undefined ? undefined : await reservedHosts(client, flags.hosts),
+          pool: flags.pool,
+          count: flags.count,
           startsAt: flags.start,
           durationMs: flags.for,
           users: flags.users === false ? [] : flags.users,

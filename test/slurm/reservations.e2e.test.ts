@@ -52,6 +52,33 @@ describeUnless(cannotConfine)("reservations and pool policy", () => {
     );
   });
 
+  test("a count of hosts avoids those that are busy or reserved", async () => {
+    const running = await cluster.submit("--host", "left", "--", "sleep", "600");
+    await eventually("the job to run", async () => (await cluster.status(running)).state === "RUNNING");
+    const create = (name, words) =>
+      cluster.sh(
+        `scontrol create ReservationName=${name} StartTime=2099-01-01 Duration=10 Users=ada ${words}`,
+      );
+    await create("one", "NodeCnt=1");
+    expect((await create("two", "NodeCnt=2")).stderr).toContain("it needs 2 hosts, and 1 of the 2");
+    expect((await create("two", "PartitionName=nope")).stderr).toContain('there is no pool "nope"');
+    await create("two", "PartitionName=default NodeCnt=1");
+    await cluster.berth(
+      "reservations",
+      "set",
+      "all",
+      ..."--pool default --start 2099-02-01 --for 1h".split(" "),
+    );
+    const made = JSON.parse(await cluster.berth("reservations", "--json"));
+    expect(Object.fromEntries(made.map(({ name, hosts }) => [name, hosts.join()]))).toEqual({
+      one: "right",
+      two: "left",
+      all: "left,right",
+    });
+    for (const { name } of made) await cluster.berth("reservations", "remove", name);
+    await cluster.berth("cancel", "--wait", running);
+  });
+
   test("users and time are added to a reservation, and taken from it", async () => {
     await out("scontrol create ReservationName=c StartTime=2099-01-01 Duration=10 Nodes=right Users=ada,bo");
     const update = (words) => cluster.sh(`scontrol update ReservationName=c ${words}`);
@@ -76,6 +103,7 @@ describeUnless(cannotConfine)("reservations and pool policy", () => {
     expect(await out(`sbatch -QW -o out --wrap '${script}'; cat out`)).toMatch(
       /^10:00,200M\n.*1h1m is over 1h.*\n.*Requested time limit is invalid/,
     );
+    expect(await out("srun -Q -t 0 sh -c 'squeue -h -j $SLURM_JOB_ID -o %l'")).toBe("1:00:00");
     const unset = ["--no-default-time", "--max-time", "unlimited", "--no-default-mem-per-cpu", "--no-users"];
     expect(await cluster.berth("pools", "set", "default", ...unset)).not.toMatch(/TIME|MEM|USERS/);
   });

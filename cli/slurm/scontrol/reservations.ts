@@ -1,7 +1,9 @@
 // `scontrol create`, `update` and `delete`, for reservations.
 import type { BerthClient } from "../../../client/client.ts";
+import { parsePositive, within } from "../../../client/job-input/values.ts";
 import { parseWhen } from "../../../client/job-input/when.ts";
 import type { ReservationStatus } from "../../../client/reservations.ts";
+import { DEFAULT_POOL } from "../../../events/job-spec.ts";
 import { InputError } from "../../../shared/input-error.ts";
 import { DAY_MS } from "../../../shared/units.ts";
 import { commaList } from "../../operator.ts";
@@ -22,6 +24,9 @@ const KEYS = {
   "e|ndtime": "end",
   "d|uration": "duration",
   "nodes|": "hosts",
+  "nodec|nt": "count",
+  "nodeco|unt": "count",
+  "p|artitionname": "pool",
   "u|sers": "users",
   "fl|ags": "flags",
 } as const;
@@ -96,11 +101,16 @@ async function set(
     throw new InputError("its end must be after its start");
   // Slurm wants a user even for maintenance, where sites write root.
   const users = /maint/i.test(given.flags ?? "") ? "" : given.users;
+  const count =
+    given.count === undefined ? undefined : within("NodeCnt", () => parsePositive(given.count ?? ""));
   const inTheWay = await client.setReservation(name, {
     hosts:
       given.hosts === undefined
         ? undefined
         : await reservedHosts(client, given.hosts.replace(/^all$/i, "ALL")),
+    // Slurm counts hosts in the default partition unless it is told where.
+    pool: given.pool ?? (count !== undefined && given.hosts === undefined ? DEFAULT_POOL : undefined),
+    count,
     startsAt,
     durationMs: given.duration === undefined ? untilEnd : durationFrom(given.duration, before),
     users: users === undefined ? undefined : usersFrom(users, before?.users),
