@@ -1,3 +1,5 @@
+import { firstPassing } from "../../lists.ts";
+import { SECOND_MS } from "../../units.ts";
 import { byPriorityThenAge, type JobClassQueue, type LimitBand, type QueuedJob } from "../pending-queue.ts";
 import type { Breadth, Ranked } from "./urgency.ts";
 
@@ -22,6 +24,19 @@ export function byRank(a: Cursor, b: Cursor): number {
   return b.job.priority - a.job.priority || a.rank - b.rank || byPriorityThenAge(a.job, b.job);
 }
 
+const SUBMITTED_TOGETHER_MS = 10 * SECOND_MS;
+
+/**
+ * An array's tasks, and like jobs that were submitted together, rank as one job with all their time. Otherwise a user
+ * could get ahead by splitting a job.
+ */
+function piecesFrom(jobs: readonly QueuedJob[], position: number, first: QueuedJob): number {
+  const isApart = (job: QueuedJob | undefined) =>
+    job?.priority !== first.priority || job.submittedAt > first.submittedAt + SUBMITTED_TOGETHER_MS;
+  if (isApart(jobs[position + 1])) return first.count;
+  return first.count + firstPassing(jobs.length - position, (n) => isApart(jobs[position + 1 + n]));
+}
+
 /** Gives out the jobs of one queue, best first. */
 export class QueueTurns {
   first: Cursor | undefined;
@@ -40,7 +55,7 @@ export class QueueTurns {
     for (let position = from; position < jobs.length; position++) {
       const job = jobs[position];
       if (!job || job.count === 0 || (wanted && !wanted(job))) continue;
-      const { limitMs } = band;
+      const limitMs = band.limitMs * piecesFrom(jobs, position, job);
       const { breadth } = this;
       const setbackMs = this.ranking.setbackMs(limitMs, breadth);
       const cursor = { job, limitMs, setbackMs, breadth, band, position, startedCopies: 0, rank: 0 };

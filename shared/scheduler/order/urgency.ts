@@ -62,7 +62,7 @@ export interface Breadth {
 /** A waiting job, and what its rank depends on. */
 export interface Ranked {
   job: QueuedJob;
-  /** Its time limit, rounded up. */
+  /** Its time limit, rounded up, for each of the pieces with which it ranks. */
   limitMs: number;
   setbackMs: number;
   breadth: Breadth;

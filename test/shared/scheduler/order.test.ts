@@ -137,6 +137,21 @@ describe("the default order", () => {
     expect(() => parseOrder("sjf")).toThrow(/must be default, or fifo/);
   });
 
+  test.each([
+    ["an array", (pool, piece) => pool.submit("piece", { ...piece, count: 16 })],
+    ["a loop", (pool, piece) => Array.from({ length: 16 }, (_, n) => pool.submit(`piece${n}`, piece))],
+  ])("does not put a job ahead of a shorter one for being split into %s", (_, split) => {
+    const firstAfter = (submit) => {
+      const pool = new TestPool({ h: host(1) });
+      pool.state = { ...pool.state, longestWait: { ms: DAY_MS, at: pool.now } };
+      pool.submit("whole", { timeLimitMs: HOUR_MS });
+      submit(pool, { timeLimitMs: 15 * MINUTE_MS });
+      return pool.started();
+    };
+    expect(firstAfter((pool, piece) => pool.submit("piece", piece))).toEqual(["piece"]);
+    expect(firstAfter(split)).toEqual(["whole"]);
+  });
+
   test("never ranks a job better for a longer limit", () => {
     const limit = fc.oneof(fc.integer({ min: 1000, max: 30 * DAY_MS }), fc.constant(Infinity));
     const span = fc.integer({ min: 0, max: 30 * DAY_MS });
