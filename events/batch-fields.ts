@@ -80,6 +80,8 @@ export const BatchFields = z.object({
   deadlineAt: Time.max(LIMITS.latestTime).optional(),
   /** With a deadline, the job may start with a time limit as short as this. */
   minTimeMs: Count.min(1).optional(),
+  /** It asked for no time limit, so it gets the longest that its pool allows, and not the pool's default. */
+  longestTime: z.boolean().optional(),
   /** The job runs only in the reservation of this name. */
   reservation: Label.optional(),
   /** The job is queued even if no host of its pools could ever fit it, where otherwise it is refused. */

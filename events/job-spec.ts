@@ -264,8 +264,12 @@ export function launchOf(spec: JobSpec): "all" | "first" {
   return spec.mpi ? "first" : (spec.launch ?? (spec.script ? "first" : "all"));
 }
 
-/** The spec without the fields that differ from shell to shell or with the clock, by which a repeated submit is recognised. */
+/**
+ * The spec without the fields that differ from shell to shell, with the clock or between releases, by which a
+ * repeated submit is recognised.
+ */
 export function withoutShell({
+  longestTime,
   env,
   umask,
   softLimits,

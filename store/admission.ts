@@ -126,7 +126,7 @@ function withDefaults(spec: JobSpec, policy: PoolPolicy = {}): JobSpec {
   if (spec.timeLimitMs !== null) return withDefaultMemory(spec, policy.defaultMemoryPerCpuBytes);
   return {
     ...withDefaultMemory(spec, policy.defaultMemoryPerCpuBytes),
-    timeLimitMs: policy.defaultTimeMs ?? policy.maxTimeMs ?? null,
+    timeLimitMs: (spec.longestTime ? null : policy.defaultTimeMs) ?? policy.maxTimeMs ?? null,
   };
 }
 

@@ -45,7 +45,8 @@ const FLAG_VALUES: Record<
   "gpu-model": ({ resources }) => resources.gpuModels.join(),
   mig: ({ resources: { mig } }) => mig && `${mig.profile ?? exactSize(mig.minMemoryBytes ?? 0)}:${mig.count}`,
   nodes: ({ nodes }) => nodes > 1 && nodes,
-  time: ({ timeLimitMs }) => timeLimitMs && exactDuration(timeLimitMs),
+  time: ({ timeLimitMs, longestTime }) =>
+    timeLimitMs ? exactDuration(timeLimitMs) : longestTime && "unlimited",
   grace: ({ graceMs }) => graceMs !== null && exactDuration(graceMs),
   signal: ({ warningSignal: it }) => it && `${it.batchOnly ? "B:" : ""}${it.signal}@${it.beforeMs / 1000}`,
   pool: ({ pools }) => pools.join(),

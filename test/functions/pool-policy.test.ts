@@ -48,6 +48,12 @@ describe("defaults", () => {
     expect(plane.latest("j").spec).toMatchObject(hours(1));
   });
 
+  test("never cut short a job that asked for no limit", async () => {
+    await set("long", { defaultTimeMs: HOUR_MS });
+    await plane.submit("j", { pools: ["long"], longestTime: true });
+    expect(plane.latest("j").spec.timeLimitMs).toBeNull();
+  });
+
   test("reach a job that is moved to the pool", async () => {
     await set("long", { defaultTimeMs: HOUR_MS, defaultMemoryPerCpuBytes: GiB });
     await plane.submit("j", { hold: true });

@@ -42,10 +42,11 @@ export const SCHEDULING_OPTIONS: JobOption[] = [
     short: "t",
     value: "DURATION",
     help: "time limit, such as 90s, 2h30m or 1-12:00:00",
-    read: (text, reading) => ({
-      timeLimitMs:
-        reading.inDirective && text === "-1" ? null : parseTimeLimit(withSlurmUnit(text, "m", reading)),
-    }),
+    read(text, reading) {
+      const timeLimitMs =
+        reading.inDirective && text === "-1" ? null : parseTimeLimit(withSlurmUnit(text, "m", reading));
+      return { timeLimitMs, longestTime: timeLimitMs === null || undefined };
+    },
   },
   {
     names: ["grace"],

@@ -81,7 +81,7 @@ test.each([
     { select: [{ count: 2, resources: { cpus: 1, memoryBytes: GiB } }] },
   ],
   ["--nodes=1", pbs("-l select=2:ncpus=4:mem=1gb"), { nodes: 1, resources: { cpus: 4, memoryBytes: GiB } }],
-  ["--pool=b --time=unlimited", sbatch("-p a -t 5"), { pools: ["b"], timeLimitMs: null }],
+  ["--pool=b --time=unlimited", sbatch("-p a -t 5"), { pools: ["b"], timeLimitMs: null, longestTime: true }],
 ])("the flags %s override directives", async (flags, text, spec) => {
   expect((await read(flags, { script: text })).spec).toMatchObject(spec);
 });
