@@ -30,8 +30,9 @@ export function defineLink(parent: Command): void {
       const directory = resolve(given);
       const names = Object.keys(COMPATIBLE_COMMANDS).sort();
       // Node is named by its path, since `sudo` and cron have a PATH of their own.
-      const launcher = quoteCommand([process.execPath, join(packageRoot(), "dist/berth-slurm.cjs")]);
-      writeCommandLinks(directory, new Map(names.map((name) => [name, commandLink(launcher, name)])), force);
+      const program = join(packageRoot(), "dist/berth-slurm.cjs");
+      const scripts = new Map(names.map((name) => [name, commandLink(process.execPath, program, name)]));
+      writeCommandLinks(directory, scripts, force);
       printLines([`Put ${names.join(", ")} in ${directory}`]);
       checkPath(directory, names);
     });

@@ -5,19 +5,29 @@ import { makeDirectory } from "./make-directory.ts";
 import { replaceFileSync } from "./replace-file.ts";
 
 /** The second line of each script. It tells Berth's own scripts from other programs of the same name. */
-const MARK = "# This runs one of Berth's commands. `berth slurm link` may replace it.";
+const MARK = "This runs one of Berth's commands. `berth slurm link` may replace it.";
 const MAX_SCRIPT_BYTES = 64 * 1024;
 
-/** `launcher` is the shell's words for Node and the commands' program. */
-export function commandLink(launcher: string, name: string): string {
-  return `#!/bin/sh\n${MARK}\nexec ${launcher} ${name} "$@"\n`;
+/**
+ * A script that runs `program` with `name` as its first argument. No shell may come between, because dash drops
+ * variables with odd names, such as bash's functions. It works whether Node takes it for a module or not.
+ */
+export function commandLink(node: string, program: string, name: string): string {
+  // The kernel ends the interpreter's path at a space, and older ones read only 127 bytes.
+  const interpreter = /^[!-~]{1,120}$/.test(node) ? node : "/usr/bin/env node";
+  return `#!${interpreter}
+// ${MARK}
+const program = ${JSON.stringify(program)};
+process.argv.splice(1, 1, program, ${JSON.stringify(name)});
+process.getBuiltinModule("node:module").createRequire(program)(program);
+`;
 }
 
 function isAnothersFile(path: string): boolean {
   if (!lstatSync(path, { throwIfNoEntry: false })) return false;
   const stats = existsSync(path) ? statSync(path) : null;
   if (!stats?.isFile() || stats.size > MAX_SCRIPT_BYTES) return true;
-  return readFileSync(path, "latin1").split("\n")[1] !== MARK;
+  return readFileSync(path, "latin1").split("\n")[1]?.endsWith(MARK) !== true;
 }
 
 /**

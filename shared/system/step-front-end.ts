@@ -26,7 +26,7 @@ export const CAUGHT_SIGNALS = [
 const { EINTR, EAGAIN, EPIPE, ECONNRESET } = constants.errno;
 const [O_PATH, TIOCGWINSZ] = [0o10000000, 0x5413];
 
-const CONNECT = String.raw`
+const START = String.raw`
 delete $ENV{PERL_BADLANG};
 my ($commands, $name) = $0 =~ m{(.*?)([^/]*)\z}s;
 my ($saved_terminal, $helper);
@@ -36,7 +36,9 @@ sub fail { syswrite STDERR, "$name: error: @_\n"; leave 1 }
 sub run_in_node {
   my $node = $ENV{BERTH_NODEJS} || "node";
   exec { $node } $node, "$commands../berth-slurm.cjs", $name, @ARGV or fail "cannot run $node: $!";
-}
+}`;
+
+const CONNECT = String.raw`
 sub json { '"' . $_[0] =~ s/([^ !#-\[\]-~])/sprintf "\\u%04x", ord $1/ger . '"' }
 sub window_size {
   my $size = "\0" x 8;
@@ -147,8 +149,13 @@ while (1) {
 `;
 
 /**
- * The text of the file, which must lie in `dist/bin`. With `-t` Perl ignores the user's PERL5OPT and PERL5LIB, `-X`
+ * With `-t` Perl ignores the user's PERL5OPT and PERL5LIB, `-X`
  * silences the warnings that come with that, and PERL_BADLANG silences the one about a locale that is missing.
  * With `-C0` it ignores PERL_UNICODE.
  */
-export const FRONT_END = `#!/usr/bin/env -S PERL_BADLANG=0 /usr/bin/perl -tX -C0${CONNECT}${PUMP}`;
+const INTERPRETER = "#!/usr/bin/env -S PERL_BADLANG=0 /usr/bin/perl -tX -C0";
+
+/** The text of a command's file, which must lie in `dist/bin`. A shell would drop variables such as bash's functions. */
+export function jobCommand(name: string): string {
+  return INTERPRETER + START + (FRONT_END_NAMES.includes(name) ? CONNECT + PUMP : "\nrun_in_node;\n");
+}

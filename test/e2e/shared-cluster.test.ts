@@ -4,7 +4,6 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { execa } from "execa";
 import { credentialsOf } from "../../infra/local/keys.ts";
-import { commandLink } from "../../shared/system/command-links.ts";
 import { cannotConfine, eventually, isAlive, TestCluster } from "../support/cluster.ts";
 import { readableCopy } from "../support/readable-copy.ts";
 import { describeUnless } from "../support/requires.ts";
@@ -42,7 +41,9 @@ describeUnless(cannotConfine && "becoming other users takes root")("a cluster th
       chownSync(inRoot(user), uid, gid);
     }
     await cluster.berth("slurm", "link", inRoot("bin-folder"));
-    writeFileSync(inRoot("bin-folder/berth"), commandLink(...cluster.options.command), { mode: 0o755 });
+    writeFileSync(inRoot("bin-folder/berth"), `#!/bin/sh\nexec ${cluster.options.command.join(" ")} "$@"\n`, {
+      mode: 0o755,
+    });
     await cluster.up("--shared", "--operators", "games");
     service = cluster.spawn(["local", "up", "--shared"]);
     const script = "#!/bin/sh\n# password: quartz-otter\necho $(id -un) $TOKEN\nsleep 600\n";
