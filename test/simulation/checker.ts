@@ -85,6 +85,11 @@ export class Checker {
       if (JSON.parse(data).removedAt !== null) this.#removedHosts.add(sk);
       this.#hostRecords.set(sk, JSON.parse(data));
       this.#preemption.hostChanged(sk);
+    } else if (pk.startsWith("pass#")) {
+      // A job gives up its room on a host where jobs like it have come to fail at once.
+      for (const { suspectedAt, hosts } of JSON.parse(data).failingBatches ?? [])
+        for (const { host, failures } of hosts)
+          if (suspectedAt && failures) this.#preemption.hostChanged(host);
     } else if (pk.startsWith("tenant#lab#job#")) {
       const [, , , jobId, , member] = pk.split("#");
       if (sk === "job") this.#jobWritten(JSON.parse(data), rev, writer);
