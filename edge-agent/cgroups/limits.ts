@@ -11,6 +11,8 @@ export interface LimitsInput {
   pids: number | null;
   /** The job named its swap or its vmem, where otherwise it has the host's default. */
   namesSwap?: boolean;
+  /** It has the host's default memory. That limit is never soft, or it could take what another job was given. */
+  namesNoMemory?: boolean;
   /** The host's offer or, on a pretend host, the real machine. */
   topology: Topology;
   settings: CgroupSettings;
@@ -36,7 +38,13 @@ function cpuLimits(cpus: number, settings: CgroupSettings["cpu"]): Limits["cpu"]
   };
 }
 
-function unenforcedBySettings({ allocation, pids, topology, settings }: LimitsInput): string[] {
+function unenforcedBySettings({
+  namesNoMemory,
+  allocation,
+  pids,
+  topology,
+  settings,
+}: LimitsInput): string[] {
   const hasMemory = memoryLimitBytes(allocation) !== null;
   const asked = [
     ["cpuset", allocation.cpus.length > 0],
@@ -48,7 +56,7 @@ function unenforcedBySettings({ allocation, pids, topology, settings }: LimitsIn
   const unenforced = asked
     .filter(([name, isAsked]) => isAsked && !settings[name].enabled)
     .map(([name]) => `${name}: turned off in this host's config`);
-  if (hasMemory && settings.memory.enabled && settings.memory.softLimit)
+  if (hasMemory && settings.memory.enabled && settings.memory.softLimit && !namesNoMemory)
     unenforced.push("memory: this host's config makes it a soft limit");
   return unenforced;
 }
@@ -80,6 +88,7 @@ export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits 
   const { allocation, topology, settings } = input;
   const { cpuset, cpu, memory, pids } = settings;
   const memoryBytes = memory.enabled ? memoryLimitBytes(allocation) : null;
+  const isSoft = memory.softLimit && !input.namesNoMemory;
   const defaultPids = pids.defaultPerCpu && pids.defaultPerCpu * Math.max(1, allocation.cpus.length);
   return {
     cpuset: cpuset.enabled
@@ -91,8 +100,8 @@ export function decideLimits(input: LimitsInput, devices: DeviceAccess): Limits 
         }
       : null,
     cpu: cpu.enabled ? cpuLimits(allocation.cpus.length, cpu) : null,
-    memoryBytes: memory.softLimit && memoryBytes !== null ? ceilingOf(input, memoryBytes) : memoryBytes,
-    softMemoryBytes: memory.softLimit ? memoryBytes : null,
+    memoryBytes: isSoft && memoryBytes !== null ? ceilingOf(input, memoryBytes) : memoryBytes,
+    softMemoryBytes: isSoft ? memoryBytes : null,
     swapBytes: settings.swap.enabled ? allocation.swapBytes : null,
     swappiness: memory.enabled ? memory.swappiness : null,
     hugepages: settings.hugepages.enabled

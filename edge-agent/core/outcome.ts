@@ -27,7 +27,7 @@ function figures(limit: number | null | undefined, peak: number | null): string 
   return parts.length === 0 ? "" : ` (${parts.join(", ")})`;
 }
 
-function namesNoMemory(spec: JobSpec): boolean {
+export function namesNoMemory(spec: JobSpec): boolean {
   return (
     !spec.constraints.wholeHost && chunksOf(spec).every(({ resources }) => resources.memoryBytes === null)
   );

@@ -4,6 +4,8 @@ export interface ScriptPlan {
   directory: string;
   env: Record<string, string>;
   steps: readonly (readonly string[])[];
+  /** The cgroup's file that counts kills for memory, if one of those is to end the chain of steps. */
+  oomCounter?: string | undefined;
   /** The file that is the job's stdin. */
   input?: string | undefined;
   /** A command that is given the shell's pid, and prints the path of a pipe to take as stdin. */
@@ -125,14 +127,22 @@ function stdinLines({ stdinFrom }: ScriptPlan): string[] {
   return [`berth_stdin=$(${command}) && [ "$berth_stdin" ] || exit 1`, 'exec <"$berth_stdin"'];
 }
 
-function stepLines({ steps, env }: ScriptPlan): string[] {
+/** A step may exit 0 though a program in its pipe was killed, and the next would then work on cut data. */
+function oomCheck(counter: string): string {
+  return `(while read -r key count; do case $key$count in oom_kill[1-9]*) exit 1; esac; done <${shellQuote(counter)}; :) || exit 137`;
+}
+
+function stepLines({ steps, env, oomCounter }: ScriptPlan): string[] {
   const [only] = steps;
   if (only && steps.length === 1) return [`${execLine(only, env)} 4>&-`];
   return [
     // A trap runs only after the current step ends. That step gets the signal too, and decides what it means.
     "trap : HUP INT QUIT ABRT USR1 USR2 ALRM XCPU",
     "trap 'exit 143' TERM",
-    ...steps.map((step, index) => `echo "@step ${index + 1}" >&4; (${execLine(step, env)}) 4>&- || exit`),
+    ...steps.flatMap((step, index) => [
+      ...(index > 0 && oomCounter ? [oomCheck(oomCounter)] : []),
+      `echo "@step ${index + 1}" >&4; (${execLine(step, env)}) 4>&- || exit`,
+    ]),
   ];
 }
 

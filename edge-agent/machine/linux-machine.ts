@@ -236,7 +236,7 @@ export class LinuxMachine implements Machine {
       member.isKilled = true;
       await member.steps?.untilStarted();
       const survivors = await killMember(member);
-      if (survivors === null) await member.askDriverForOomKill().catch(this.warner(key));
+      if (survivors === null) await member.findUncountedOomKill().catch(this.warner(key));
       return survivors;
     }
     return describeSurvivors((await this.processesOf(key)?.kill(this.context.config.jobs.killTimeout)) ?? []);

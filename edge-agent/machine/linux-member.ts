@@ -10,9 +10,11 @@ import { signalNumber } from "../../shared/signals.ts";
 import { switchPath } from "../../shared/switches.ts";
 import { isRunning, readStat } from "../../shared/system/proc.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
+import { MINUTE_MS } from "../../shared/units.ts";
 import { writeText } from "../cgroups/files.ts";
 import { limitsFor, onPretendHost } from "../cgroups/index.ts";
 import type { Limits } from "../cgroups/types.ts";
+import { namesNoMemory } from "../core/outcome.ts";
 import type { Deadline, Exit } from "../core/ports.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
 import type { JobLocation } from "../launch/job-location.ts";
@@ -42,6 +44,7 @@ export function limitsOf(context: MachineContext, command: RunCommand, allocatio
     allocation,
     pids: command.spec.pids,
     namesSwap: chunksOf(command.spec).every(({ resources }) => resources.swapBytes !== null),
+    namesNoMemory: namesNoMemory(command.spec),
     topology: context.inspector.topology,
     settings,
   });
@@ -69,7 +72,7 @@ export class LinuxMember {
   /** Resolves when a launcher that this agent started has exited. */
   launcherGone: Promise<unknown> | null = null;
   private exit: Exit | null = null;
-  private driverSawOomKill = false;
+  private hadUncountedOomKill = false;
   private pollAt = 0;
   private pollMs = MIN_POLL_MS;
   private readonly spawnsAsked = new Map<string, { at: number; waitMs: number }>();
@@ -206,13 +209,25 @@ export class LinuxMember {
     return this.exit;
   }
 
-  async askDriverForOomKill(): Promise<void> {
-    this.driverSawOomKill ||= (await this.driver?.hadOomKill?.(this.forDriver)) ?? false;
+  async findUncountedOomKill(): Promise<void> {
+    this.hadUncountedOomKill ||=
+      (await this.driver?.hadOomKill?.(this.forDriver)) || (await this.kernelLogsOomKill());
+  }
+
+  /** v1 counts a kill only in the victim's own cgroup, which a job of root's may have made and removed again. */
+  private async kernelLogsOomKill(): Promise<boolean> {
+    const { cgroup, unixUser } = this.setup;
+    if (cgroup?.version !== "v1" || !cgroup.paths.memory || unixUser.uid !== 0) return false;
+    const { oomKills, limitHits } = this.processes.usage();
+    if (oomKills || !(limitHits.memory || limitHits.swap)) return false;
+    const beneath = `/${cgroup.paths.memory.split("/").slice(-2).join("/")}/`;
+    const search = ["/bin/sh", "-c", 'dmesg | grep -aF oom-kill: | grep -qF -e "$0"', beneath];
+    return (await runTool(search, { timeoutMs: MINUTE_MS })).exitCode === 0;
   }
 
   usage(): Usage {
     const own = { ...this.processes.usage() };
-    if (this.driverSawOomKill) own.oomKills ||= 1;
+    if (this.hadUncountedOomKill) own.oomKills ||= 1;
     const waitedFor = this.setup.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
     return { ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, cpuPercent: null, ...this.gpuMeter.usage };
   }

@@ -94,14 +94,33 @@ describeUnless(cannotConfine)("a host's memory", () => {
 
   test("bounds a job under a soft limit, and all jobs together", async () => {
     const soft = (swapBytes) => ({ allocation: { memoryBytes: 16 * MiB, swapBytes } });
+    const named = (mebibytes, more) => ({
+      ...take(mebibytes),
+      resources: { memoryBytes: 16 * MiB, ...more },
+    });
     const causes = [
-      await rig.finish("within", take(40), soft(0)),
-      await rig.finish("past-vmem", take(40), soft(8 * MiB)),
-      await rig.finish("no-swap", { ...take(40), resources: { swapBytes: 0 } }, soft(0)),
-      await rig.finish("past-host", take(120), soft(0)),
+      await rig.finish("within", named(40), soft(0)),
+      await rig.finish("past-vmem", named(40), soft(8 * MiB)),
+      await rig.finish("no-swap", named(40, { swapBytes: 0 }), soft(0)),
+      await rig.finish("past-host", named(120), soft(0)),
       await rig.finish("unlimited", take(120)),
+      await rig.finish("default-memory", take(40), soft(0)),
     ].map(({ cause }) => cause);
-    expect(causes).toEqual(["exited", "out-of-memory", "out-of-memory", "out-of-memory", "out-of-memory"]);
+    expect(causes).toEqual(["exited", ...Array(5).fill("out-of-memory")]);
+  });
+
+  test("runs no further step after a kill for memory, unless the job allows those", async () => {
+    const steps = [take(40).command, ["echo", "published"]];
+    const finish = (id, more) =>
+      rig.finish(
+        id,
+        { command: undefined, steps, ...more },
+        { allocation: { memoryBytes: 16 * MiB, swapBytes: 0 } },
+      );
+    const stopped = await finish("chain");
+    expect(stopped.cause).toBe("out-of-memory");
+    expect(stopped.stdout).not.toContain("published");
+    expect((await finish("allowed", { allowOomKills: true })).stdout).toContain("published");
   });
 
   test("leaves CUDA_VISIBLE_DEVICES alone if it does not discover GPUs", async () => {
