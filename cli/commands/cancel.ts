@@ -105,7 +105,8 @@ async function cancelChosen(
 }
 
 async function cancelFiltered(client: BerthClient, filter: JobFilter, flags: Flags): Promise<JobStatus[]> {
-  const jobs = await jobsChosen(client, { ...filter, allTenants: flags.allTenants }, flags.allUsers);
+  const [owner = client] = filter.array === undefined ? [] : await client.locate([filter.array]);
+  const jobs = await jobsChosen(owner, { ...filter, allTenants: flags.allTenants }, flags.allUsers);
   const byTenant = [...groupBy(jobs, ({ tenant }) => tenant)];
   const done = await Promise.all(
     byTenant.map(([tenant, some]) => cancelChosen(client.forTenant(tenant), some, flags)),

@@ -74,7 +74,10 @@ export function exported(
     if (value === undefined || own.includes(name)) continue;
     const inBase =
       base === "all" ? !staysBehind(name, environment) : base === "basic" && BASIC_VARIABLES.test(name);
-    if (names.includes(name) || (inBase && !OWN_KEYS.test(name))) taken.push([name, value]);
+    const isWanted = names.includes(name) || (inBase && !OWN_KEYS.test(name));
+    if (isWanted && name === "__proto__")
+      warn(`${name} may not be a variable's name, so the job does not get it`);
+    else if (isWanted) taken.push([name, value]);
     else if (inBase) withheldKeys.push(name);
   }
   const unsound = taken.find(([name]) => notUtf8.includes(name))?.[0];

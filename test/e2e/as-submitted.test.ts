@@ -21,6 +21,41 @@ describeUnless(cannotConfine)("a job submitted from a shell", () => {
       reject: false,
     });
 
+  test("has that shell's functions and odd names through sbatch too, also from inside a job", async () => {
+    save("inner.sh", "#!/bin/bash\ngreet; printenv a.b\n");
+    save("outer.sh", "#!/bin/bash\ngreet; sbatch -QW -o inner.out inner.sh\n");
+    await cluster.berth("slurm", "link", inWork("links"));
+    const { stdout } = await typed(`
+      greet() { echo hello; }; export -f greet
+      env a.b=1 links/sbatch -QW -o outer.out outer.sh; cat outer.out inner.out`);
+    expect(stdout).toBe("hello\nhello\n1");
+  });
+
+  test("runs out of memory even in a cgroup that it makes and removes", async () => {
+    save(
+      "child.sh",
+      `#!/bin/sh
+      child=$(sed -n 's|^[0-9]*:memory:|/sys/fs/cgroup/memory|p; s|^0::|/sys/fs/cgroup|p' /proc/self/cgroup | head -1)/child
+      mkdir $child
+      sh -c "echo 0 >$child/cgroup.procs; exec tail /dev/zero"
+      rmdir $child`,
+    );
+    expect((await typed("berth run --mem 64M --swap 0 child.sh")).stderr).toContain("OUT_OF_MEMORY, exit 0");
+  });
+
+  test("in another tenant is cancelled by its array's id", async () => {
+    await cluster.berth("tenants", "set", "other", "--users", "*");
+    const { stdout } = await typed(`
+      BERTH_TENANT=other berth submit --id theirs --hold --array 1-2 -- true >/dev/null
+      berth cancel --json --array theirs`);
+    expect(JSON.parse(stdout)).toMatchObject([{ tenant: "other", id: "theirs", state: "CANCELLED" }]);
+  });
+
+  test("is told of the one name that cannot go with it", async () => {
+    const { stderr } = await typed("export __proto__=p; berth submit --dry-run -- true");
+    expect(stderr).toContain("__proto__ may not be a variable's name");
+  });
+
   test("has that shell's variables, functions, umask, limits and TMPDIR, and its own flags", async () => {
     save("job.sh", '#!/bin/bash\ngreet "$@"; ulimit -Ss; ulimit -Sn; ulimit -Sm; touch "$TMPDIR/part.dat"\n');
     const { stdout, stderr } = await typed(`
