@@ -60,3 +60,7 @@ test("every source path on the contributors' pages exists", () => {
   expect(named.length).toBeGreaterThan(0);
   expect(named.filter(({ name }) => !exists(name))).toEqual([]);
 });
+
+test("no page has the markers of a merge conflict", () => {
+  expect(pages.filter((page) => /^(<{7}|>{7}) /m.test(prose(page)))).toEqual([]);
+});
