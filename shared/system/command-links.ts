@@ -14,8 +14,9 @@ const MAX_SCRIPT_BYTES = 64 * 1024;
  */
 export function commandLink(node: string, program: string, name: string): string {
   // The kernel ends the interpreter's path at a space, and older ones read only 127 bytes.
-  const interpreter = /^[!-~]{1,120}$/.test(node) ? node : "/usr/bin/env node";
-  return `#!${interpreter}
+  const interpreter = /^[!-~]{1,120}$/.test(node) ? node : "/usr/bin/env -S node";
+  // Without the dashes, Node would take an --env-file that is meant for the user's script.
+  return `#!${interpreter} --
 // ${MARK}
 const program = ${JSON.stringify(program)};
 process.argv.splice(1, 1, program, ${JSON.stringify(name)});

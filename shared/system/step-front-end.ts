@@ -28,14 +28,16 @@ const [O_PATH, TIOCGWINSZ] = [0o10000000, 0x5413];
 
 const START = String.raw`
 delete $ENV{PERL_BADLANG};
-my ($commands, $name) = $0 =~ m{(.*?)([^/]*)\z}s;
+my $file = $0;
+while (my $target = readlink $file) { $file = $target =~ m{^/} ? $target : $file =~ s{[^/]*\z}{$target}r }
+my ($commands, $name) = $file =~ m{(.*?)([^/]*)\z}s;
 my ($saved_terminal, $helper);
 sub stty { local $ENV{PATH} = "/usr/bin:/bin"; open my $output, "-|", "stty", @_; <$output> =~ s/\n//r }
 sub leave { stty $saved_terminal if $saved_terminal; exit shift }
 sub fail { syswrite STDERR, "$name: error: @_\n"; leave 1 }
 sub run_in_node {
   my $node = $ENV{BERTH_NODEJS} || "node";
-  exec { $node } $node, "$commands../berth-slurm.cjs", $name, @ARGV or fail "cannot run $node: $!";
+  exec { $node } $node, "--", "$commands../berth-slurm.cjs", $name, @ARGV or fail "cannot run $node: $!";
 }`;
 
 const CONNECT = String.raw`
