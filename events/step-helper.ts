@@ -31,6 +31,7 @@ export const HelperSetup = MemberShape.extend({
   bindsCpus: z.boolean(),
   /** The cgroup's file that counts kills for memory. */
   oomFile: z.string().nullable(),
+  allowsOomKills: z.boolean().optional(),
 });
 export type HelperSetup = z.infer<typeof HelperSetup>;
 

@@ -36,6 +36,9 @@ function oomKillsOf({ oomFile }: HelperSetup): number {
   }
 }
 
+/** The kills for memory that ended a task itself. Any other struck a process beneath a task of some step. */
+let tasksKilledForMemory = 0;
+
 /** One step's tasks on this host. */
 export class LocalStep {
   /** Resolves once its processes have gone, and their output has been sent or written. */
@@ -46,6 +49,7 @@ export class LocalStep {
   private readonly cleanUps: (() => unknown)[] = [];
   private readonly killed = new AbortController();
   private readonly oomKillsBefore: number;
+  private readonly tasksKilledBefore = tasksKilledForMemory;
   private readonly directory: string;
   private readonly umask: string;
   private readonly files: OutputFiles;
@@ -173,6 +177,16 @@ export class LocalStep {
     return { variable: socketVariable, token };
   }
 
+  /** A task may exit 0 though a program in its pipe was killed. Steps share a cgroup, so that fails all that ran then. */
+  private ranOutOfMemory(exitCode: number): boolean {
+    const kills = oomKillsOf(this.setup) - this.oomKillsBefore;
+    if (kills === 0) return false;
+    if (exitCode !== 128 + KILLED)
+      return !this.setup.allowsOomKills && kills > tasksKilledForMemory - this.tasksKilledBefore;
+    tasksKilledForMemory++;
+    return true;
+  }
+
   private noteExit(task: number, status: number): void {
     if (!this.running.delete(task)) return;
     const signal = status & SIGNAL_BITS || null;
@@ -182,7 +196,7 @@ export class LocalStep {
       exitCode,
       signal,
       coreDumped: (status & CORE_BIT) !== 0,
-      outOfMemory: exitCode === 128 + KILLED && oomKillsOf(this.setup) > this.oomKillsBefore,
+      outOfMemory: this.ranOutOfMemory(exitCode),
       fault: this.fault,
     });
     this.channel.send({ type: "exited", task, exit });

@@ -5,7 +5,7 @@ export interface ScriptPlan {
   env: Record<string, string>;
   steps: readonly (readonly string[])[];
   /** The cgroup's file that counts kills for memory, if one of those is to end the chain of steps. */
-  oomCounter?: string | undefined;
+  oomCounter?: string | null;
   /** The file that is the job's stdin. */
   input?: string | undefined;
   /** A command that is given the shell's pid, and prints the path of a pipe to take as stdin. */

@@ -209,6 +209,13 @@ export class LinuxMember {
     return this.exit;
   }
 
+  /** The cgroup's file that counts kills for memory. */
+  get oomCounter(): string | null {
+    const { cgroup } = this.setup;
+    const file = cgroup?.version === "v1" ? "memory.oom_control" : "memory.events";
+    return cgroup?.paths.memory ? `${cgroup.paths.memory}/${file}` : null;
+  }
+
   async findUncountedOomKill(): Promise<void> {
     this.hadUncountedOomKill ||=
       (await this.driver?.hadOomKill?.(this.forDriver)) || (await this.kernelLogsOomKill());

@@ -120,12 +120,6 @@ async function readyInTime(ready: Promise<unknown>, stopped: AbortSignal): Promi
   return Promise.race([ready.then(() => true), late]).finally(() => clearTimeout(timer));
 }
 
-function oomCounterOf({ command, setup: { cgroup } }: LinuxMember): string | undefined {
-  const directory = cgroup?.paths.memory;
-  if (!directory || command.spec.allowOomKills) return undefined;
-  return `${directory}/memory.${cgroup.version === "v1" ? "oom_control" : "events"}`;
-}
-
 async function runProgram(
   member: LinuxMember,
   { steps, env }: Launch,
@@ -141,7 +135,7 @@ async function runProgram(
     input: inputOf(command, member.location),
     steps,
     env,
-    oomCounter: oomCounterOf(member),
+    oomCounter: command.spec.allowOomKills ? null : member.oomCounter,
     // An allocation's directory need not exist on its hosts, since its steps can do without it.
     ...(tetherArgv &&
       (isAllocation(member) ? { steps: [tetherArgv], directory: "/" } : { stdinFrom: tetherArgv })),

@@ -35,11 +35,6 @@ function gpuNames({ allocation, location }: LinuxMember, visible = ""): string[]
   return [...visible.split(",").slice(0, allocation.gpus.length), ...instances];
 }
 
-function oomFileOf({ setup: { cgroup } }: LinuxMember): string | null {
-  const file = cgroup?.version === "v1" ? "memory.oom_control" : "memory.events";
-  return cgroup?.paths.memory ? `${cgroup.paths.memory}/${file}` : null;
-}
-
 export async function helperSetupOf(member: LinuxMember): Promise<HelperSetup> {
   const { command, allocation, context, affinity } = member;
   const { ref, spec, batch } = command;
@@ -76,6 +71,7 @@ export async function helperSetupOf(member: LinuxMember): Promise<HelperSetup> {
     umask: command.shell?.umask ?? (ownUid === 0 ? 0o22 : process.umask()).toString(8).padStart(4, "0"),
     env,
     bindsCpus: !context.config.pretend,
-    oomFile: oomFileOf(member),
+    oomFile: member.oomCounter,
+    allowsOomKills: command.spec.allowOomKills,
   };
 }

@@ -64,9 +64,11 @@ describeUnless(cannotConfine)("a running job", () => {
         { command: pipe, allowOomKills: true },
       ].map((spec, index) => rig.finish(`pipe-${index}`, spec, { allocation })),
     );
-    expect(ends).toMatchObject(
-      ["out-of-memory", "out-of-memory", "exited"].map((cause) => ({ cause, exitCode: 0 })),
-    );
+    expect(ends.map(({ cause, exitCode }) => `${cause} ${exitCode}`)).toEqual([
+      "out-of-memory 137",
+      "out-of-memory 0",
+      "exited 0",
+    ]);
   });
 
   test("ends at its time limit with no network, and says so in the file it named", async () => {

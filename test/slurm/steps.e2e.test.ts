@@ -97,6 +97,28 @@ describeUnless(cannotConfine)("steps on two hosts", () => {
     expect(lines).toEqual(["hello", " ff 22 5c 0a c3 a9 7c fe 7c", "-Mmissing unset", "same"]);
   });
 
+  test("a step fails if a program in its pipe is killed for memory, but not for a task of another step", async () => {
+    const { state, lines } = await run(
+      "-N1 -n2 --mem 100",
+      `srun -Q --exact -n1 sh -c 'until [ -e done ]; do sleep 0.1; done' & beside=$!
+      srun -Q --exact -n1 tail /dev/zero 2>/dev/null; touch done; wait $beside; echo $?
+      srun -Q -n1 sh -c 'tail /dev/zero | cat' 2>/dev/null; echo $?`,
+    );
+    expect({ state, lines: lines.slice(0, 2) }).toEqual({ state: "OUT_OF_MEMORY", lines: ["0", "1"] });
+  });
+
+  test("srun outside a job fails if its job times out, though the task exits 0", async () => {
+    const { exitCode, stderr } = await cluster.sh(`srun -t 0:02 sh -c 'trap "exit 0" TERM; sleep 20 & wait'`);
+    expect({ exitCode, stderr }).toEqual({ exitCode: 1, stderr: expect.stringContaining("ended TIMEOUT") });
+  });
+
+  test("the commands leave --env-file to the program, and work through a symbolic link", async () => {
+    expect((await cluster.sh("srun -Q echo --env-file missing")).stdout).toBe("--env-file missing");
+    const script =
+      'ln -s "$BERTH_COMMANDS/squeue" sq; ./sq -h -j $SLURM_JOB_ID -o %j%t -n --env-file=x; echo $?';
+    expect((await run("", script)).lines).toEqual(["0"]);
+  });
+
   test("steps share the allocation, and one that finds it busy waits", async () => {
     const task = (name) => `sh -c 'taskset -cp $$ | sed "s/.*: //" >${name}; ${untilExists("release")}'`;
     const { ended } = await submit(

@@ -2,8 +2,9 @@ import type { JobDraft } from "../../../client/job-input/draft.ts";
 import { ALLOCATION_FLAGS, draftOfFlags } from "../../../client/job-input/slurm/flags.ts";
 import { slurmJob } from "../../../client/job-input/slurm/job.ts";
 import { currentSubmitter } from "../../../client/job-input/submitter.ts";
+import type { JobStatus } from "../../../events/job-status.ts";
 import { withClient } from "../../connect.ts";
-import { awaitAllocation, FAILURE, variablesOf } from "../allocation.ts";
+import { awaitAllocation, FAILURE, informer, variablesOf } from "../allocation.ts";
 import type { CommandContext } from "../context.ts";
 import { asPrintedBy, warnAs } from "../submit.ts";
 import type { Component } from "./command-line.ts";
@@ -45,16 +46,20 @@ async function allocateAndRun(context: CommandContext, [first, ...others]: Compo
     const request = { command: "srun", job, immediateSeconds, quiet: first.given.has("quiet") } as const;
     const { status, release } = await awaitAllocation(context, client, request);
     let exitCode = 1;
+    let ended: JobStatus | null;
     try {
       Object.assign(context.env, variablesOf(client, job, status));
       exitCode = await runStep(context, await client.runningJob(status.id), [
         forStep(first),
         ...others.map(forStep),
       ]);
-      return exitCode;
     } finally {
-      await release(exitCode);
+      ended = await release(exitCode);
     }
+    if (exitCode !== 0 || !ended || ended.state === "COMPLETED") return exitCode;
+    // A program may exit 0 when it is told to stop, but its work is not done.
+    informer(context, { command: "srun" })(`error: job ${ended.number} ended ${ended.state}`);
+    return 1;
   });
 }
 
