@@ -53,6 +53,8 @@ export interface DriverJob {
   graceMs: number;
   /** Files that move a process into the member's cgroup; empty on a host without cgroups. */
   cgroupJoinFiles: readonly string[];
+  /** The cgroup's file that counts kills for memory, if one of those is to end the chain of steps. */
+  fatalOomCounter: string | null;
   hostGpus: readonly Gpu[];
   hasHadStepContainers(): boolean;
   /** Moves a process that a daemon started into the member's cgroup, and onto its CPUs. */

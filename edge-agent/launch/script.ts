@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { tool } from "./tools.ts";
 
 export interface ScriptPlan {
@@ -127,9 +128,14 @@ function stdinLines({ stdinFrom }: ScriptPlan): string[] {
   return [`berth_stdin=$(${command}) && [ "$berth_stdin" ] || exit 1`, 'exec <"$berth_stdin"'];
 }
 
-/** A step may exit 0 though a program in its pipe was killed, and the next would then work on cut data. */
-function oomCheck(counter: string): string {
-  return `(while read -r key count; do case $key$count in oom_kill[1-9]*) exit 1; esac; done <${shellQuote(counter)}; :) || exit 137`;
+/**
+ * A step may exit 0 though a program in its pipe was killed, and the next would then work on cut data. Cgroup v1
+ * counts a kill only in the victim's own cgroup, which for a container may be one beneath the job's.
+ */
+export function oomCheck(counter: string): string {
+  const [cgroup, name] = [posix.dirname(counter), posix.basename(counter)].map(shellQuote);
+  const check = 'while read -r key count; do case $key$count in oom_kill[1-9]*) exit 1; esac; done <"$file"';
+  return `(for file in ${cgroup}/${name} ${cgroup}/*/${name}; do [ -r "$file" ] && ${check}; done; :) || exit 137`;
 }
 
 function stepLines({ steps, env, oomCounter }: ScriptPlan): string[] {

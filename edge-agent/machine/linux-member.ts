@@ -143,6 +143,7 @@ export class LinuxMember {
       workingDirectory,
       graceMs: command.spec.graceMs ?? this.context.config.jobs.grace,
       cgroupJoinFiles: this.processes.procsFiles,
+      fatalOomCounter: this.fatalOomCounter,
       hostGpus: this.context.inspector.topology.gpus,
       hasHadStepContainers: () => existsSync(directory.stepContainersMark),
       takeIn: (pid) => {
@@ -214,6 +215,10 @@ export class LinuxMember {
     const { cgroup } = this.setup;
     const file = cgroup?.version === "v1" ? "memory.oom_control" : "memory.events";
     return cgroup?.paths.memory ? `${cgroup.paths.memory}/${file}` : null;
+  }
+
+  get fatalOomCounter(): string | null {
+    return this.command.spec.allowOomKills ? null : this.oomCounter;
   }
 
   async findUncountedOomKill(): Promise<void> {

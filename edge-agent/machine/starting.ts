@@ -135,7 +135,7 @@ async function runProgram(
     input: inputOf(command, member.location),
     steps,
     env,
-    oomCounter: command.spec.allowOomKills ? null : member.oomCounter,
+    oomCounter: member.fatalOomCounter,
     // An allocation's directory need not exist on its hosts, since its steps can do without it.
     ...(tetherArgv &&
       (isAllocation(member) ? { steps: [tetherArgv], directory: "/" } : { stdinFrom: tetherArgv })),

@@ -128,6 +128,14 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
       const flags = ["--image", "box", "--user", user, "--mem", "150M"];
       const piped = await cluster.finish(...flags, "--", "sh", "-c", pipe);
       expect(piped).toMatchObject({ user, state: "OUT_OF_MEMORY", exitCode: 0 });
+      const steps = ["echo first", "echo second", `sh -c '${pipe}'`, "echo published"];
+      const chained = await cluster.finish(...flags, ...steps.flatMap((step) => ["--step", step]));
+      expect(chained).toMatchObject({
+        user,
+        state: "OUT_OF_MEMORY",
+        exitCode: 137,
+        stdout: "first\nsecond",
+      });
     }
     await noneLeft();
   });

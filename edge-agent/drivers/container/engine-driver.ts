@@ -1,11 +1,12 @@
 // What podman and Docker each do for the container driver, and what both must give a job's container.
 import { existsSync, readdirSync } from "node:fs";
 import { totalmem } from "node:os";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Container } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { HOST_VARIABLES } from "../../../shared/container-variables.ts";
 import { quoted } from "../../../shared/text.ts";
+import { oomCheck } from "../../launch/script.ts";
 import { type Driver, type DriverJob, type Launch, StartFailure } from "../driver.ts";
 
 export interface EngineDriver extends Pick<Driver, "probe" | "hadOomKill"> {
@@ -26,12 +27,19 @@ export function sharedMemoryBytes({ command }: DriverJob): number {
   return memoryLimitBytes(command.allocation) ?? totalmem();
 }
 
-/** The job's mounts with absolute paths, and the directory of its script if it has one. */
-export function mountsOf(job: DriverJob, container: Container): Container["mounts"] {
+/** Where a container that runs several steps sees the job's memory cgroup. */
+const CGROUP_MOUNT = "/.berth-cgroup";
+
+/** The job's mounts with absolute paths, and those that its script or its steps need. */
+export function mountsOf(job: DriverJob, container: Container, { steps }: Launch): Container["mounts"] {
   const script = job.command.spec.script
     ? [{ source: job.directory, target: job.directory, readOnly: true }]
     : [];
-  return [...container.mounts, ...script].map(({ source, target, readOnly }) => {
+  const cgroup =
+    job.fatalOomCounter && steps.length > 1
+      ? [{ source: dirname(job.fatalOomCounter), target: CGROUP_MOUNT, readOnly: true }]
+      : [];
+  return [...container.mounts, ...script, ...cgroup].map(({ source, target, readOnly }) => {
     const from = source.startsWith("/") ? source : join(job.workingDirectory, source);
     const odd = [from, target].find((path) => path.includes(":") || !path.startsWith("/"));
     if (odd)
@@ -64,9 +72,10 @@ export function variablesOf({ command: { spec } }: DriverJob, { env }: Launch): 
  * All steps run in one container, chained by a shell. Their words are passed as parameters, so the shell
  * never parses them.
  */
-export function commandOf({ steps }: Launch): string[] {
+export function commandOf({ fatalOomCounter }: DriverJob, { steps }: Launch): string[] {
   if (steps.length < 2) return steps.flat();
   let position = 0;
   const chain = steps.map((step) => `(exec ${step.map(() => `"\${${++position}}"`).join(" ")})`);
-  return ["/bin/sh", "-c", chain.join(" && "), "berth-steps", ...steps.flat()];
+  const check = fatalOomCounter ? `${oomCheck(join(CGROUP_MOUNT, basename(fatalOomCounter)))}; ` : "";
+  return ["/bin/sh", "-c", chain.join(` || exit; ${check}`), "berth-steps", ...steps.flat()];
 }

@@ -58,14 +58,14 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     ...plan.devices.map((path) => `--device=${path}`),
     ...cgroupOptions(plan),
     ...containerGpuDevices(allocation, job.hostGpus).map((device) => `--device=${device}`),
-    ...mountsOf(job, plan.container).map(
+    ...mountsOf(job, plan.container, launch).map(
       ({ source, target, readOnly }) => `--volume=${source}:${target}${readOnly ? ":ro" : ""}`,
     ),
     ...(directory ? [`--workdir=${directory}`] : []),
     ...variables.options,
   ];
   return {
-    steps: [[...engine.command, "run", ...options, image, ...commandOf(launch)]],
+    steps: [[...engine.command, "run", ...options, image, ...commandOf(job, launch)]],
     env: { ...engineEnv, ...variables.env },
   };
 }

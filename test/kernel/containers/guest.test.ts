@@ -150,12 +150,19 @@ describeUnless(guestMissing || podmanMissing || runtimeMissing || dockerMissing)
     scenario(
       "Docker does nothing for a job that its user could not do, and each refusal says why",
       async () => {
-        const [closed, beneath, group, hog, own] = await Promise.all(
+        const [closed, beneath, group, hog, chain, own] = await Promise.all(
           [
             submit("true", { mounts: [mount("/data/closed/inner", "/inner")] }),
             submit("true", { mounts: [mount("/etc", "/e"), mount("/tmp/plain.tar", "/e/nologin")] }),
             submit("true", { image: "odd-group" }),
             submit("dd if=/dev/zero of=/dev/null bs=80M count=1"),
+            submit(null, {
+              steps: [
+                "echo first",
+                "{ dd if=/dev/zero bs=80M count=1 | cat; } >/dev/null 2>&1",
+                "echo published",
+              ].map((line) => ["sh", "-c", line]),
+            }),
             submit(null, { command: ["ls"] }),
           ].map(async (id) => ended(await id)),
         );
@@ -164,6 +171,10 @@ describeUnless(guestMissing || podmanMissing || runtimeMissing || dockerMissing)
         expect((await guest.run(["test", "-e", "/etc/nologin"])).exitCode).toBe(1);
         expect(group.reason).toContain("rights that alice lacks (Groups: 6)");
         expect(hog).toMatchObject({ state: "OUT_OF_MEMORY", exitCode: 137 });
+        expect(chain).toMatchObject({
+          state: "OUT_OF_MEMORY",
+          output: expect.stringMatching(/^first\nberth: .*$/),
+        });
         expect(own).toMatchObject({ state: "COMPLETED", output: "own ls" });
       },
     );

@@ -179,10 +179,10 @@ export function dockerDriver(settings: Settings, hostRlimits: Rlimits): shared.E
         "host",
         "this host's jobs have no cgroups, so a Docker container would have no limits",
       );
-    const [mounts, directory] = [shared.mountsOf(job, container), shared.workingDirectoryOf(job)];
+    const [mounts, directory] = [shared.mountsOf(job, container, launch), shared.workingDirectoryOf(job)];
     const image = await resolveImage(docker, ref.tenant, container.image, stopped);
     const { Entrypoint, Cmd, WorkingDir } = image.Config;
-    const command = launch.steps.length > 0 ? shared.commandOf(launch) : (Cmd ?? []);
+    const command = launch.steps.length > 0 ? shared.commandOf(job, launch) : (Cmd ?? []);
     const argv = [...(Entrypoint ?? []), ...command];
     if (argv.length === 0)
       throw new StartFailure("user", `the image ${container.image} has no command of its own; give one`);
