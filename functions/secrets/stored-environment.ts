@@ -4,23 +4,17 @@ import { JobSpec, namedVariables, SubmittedEnvironment, withoutShell } from "../
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import { CannotOpen, sealedFor } from "../../events/sealing.ts";
-import { wholeJobOf } from "../../shared/job-array.ts";
 import { isSame } from "../../shared/plain-data.ts";
 import type { SpecRecord } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { Refusal } from "../intake/refusal.ts";
 import { publishKey } from "./cluster-key.ts";
+import { SealedPart } from "./sealed-part.ts";
 import { sealScript, specWithScript } from "./stored-script.ts";
 
 type Submitted = Pick<Request<"Submit Job">, "spec" | "sealedEnv">;
 
-/** An array's variables are opened once for all its tasks, and kept for as long as its spec is. */
-const opened = new WeakMap<SpecRecord, SubmittedEnvironment>();
-
-/** An array's tasks share its spec. */
-function placeOf({ tenant, jobId }: JobRef): string {
-  return sealedFor.table({ tenant, jobId: wholeJobOf(jobId) });
-}
+const variables = new SealedPart(SubmittedEnvironment, sealedFor.table);
 
 /** The variables of a request, whether it brought them sealed or plain. */
 export async function submittedEnvironment(
@@ -56,11 +50,10 @@ export async function sealForTable(
 ): Promise<Omit<SpecRecord, "grant">> {
   const stored = await sealScript(control, ref, spec);
   if (Object.keys(environment.env).length === 0) return stored;
-  const key = await control.clusterKey();
   return {
     ...stored,
     spec: { ...stored.spec, env: {} },
-    sealedEnv: key.seal(environment, key.publicKey, placeOf(ref)),
+    sealedEnv: await variables.seal(control, ref, environment),
     variableNames: Object.keys(namedVariables(environment)),
   };
 }
@@ -73,10 +66,7 @@ export async function storedEnvironment(
 ): Promise<SubmittedEnvironment> {
   const { spec, sealedEnv } = record;
   if (sealedEnv === undefined) return { env: spec.env, inherited: [] };
-  const key = await control.clusterKey();
-  const environment = opened.get(record) ?? SubmittedEnvironment.parse(key.open(sealedEnv, placeOf(ref)));
-  opened.set(record, environment);
-  return environment;
+  return variables.open(control, ref, record, sealedEnv);
 }
 
 /** Whether a request repeats the stored job. Inherited variables do not count, since no two shells have the same. */

@@ -1,21 +1,15 @@
-// A job's script is kept in its spec's item, sealed to the cluster's own key, since all of a tenant can read that item.
+// A job's script is kept in its spec's item, sealed to the cluster's own key.
 import * as z from "zod";
 import { type JobSpec, withHiddenScript, withScriptText } from "../../events/job-spec.ts";
 import type { JobRef } from "../../events/names.ts";
 import type { Request } from "../../events/requests.ts";
 import { CannotOpen, sealedFor } from "../../events/sealing.ts";
-import { wholeJobOf } from "../../shared/job-array.ts";
 import type { SpecRecord } from "../../store/job-record.ts";
 import type { Control } from "../control.ts";
 import { Refusal, refuseIfExpired } from "../intake/refusal.ts";
+import { SealedPart } from "./sealed-part.ts";
 
-/** An array's script is opened once for all its tasks, and kept for as long as its spec is. */
-const opened = new WeakMap<SpecRecord, string>();
-
-/** An array's tasks share its spec. */
-function placeOf({ tenant, jobId }: JobRef): string {
-  return sealedFor.script({ tenant, jobId: wholeJobOf(jobId) });
-}
+const script = new SealedPart(z.string(), sealedFor.script);
 
 /** The spec and its script, in the form that is stored. */
 export async function sealScript(
@@ -24,10 +18,9 @@ export async function sealScript(
   spec: JobSpec,
 ): Promise<Pick<SpecRecord, "spec" | "sealedScript">> {
   if (!spec.script) return { spec };
-  const key = await control.clusterKey();
   return {
     spec: withHiddenScript(spec),
-    sealedScript: key.seal(spec.script.text, key.publicKey, placeOf(ref)),
+    sealedScript: await script.seal(control, ref, spec.script.text),
   };
 }
 
@@ -39,11 +32,8 @@ export async function specWithScript(
 ): Promise<JobSpec | null> {
   const { spec, sealedScript } = record;
   if (sealedScript === undefined) return spec;
-  const key = await control.clusterKey();
   try {
-    const text = opened.get(record) ?? z.string().parse(key.open(sealedScript, placeOf(ref)));
-    opened.set(record, text);
-    return withScriptText(spec, text);
+    return withScriptText(spec, await script.open(control, ref, record, sealedScript));
   } catch (error) {
     if (error instanceof CannotOpen) return null;
     throw error;
