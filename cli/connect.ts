@@ -61,9 +61,9 @@ const FLAGS = new Map(
 /** The library names the field at fault, such as `spec.pools`, but the person at the terminal wrote a flag. */
 function namingFlag(error: unknown): unknown {
   if (!(error instanceof RequestRejected)) return error;
-  if (/^(quota\.|scope\.|tenant$|spec\.resources$|name$|hostList$)/.test(error.field))
+  if (/^(quota\.|scope\.|tenant$|spec\.resources$|(name|hostList|jobId|host|pool)$)/.test(error.field))
     return new InputError(error.reason);
-  const [, field = "", key] = /^spec\.(\w+)(?:\.(.+))?$/.exec(error.field) ?? [];
+  const [, field = "", key] = /^(?:spec|change)\.(\w+)(?:\.(.+))?$/.exec(error.field) ?? [];
   const flag = FLAGS.get(field);
   return flag
     ? new InputError(error.message.replace(error.field, () => (key ? `${flag} ${key}` : flag)))

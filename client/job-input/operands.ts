@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { basename } from "node:path";
+import { findProgram } from "../../shared/system/find-program.ts";
 import { printable } from "../../shared/text.ts";
 import { KiB } from "../../shared/units.ts";
 import { OPTIONS_BY_NAME } from "./options/all.ts";
@@ -43,7 +44,7 @@ export function namesScript(word: string): boolean {
 /** A note for a command such as `./train.sh` or `bash train.sh`, if that file has directives. */
 export function unreadDirectives([program = "", argument = ""]: readonly string[]): string | null {
   const path = /^(ba|da|k|z|t?c)?sh$/.test(basename(program)) ? argument : program;
-  const head = headOf(path, 64 * KiB) ?? "";
+  const head = headOf(path, 64 * KiB) ?? headOf(findProgram(path) ?? "", 64 * KiB) ?? "";
   const dialect = isCompiled(head) ? undefined : DIRECTIVE.exec(head)?.[1];
   if (!dialect) return null;
   return `the #${dialect} directives of ${printable(path)} were not read, since it is run as a command; to use them, give the script's name alone, with no -- before it`;

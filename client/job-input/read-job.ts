@@ -53,7 +53,8 @@ export async function readJob(
   const [first] = words;
   if (first === undefined || isCommand || !namesScript(first)) {
     draft = override(draft, words.length > 0 ? { ...flags, command: words } : flags);
-    if (draft.command && draft.image === undefined) note(unreadDirectives(draft.command));
+    const command = draft.shell ? draft.command?.join(" ").trim().split(/\s+/) : draft.command;
+    if (command && draft.image === undefined) note(unreadDirectives(command));
     if (DIRECTIVE.test(draft.script?.text ?? ""))
       warn("the directives in the job file's script were not read; give those settings as keys of the file");
     if (!foreground) draft = await wrapped(draft, submitter, warn);

@@ -1,6 +1,15 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command } from "commander";
@@ -108,6 +117,17 @@ test.each([[["./train.sh"]], [["bash", "train.sh"]]])(
     const { stdout, stderr } = await berth(["submit", "--dry-run", "--json", "--", ...command]);
     expect(JSON.parse(stdout)).toMatchObject({ command, timeLimitMs: null });
     expect(stderr).toMatch(/#SBATCH directives of .*train.sh were not read/);
+  },
+);
+
+test.each([[["--", "on-path"]], [["--shell", "--", "./bin/on-path a | wc"]]])(
+  "so does a script that is run as %j",
+  async (words) => {
+    mkdirSync(join(home, "bin"), { recursive: true });
+    writeFileSync(join(home, "bin/on-path"), "#!/bin/sh\n#PBS -q long\n", { mode: 0o755 });
+    const env = { PATH: `${home}/bin:${process.env.PATH}` };
+    const { stderr } = await berth(["submit", "--dry-run", ...words], { env });
+    expect(stderr).toMatch(/#PBS directives of .*on-path were not read/);
   },
 );
 
