@@ -13,8 +13,9 @@ export interface ReservationStatus {
   /** In milliseconds since the epoch. */
   startsAt: number;
   endsAt: number;
-  /** With none, it is maintenance. */
+  /** With no users and no accounts, it is maintenance. */
   users: string[];
+  accounts: string[];
 }
 
 /** What is left out stays as it is. A new reservation needs its hosts, its start and its duration. */
@@ -22,6 +23,7 @@ export interface ReservationChange extends HostChoice {
   startsAt?: number;
   durationMs?: number;
   users?: readonly string[];
+  accounts?: readonly string[];
 }
 
 /** A job that runs on reserved hosts, and whose time limit does not end before the reservation starts. */
@@ -35,12 +37,13 @@ export interface JobInTheWay {
 
 /** Those that have not ended, earliest first. */
 export async function listReservations({ store }: Pick<Link, "store">): Promise<ReservationStatus[]> {
-  return (await readWindows(store, Date.now())).map(({ name, hosts, startsAt, endsAt, users }) => ({
+  return (await readWindows(store, Date.now())).map(({ name, hosts, startsAt, endsAt, users, accounts }) => ({
     name,
     hosts: [...hosts],
     startsAt,
     endsAt,
     users: [...users],
+    accounts: [...accounts],
   }));
 }
 
@@ -80,7 +83,7 @@ export async function setReservation(
   wanted: ReservationChange,
   options: RequestOptions,
 ): Promise<JobInTheWay[]> {
-  const { startsAt, durationMs, users } = wanted;
+  const { startsAt, durationMs, users, accounts } = wanted;
   checked(ReservationName, name, "a reservation's name");
   if (durationMs === 0) throw new InputError("a reservation must last for some time; to end one, remove it");
   const hosts = await hostsFor(link, name, wanted);
@@ -88,6 +91,7 @@ export async function setReservation(
   const change = {
     ...(names && { hostList: formatHostList(names.sort(compareHosts)) }),
     ...{ name, startsAt, durationMs, users: users && [...new Set(users)] },
+    accounts: accounts && [...new Set(accounts)],
   };
   await send(link, prepare(link, "Set Reservation", change, false), options);
   const reservation = (await listReservations(link)).find((each) => each.name === name);

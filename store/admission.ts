@@ -4,7 +4,7 @@ import { type JobSpec, placementRequest } from "../events/job-spec.ts";
 import { isAgentFeature } from "../shared/agent-features.ts";
 import { InputError } from "../shared/input-error.ts";
 import type { Resources } from "../shared/resources.ts";
-import { isOpenTo, type Window } from "../shared/scheduler/calendar/window.ts";
+import { describeGuests, isOpenTo, type Window } from "../shared/scheduler/calendar/window.ts";
 import { someOf } from "../shared/scheduler/placement/reasons.ts";
 import { allowsHost, jobRequestOf } from "../shared/scheduler/placement/request.ts";
 import { isoSeconds, printable } from "../shared/text.ts";
@@ -159,8 +159,8 @@ function withinDeadline(spec: JobSpec, namedTime: boolean, earliest: number): Jo
   return { ...spec, minTimeMs, timeLimitMs: Math.min(spec.timeLimitMs ?? Infinity, deadlineAt - earliest) };
 }
 
-async function reservationOf({ store, now }: Cluster, spec: JobSpec, isChecked?: boolean) {
-  const { reservation: name, user, beginAt = 0 } = spec;
+async function reservationOf({ store, now }: Cluster, tenant: string, spec: JobSpec, isChecked?: boolean) {
+  const { reservation: name, user, account = "", beginAt = 0 } = spec;
   if (!name) return undefined;
   const own = (await readWindows(store, now())).find((window) => window.name === name);
   if (!isChecked) return own;
@@ -170,8 +170,11 @@ async function reservationOf({ store, now }: Cluster, spec: JobSpec, isChecked?:
       `there is no reservation ${printable(name)}, or it has ended; berth reservations lists them`,
     );
   if (own.kind === "maintenance") throw refuse(`reservation ${name} is for maintenance, and takes no jobs`);
-  if (!isOpenTo(own, user))
-    throw refuse(`user ${user} may not use reservation ${name}; it is for ${someOf(own.users)}`);
+  if (!isOpenTo(own, { tenant, user, account })) {
+    const within = account ? ` in account ${printable(account)}` : " with no --account";
+    const who = `user ${user}${own.accounts.length > 0 ? within : ""}`;
+    throw refuse(`${who} may not use reservation ${name}; it is for ${describeGuests(own, someOf)}`);
+  }
   if (beginAt >= own.endsAt)
     throw refuse(`reservation ${name} ends at ${isoSeconds(own.endsAt)}, before the job may begin`);
   return own;
@@ -215,7 +218,7 @@ export async function admit(cluster: Cluster, application: Application): Promise
 
   if (checks.access) keepOnly("pools", (candidate) => whyNoAccess(candidate, application));
   if (checks.defaults) spec = onTermsOfFirst(spec, open);
-  const own = await reservationOf(cluster, spec, checks.reservation);
+  const own = await reservationOf(cluster, application.tenant, spec, checks.reservation);
   if (checks.deadline) {
     const earliest = Math.max(cluster.now(), spec.beginAt ?? 0, own?.startsAt ?? 0);
     spec = withinDeadline(spec, application.spec.timeLimitMs !== null, earliest);

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { ReservationName, Time } from "../events/names.ts";
 import { Reservation } from "../events/reservation.ts";
 import { parseLongHostList } from "../shared/host-list.ts";
-import type { Window } from "../shared/scheduler/calendar/window.ts";
+import { isMaintenance, type Window } from "../shared/scheduler/calendar/window.ts";
 
 /** All of a cluster's reservations are one item, so that one write checks a new one against the others. */
 export const ReservationsRecord = z.object({
@@ -12,10 +12,17 @@ export const ReservationsRecord = z.object({
 });
 export type ReservationsRecord = z.infer<typeof ReservationsRecord>;
 
-export function windowOf({ name, hostList, startsAt, durationMs, users }: Reservation): Window {
-  const kind = users.length > 0 ? "reservation" : "maintenance";
+export function windowOf({
+  name,
+  hostList,
+  startsAt,
+  durationMs,
+  users,
+  accounts = [],
+}: Reservation): Window {
+  const kind = isMaintenance({ users, accounts }) ? "maintenance" : "reservation";
   const hosts = new Set(parseLongHostList(hostList));
-  return { kind, name, hosts, users, startsAt, endsAt: startsAt + durationMs };
+  return { kind, name, hosts, users, accounts, startsAt, endsAt: startsAt + durationMs };
 }
 
 interface HasReservations {

@@ -3,6 +3,7 @@ import { parsePositive, within } from "../../client/job-input/values.ts";
 import { parseWhen } from "../../client/job-input/when.ts";
 import type { ReservationStatus } from "../../client/reservations.ts";
 import { formatHostList } from "../../shared/host-list.ts";
+import { describeGuests } from "../../shared/scheduler/calendar/window.ts";
 import { parseDuration } from "../../shared/units.ts";
 import { withClient } from "../connect.ts";
 import { asOperator, commaList } from "../operator.ts";
@@ -17,21 +18,22 @@ interface SetFlags {
   start?: number;
   for?: number;
   users?: string[] | false;
+  accounts?: string[] | false;
   json?: boolean;
 }
 
 const WHAT = "set or remove a reservation";
 
 function print(reservations: ReservationStatus[]): void {
-  const rows = reservations.map(({ name, hosts, startsAt, endsAt, users }) => [
+  const rows = reservations.map(({ name, hosts, startsAt, endsAt, ...guests }) => [
     name,
     startsAt <= Date.now() ? "ACTIVE" : "FUTURE",
     formatTime(startsAt),
     formatTime(endsAt),
     formatHostList(hosts),
-    users.join(",") || "(maintenance)",
+    describeGuests(guests, String) || "(maintenance)",
   ]);
-  printLines(columns([["NAME", "STATE", "START", "END", "HOSTS", "USERS"], ...rows]));
+  printLines(columns([["NAME", "STATE", "START", "END", "HOSTS", "FOR"], ...rows]));
 }
 
 export function define(command: Command): void {
@@ -58,8 +60,14 @@ export function define(command: Command): void {
     .option("--for <DURATION>", "how long it lasts, such as 4h", (text) =>
       within("--for", () => parseDuration(text)),
     )
-    .option("--users <LIST>", "who may submit to it; with none, it is maintenance", commaList)
-    .option("--no-users", "make it maintenance")
+    .option(
+      "--users <LIST>",
+      "who may submit to it; with no users and no accounts, it is maintenance",
+      commaList,
+    )
+    .option("--no-users", "empty that list")
+    .option("--accounts <LIST>", "the accounts whose jobs may run in it", commaList)
+    .option("--no-accounts", "empty that list")
     .option("--json", "print JSON")
     .action((name: string, flags: SetFlags) =>
       asOperator(WHAT, async (client) => {
@@ -70,6 +78,7 @@ export function define(command: Command): void {
           startsAt: flags.start,
           durationMs: flags.for,
           users: flags.users === false ? [] : flags.users,
+          accounts: flags.accounts === false ? [] : flags.accounts,
         });
         const own = (await client.reservations()).filter((each) => each.name === name);
         if (flags.json) return printJson({ ...own[0], inTheWay });

@@ -96,10 +96,10 @@ function refuseClash(window: Window, others: readonly Reservation[]): void {
 
 export function setReservation(control: Control, sender: Sender, request: Request<"Set Reservation">) {
   return changeReservation(control, sender, request, async (before, others) => {
-    const { name, hostList, startsAt, durationMs, users = [] } = { ...before, ...request };
+    const { name, hostList, startsAt, durationMs, users = [], accounts } = { ...before, ...request };
     if (hostList === undefined || startsAt === undefined || durationMs === undefined)
       throw new Refusal("", `${name} is a new reservation, so give its hosts, its start and its duration`);
-    const after = { ...before, name, hostList, startsAt, durationMs, users };
+    const after = { ...before, name, hostList, startsAt, durationMs, users, accounts };
     const window = checkedWindow(after);
     if (window.endsAt <= control.now())
       throw new Refusal("", `it would have ended already, at ${isoSeconds(window.endsAt)}`);

@@ -88,6 +88,43 @@ describe("maintenance", () => {
   });
 });
 
+describe("a reservation for accounts", () => {
+  beforeEach(async () => {
+    await reserve("course", "a", 0, 60);
+    await plane.operate("Set Reservation", { name: "course", accounts: ["physics"] });
+  });
+
+  test("lets in only their jobs, and keeps its accounts through other changes", async () => {
+    await plane.operate("Set Reservation", { name: "course", durationMs: 2 * HOUR_MS });
+    await plane.submit("other", { reservation: "course", account: "vision" });
+    expect(lastRejection()).toBe(
+      "user lab in account vision may not use reservation course; it is for account physics",
+    );
+    await plane.submit("none", { reservation: "course" });
+    expect(lastRejection()).toContain("user lab with no --account may not use");
+    await plane.submit("own", { reservation: "course", account: "physics" });
+    expect(plane.started()).toEqual(["own"]);
+  });
+
+  test("that also names users lets in only a job that is on both lists", async () => {
+    await plane.operate("Set Reservation", { name: "course", users: ["ada"] });
+    await plane.submit("j", { reservation: "course", account: "physics" });
+    expect([plane.started(), lastRejection()]).toEqual([
+      [],
+      expect.stringContaining("is for ada in account physics"),
+    ]);
+  });
+
+  test("keeps out a waiting job whose account was taken off the list", async () => {
+    await plane.submit("first", { ...whole, reservation: "course", account: "physics" });
+    await plane.submit("second", { ...whole, reservation: "course", account: "physics" });
+    await plane.operate("Set Reservation", { name: "course", accounts: ["vision"] });
+    await plane.end(plane.latest("first"));
+    expect(plane.started()).toEqual(["first"]);
+    expect(await reason("second")).toContain("no longer for this user and account");
+  });
+});
+
 describe("a reservation for users", () => {
   test("runs their jobs from its start, on its hosts, past a job that has waited longer", async () => {
     await plane.addHost("b");

@@ -93,6 +93,18 @@ describeUnless(cannotConfine)("reservations and pool policy", () => {
     );
   });
 
+  test("a reservation for accounts takes their jobs", async () => {
+    const create = "scontrol create reservation StartTime=now Duration=10 Nodes=right Accounts=physics";
+    expect(await out(create)).toBe("Reservation created: physics_1");
+    await out("scontrol update ReservationName=physics_1 Accounts+=vision");
+    expect(await out("scontrol -o show reservation")).toMatch(/Flags=IGNORE.* Accounts=physics,vision /);
+    expect(await cluster.berth("reservations")).toMatch(/right +accounts physics,vision$/);
+    expect(await out("srun -Q --reservation physics_1 -A vision printenv SLURM_NODELIST")).toBe("right");
+    const refused = await cluster.sh("sbatch --reservation physics_1 -A biology --wrap true");
+    expect(refused.stderr).toContain("Access denied to requested reservation");
+    await out("scontrol delete ReservationName=physics_1");
+  });
+
   test("a pool's policy is shown, and holds for a job that another job submits", async () => {
     const policy = "--default-time 10m --max-time 1h --default-mem-per-cpu 200M --users root".split(" ");
     expect(await cluster.berth("pools", "set", "default", ...policy)).toMatch(/ 10m +1h +200MiB +root$/);

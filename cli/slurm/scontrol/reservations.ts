@@ -2,9 +2,10 @@
 import type { BerthClient } from "../../../client/client.ts";
 import { parsePositive, within } from "../../../client/job-input/values.ts";
 import { parseWhen } from "../../../client/job-input/when.ts";
-import type { ReservationStatus } from "../../../client/reservations.ts";
+import type { ReservationChange, ReservationStatus } from "../../../client/reservations.ts";
 import { DEFAULT_POOL } from "../../../events/job-spec.ts";
 import { InputError } from "../../../shared/input-error.ts";
+import { isMaintenance } from "../../../shared/scheduler/calendar/window.ts";
 import { DAY_MS } from "../../../shared/units.ts";
 import { commaList } from "../../operator.ts";
 import { describeJobsInTheWay, reservedHosts } from "../../reservations.ts";
@@ -28,6 +29,7 @@ const KEYS = {
   "nodeco|unt": "count",
   "p|artitionname": "pool",
   "u|sers": "users",
+  "a|ccounts": "accounts",
   "fl|ags": "flags",
 } as const;
 type Given = Partial<Record<(typeof KEYS)[keyof typeof KEYS], string>>;
@@ -67,17 +69,31 @@ function asOperator(lead: string, flags: ScontrolFlags, work: (client: BerthClie
 }
 
 /** As in Slurm, a name with no sign of its own has that of the name before it. */
-function usersFrom(list: string, before: readonly string[] = []): string[] {
+function namesFrom(list: string | undefined, before: readonly string[] = []): readonly string[] {
+  if (list === undefined) return before;
   if (!/^[+-]/.test(list)) return commaList(list);
-  const users = new Set(before);
+  const names = new Set(before);
   let adds = true;
   for (const word of commaList(list)) {
     if (/^[+-]/.test(word)) adds = word.startsWith("+");
-    users[adds ? "add" : "delete"](word.replace(/^[+-]/, ""));
+    names[adds ? "add" : "delete"](word.replace(/^[+-]/, ""));
   }
-  if (users.size === 0 && before.length > 0)
-    throw new InputError("that would leave it with no users; delete it, or give Flags=MAINT for maintenance");
-  return [...users];
+  return [...names];
+}
+
+function guestsFrom(given: Given, before?: ReservationStatus): Pick<ReservationChange, "users" | "accounts"> {
+  // Slurm wants a user even for maintenance, where sites write root.
+  if (/maint/i.test(given.flags ?? "")) return { users: [], accounts: [] };
+  if (given.users === undefined && given.accounts === undefined) return {};
+  const after = {
+    users: namesFrom(given.users, before?.users),
+    accounts: namesFrom(given.accounts, before?.accounts),
+  };
+  if (before && !isMaintenance(before) && isMaintenance(after))
+    throw new InputError(
+      "that would leave it with no users or accounts; delete it, or give Flags=MAINT for maintenance",
+    );
+  return after;
 }
 
 function durationFrom(text: string, before?: ReservationStatus): number {
@@ -99,8 +115,6 @@ async function set(
   const untilEnd = given.end && parseWhen(given.end, now) - (startsAt ?? before?.startsAt ?? now);
   if (untilEnd !== undefined && !(untilEnd && untilEnd > 0))
     throw new InputError("its end must be after its start");
-  // Slurm wants a user even for maintenance, where sites write root.
-  const users = /maint/i.test(given.flags ?? "") ? "" : given.users;
   const count =
     given.count === undefined ? undefined : within("NodeCnt", () => parsePositive(given.count ?? ""));
   const inTheWay = await client.setReservation(name, {
@@ -113,13 +127,13 @@ async function set(
     count,
     startsAt,
     durationMs: given.duration === undefined ? untilEnd : durationFrom(given.duration, before),
-    users: users === undefined ? undefined : usersFrom(users, before?.users),
+    ...guestsFrom(given, before),
   });
   for (const line of describeJobsInTheWay(inTheWay)) complain(`scontrol: warning: ${line}`);
 }
 
-function unusedName({ users = "" }: Given, known: readonly ReservationStatus[]): string {
-  const owner = commaList(users)[0]?.replace(/[^\w.-]|^[_.-]/g, "") || "maintenance";
+function unusedName({ users = "", accounts = "" }: Given, known: readonly ReservationStatus[]): string {
+  const owner = commaList(accounts || users)[0]?.replace(/[^\w.-]|^[_.-]/g, "") || "maintenance";
   let count = 1;
   while (known.some(({ name }) => name === `${owner}_${count}`)) count++;
   return `${owner}_${count}`;
@@ -147,7 +161,7 @@ export function create(words: string[], flags: ScontrolFlags): Promise<number> {
 }
 
 export function updateReservation(settings: readonly Setting[], flags: ScontrolFlags): Promise<number> {
-  const given = readGiven(settings, ["users", "duration"]);
+  const given = readGiven(settings, ["users", "accounts", "duration"]);
   return asOperator("Error updating the reservation", flags, async (client) => {
     const before = (await client.reservations()).find(({ name }) => name === given.name);
     if (!before) throw new InputError(`there is no reservation ${given.name}`);

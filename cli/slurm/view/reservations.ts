@@ -1,6 +1,7 @@
 import type { ReservationStatus } from "../../../client/reservations.ts";
 import { formatHostList } from "../../../shared/host-list.ts";
 import { sum } from "../../../shared/lists.ts";
+import { isMaintenance } from "../../../shared/scheduler/calendar/window.ts";
 import type { View } from "./cluster.ts";
 import type { HostRow } from "./host-row.ts";
 import { longDuration } from "./times.ts";
@@ -46,15 +47,15 @@ export function reservationLines(
   all: readonly HostRow[],
   view: View,
 ): string[] {
-  const { name, hosts, startsAt, endsAt, users } = reservation;
+  const { name, hosts, startsAt, endsAt, users, accounts } = reservation;
   const names = new Set(hosts);
   const rows = all.filter(({ host }) => names.has(host.host));
   const cores = sum(rows, ({ sockets, coresPerSocket }) => sockets * coresPerSocket);
   return [
     `ReservationName=${name} StartTime=${view.time(startsAt, "")} EndTime=${view.time(endsAt, "")} Duration=${durationOf(reservation)}`,
-    `Nodes=${formatHostList(hosts)} NodeCnt=${hosts.length} CoreCnt=${cores} Features=(null) PartitionName=(null) Flags=${users.length > 0 ? "" : "MAINT,"}IGNORE_JOBS,SPEC_NODES`,
+    `Nodes=${formatHostList(hosts)} NodeCnt=${hosts.length} CoreCnt=${cores} Features=(null) PartitionName=(null) Flags=${isMaintenance(reservation) ? "MAINT," : ""}IGNORE_JOBS,SPEC_NODES`,
     `TRES=cpu=${sum(rows, ({ cpus }) => cpus)}`,
-    `Users=${users.join(",") || "(null)"} Groups=(null) Accounts=(null) Licenses=(null) State=${stateOf(reservation, view)} BurstBuffer=(null) Watts=n/a`,
+    `Users=${users.join(",") || "(null)"} Groups=(null) Accounts=${accounts.join(",") || "(null)"} Licenses=(null) State=${stateOf(reservation, view)} BurstBuffer=(null) Watts=n/a`,
     "MaxStartDelay=(null)",
   ];
 }

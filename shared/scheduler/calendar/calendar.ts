@@ -43,7 +43,7 @@ export class Calendar {
     for (const alike of groupBy(this.drains, ([, drain]) => `${drain.deadline} ${drain.reason}`).values()) {
       const { reason: name = "", deadline: startsAt = 0 } = alike[0]?.[1] ?? {};
       const hosts = new Set(alike.map(([host]) => host));
-      drains.push({ kind: "drain", name, hosts, users: [], startsAt, endsAt: Infinity });
+      drains.push({ kind: "drain", name, hosts, users: [], accounts: [], startsAt, endsAt: Infinity });
     }
     this.requests = new WeakMap();
     this.sorted = [...this.reservations, ...drains].sort((a, b) => a.startsAt - b.startsAt);
@@ -55,11 +55,11 @@ export class Calendar {
     return this.windows.length > 0 || queue.jobClass.request.reservation !== undefined;
   }
 
-  /** The reservation that the job names, if it is still there and open to the job's user. */
+  /** The reservation that the job names, if it is still there and open to the job's user and account. */
   reservationOf({ queue }: QueuedJob): Window | undefined {
     const name = queue.jobClass.request.reservation;
     if (name === undefined) return undefined;
-    return this.reservations.find((window) => window.name === name && isOpenTo(window, queue.user));
+    return this.reservations.find((window) => window.name === name && isOpenTo(window, queue));
   }
 
   /** The windows that the job would run into if it started at that time, earliest first. */

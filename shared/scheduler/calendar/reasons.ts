@@ -18,7 +18,7 @@ function whyNotInReservation(hosts: PoolHosts, job: QueuedJob, name: string, now
   const waits = (reason: string): Refusal => ({ reason, never: false, code: "Reservation" });
   if (!own || own.endsAt <= now)
     return waits(
-      `reservation ${name} has ended, or is no longer this user's; to run without it, use berth update --reservation ""`,
+      `reservation ${name} has ended, or is no longer for this user and account; to run without it, use berth update --reservation ""`,
     );
   const obstacle = hosts.obstacle(hosts.calendar.requestAtBest(job));
   if (obstacle) return { ...obstacle, reason: `in reservation ${name}, ${obstacle.reason}` };

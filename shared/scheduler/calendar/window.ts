@@ -1,5 +1,6 @@
 import { compareHosts, formatHostList } from "../../host-list.ts";
 import { isoSeconds, printable, shorten } from "../../text.ts";
+import type { Owner } from "../types.ts";
 
 /** A time for which some hosts are set aside. */
 export interface Window {
@@ -7,8 +8,9 @@ export interface Window {
   /** For a drain, its reason. */
   name: string;
   hosts: ReadonlySet<string>;
-  /** Whose jobs may ask to run in it. */
+  /** Whose jobs may ask to run in it. A job must be on each of the two lists that has a name. */
   users: readonly string[];
+  accounts: readonly string[];
   startsAt: number;
   /** Infinite for a drain. */
   endsAt: number;
@@ -18,8 +20,25 @@ export interface Window {
 export const MAINTENANCE = "maintenance reservation";
 const MAX_HOSTS_LENGTH = 200;
 
-export function isOpenTo({ users }: Pick<Window, "users">, user: string): boolean {
-  return users.includes(user);
+type Guests = Pick<Window, "users" | "accounts">;
+
+export function isMaintenance({ users, accounts }: Guests): boolean {
+  return users.length + accounts.length === 0;
+}
+
+/** As in Slurm's commands, a job that names no account has its tenant's name for one. */
+export function isOpenTo(window: Guests, { tenant, user, account }: Owner): boolean {
+  const admits = (list: readonly string[], name: string) => list.length === 0 || list.includes(name);
+  return !isMaintenance(window) && admits(window.users, user) && admits(window.accounts, account || tenant);
+}
+
+/** Such as `ada, marie`, `account physics` or `ada in account physics`. */
+export function describeGuests(
+  { users, accounts }: Guests,
+  list: (names: readonly string[]) => string,
+): string {
+  const noun = accounts.length > 1 ? "accounts" : "account";
+  return [list(users), accounts.length > 0 && `${noun} ${list(accounts)}`].filter(Boolean).join(" in ");
 }
 
 export function overlaps(window: Pick<Window, "startsAt" | "endsAt">, from: number, to: number): boolean {

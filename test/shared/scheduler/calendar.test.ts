@@ -8,7 +8,7 @@ const poolOf = (hosts = HOSTS) => new TestPool(Object.fromEntries(hosts.map((nam
 function reserve(pool, windows) {
   const made = windows.map(({ hosts, startsAt, endsAt, users = [] }, at) => {
     const kind = users.length > 0 ? "reservation" : "maintenance";
-    return { kind, name: `w${at}`, hosts: new Set(hosts), users, startsAt, endsAt };
+    return { kind, name: `w${at}`, hosts: new Set(hosts), users, accounts: [], startsAt, endsAt };
   });
   pool.index.hosts.calendar.setReservations(made);
   return made;

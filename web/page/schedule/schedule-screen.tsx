@@ -1,3 +1,4 @@
+import { describeGuests, isMaintenance } from "../../../shared/scheduler/calendar/window.ts";
 import "./schedule.css";
 import { Link } from "wouter";
 import { DAY_MS, HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
@@ -54,7 +55,7 @@ function Track({ bars, axis, now, reservations = [], isExpected }: TrackProps) {
   const windows = reservations.filter(({ startsAt, endsAt }) => isOnAxis(startsAt, endsAt));
   return (
     <div className="lanes" style={{ minHeight: (lanes + Math.min(1, windows.length)) * LANE_PX + 10 }}>
-      {windows.map(({ name, users, startsAt, endsAt }) => (
+      {windows.map(({ name, startsAt, endsAt, ...guests }) => (
         <div
           key={name}
           className="reservation"
@@ -62,7 +63,10 @@ function Track({ bars, axis, now, reservations = [], isExpected }: TrackProps) {
           title={`${name}, from ${dateTime(startsAt)} to ${dateTime(endsAt)}`}
         >
           <span>
-            {name} · {users.length > 0 ? `reserved for ${users.join(", ")}` : "maintenance"}
+            {name} ·{" "}
+            {isMaintenance(guests)
+              ? "maintenance"
+              : `reserved for ${describeGuests(guests, (names) => names.join(", "))}`}
           </span>
         </div>
       ))}
