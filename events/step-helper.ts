@@ -7,10 +7,6 @@ import { Invitation } from "./step-messages.ts";
 import { JobAllocation, MemberDetails } from "./step-plan.ts";
 import { StepStatus } from "./step-status.ts";
 
-/** The names of Berth's own processes inside a job: one for the member, and one for each step on the host. */
-export const STARTER_NAME = "berth-steps";
-export const SHEPHERD_NAME = "berth-step";
-
 /** The helper's descriptor for the file in which the first member records its attempt's steps, a line at a time. */
 export const RECORDS_DESCRIPTOR = 3;
 

@@ -3,8 +3,9 @@
 //
 // A shepherd adopts every orphan beneath it, so it can kill all that its tasks have started, with or without
 // cgroups. It does so when the tasks have exited, and when its connection to the helper closes for any reason.
+
 import { constants } from "node:os";
-import { SHEPHERD_NAME, STARTER_NAME } from "../../events/step-helper.ts";
+import { SHEPHERD_NAME, STARTER_NAME } from "../../shared/system/process-names.ts";
 import { HELPER_SOCKET } from "../../shared/system/step-front-end.ts";
 import { KiB } from "../../shared/units.ts";
 import { CALL, START_TASK } from "./task-program.ts";

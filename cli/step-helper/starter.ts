@@ -2,8 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { type HelperSetup, STARTER_NAME } from "../../events/step-helper.ts";
+import type { HelperSetup } from "../../events/step-helper.ts";
 import { SYSTEM_PATH } from "../../shared/system/find-program.ts";
+import { STARTER_NAME } from "../../shared/system/process-names.ts";
 import { STARTER } from "./starter-program.ts";
 
 export interface Arrival {

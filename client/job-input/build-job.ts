@@ -1,7 +1,8 @@
-import { resolve } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { BatchFields } from "../../events/batch-fields.ts";
 import { JobSpec, type JobSpecInput, scriptBytes } from "../../events/job-spec.ts";
 import { NewJobId } from "../../events/names.ts";
+import { HOST_VARIABLES } from "../../shared/container-variables.ts";
 import { examine, formatPath } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { sum } from "../../shared/lists.ts";
@@ -10,6 +11,7 @@ import { exported, largeEnvironmentAdvice } from "./environment.ts";
 import { type Members, membersOf } from "./members.ts";
 import { PROPAGATED_BY_DEFAULT, propagated } from "./propagate.ts";
 import type { Submitter } from "./submitter.ts";
+import { asPattern } from "./values.ts";
 import { splitWords } from "./words.ts";
 
 export interface Job {
@@ -81,6 +83,13 @@ function directoryOf({ chdir, image, startsAtHome }: JobDraft, directory: string
   return resolve(directory, chdir ?? ".");
 }
 
+/** A container's `chdir` is in its image, so its files on the host are named from where it was submitted. */
+function outputFilesOf({ image, output, error }: JobDraft, directory: string) {
+  const located = (path: string | undefined) =>
+    image === undefined || !path || isAbsolute(path) ? path : `${asPattern(directory)}/${path}`;
+  return { output: located(output), error: located(error) };
+}
+
 /** The variables, the umask and the limits, which the job takes from the submitter's shell unless it sets them. */
 function fromShell(
   draft: JobDraft,
@@ -90,7 +99,7 @@ function fromShell(
   const inImage = draft.image !== undefined;
   const { base = inImage ? "none" : "all", names = [], values } = draft.export ?? {};
   const own = Object.keys({ ...values, ...draft.env, ...draft.secrets });
-  if (inImage && !names.includes("TMPDIR")) own.push("TMPDIR");
+  if (inImage) own.push(...HOST_VARIABLES.filter((variable) => !names.includes(variable)));
   const wanted = { base: inImage && base === "basic" ? "none" : base, names } as const;
   const { variables, withheldKeys } = exported(wanted, submitter, own, warn);
   // Someone who reaches the cluster with such keys would otherwise be told at every submit.
@@ -147,14 +156,15 @@ export function buildJob(draft: JobDraft, options: BuildOptions): Job {
   if (user === null) throw new InputError("your user id has no name here; name one with --user");
   const id = NewJobId.optional().safeParse(draft.id);
   if (!id.success) throw new InputError(`the job's id ${id.error.issues[0]?.message}`);
-  const { name, secrets, output, error, scatter, launch, rlimits, pids, timeLimitMs, graceMs } = draft;
+  const { name, secrets, scatter, launch, rlimits, pids, timeLimitMs, graceMs } = draft;
   const { priority, requeue, hold, after } = draft;
   const array = draft.array && { ...draft.array, maxRunning: draft.maxRunning ?? draft.array.maxRunning };
   const members = membersOf(draft, warn);
   const input: JobSpecInput = {
-    ...{ name, secrets, output, error, scatter, launch, rlimits, pids, timeLimitMs, graceMs },
+    ...{ name, secrets, scatter, launch, rlimits, pids, timeLimitMs, graceMs },
     ...{ user, priority, requeue, hold, array, after },
     ...batchFieldsOf(draft),
+    ...outputFilesOf(draft, submitter.directory),
     allowOomKills: draft.allowOomKills || undefined,
     ...program,
     ...members,

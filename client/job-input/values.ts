@@ -70,3 +70,6 @@ export function parsePair(text: string, example: string): [name: string, value: 
   if (name === "__proto__") throw new InputError(`${quoted(name)} may not be a name`);
   return [name, text.slice(at + 1)];
 }
+
+/** A path as an output pattern that names just that path. */
+export const asPattern = (path: string) => path.replaceAll("%", "%%");

@@ -184,8 +184,9 @@ if (!$job) {
   $> = $<;
   # The job must get neither of the agent's sockets, since they serve other jobs too.
   open STDIN, "<&", $script_reader and open $agent, ">&", $start_writer or fail "launcher";
-  open STDOUT, ">&", $streams[0]{target}{writer};
-  open $job_stderr, ">&", $streams[$merged ? 0 : 1]{target}{writer};
+  my @pipes = $merged eq "lines" ? @streams : map { $streams[$_]{target} } 0, $merged ? 0 : 1;
+  open STDOUT, ">&", $pipes[0]{writer};
+  open $job_stderr, ">&", $pipes[1]{writer};
   open STDERR, ">&", $record;
   sub refuse { note "$!\n\@failed $_[0]"; exit 125 }
   put $_ or refuse "cgroup" for @cgroups;
@@ -240,28 +241,46 @@ sub share {
   flock $stream->{file}, ${LOCK_UN} if $stream->{file};
 }
 
+sub emit {
+  my ($stream, $data) = @_;
+  if (length $stream->{claim}) { $stream->{held} .= $$data; share $stream }
+  else { copy $stream, "file", $data }
+  copy $stream, "log", $data;
+}
+
+# A container's engine passes on each stream in pieces that may end anywhere, so those are joined by whole lines.
+my $joined = $merged eq "lines" && $streams[0]{target};
+sub join_lines {
+  my ($stream, $all) = @_;
+  my $rest = \$stream->{unjoined};
+  my $length = $all || length($$rest) > ${MiB} ? length($$rest) : $$rest =~ /^.*[\r\n]/s ? $+[0] : 0;
+  my $lines = substr $$rest, 0, $length, "";
+  emit $joined, \$lines if $length;
+}
+
 my ($last, $data);
 my @open = @streams;
 while (@open and !$last) {
   reap ${WNOHANG};
   # One read takes all that a pipe holds, so one more round leaves nothing of the job's behind.
   $last = $finishing && $ended;
-  my @holding = grep { length $_->{held} } @streams;
+  my @holding = grep { length $_->{held} or length $_->{unjoined} } @streams;
   my $ready = "";
   vec($ready, fileno $_->{reader}, 1) = 1 for @open;
   my $count = select $ready, undef, undef, $last ? 0 : @holding ? 1 : 5;
   if ($count < 0) { $last = 0; next }
-  if (!$count) { share $_, 1 for @holding }
+  if (!$count) { join_lines $_, 1 for @holding; share $_, 1 for @streams }
   for my $stream (grep { vec $ready, fileno $_->{reader}, 1 } @open) {
     my $read = sysread $stream->{reader}, $data, ${MiB};
-    if (length $stream->{claim}) { $stream->{held} .= $data; share $stream }
-    else { copy $stream, "file", \$data }
-    copy $stream, "log", \$data;
+    if ($joined) { $stream->{unjoined} .= $data; join_lines $stream }
+    else { emit $stream, \$data }
     # With nowhere left to write, the job finds out as it would with any broken pipe.
-    close delete $stream->{reader} unless $read and $stream->{file} || $stream->{log};
+    my $to = $joined || $stream;
+    close delete $stream->{reader} unless $read and $to->{file} || $to->{log};
   }
   @open = grep { $_->{reader} } @open;
 }
+join_lines $_, 1 for @streams;
 for my $stream (@streams) {
   share $stream, 1 if length $stream->{held};
   # NFS may report a failed write only now.

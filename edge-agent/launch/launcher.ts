@@ -12,6 +12,8 @@ export interface LaunchPlan extends Redirects {
   directory: string;
   /** In octal digits. */
   umask: string | undefined;
+  /** The two streams reach the launcher in pieces that may end anywhere, as they do from a container. */
+  joinsByLines?: boolean;
   files: { record: string; stdout: string; stderr: string };
   launcherJoinFiles: readonly string[];
   joinFiles: readonly string[];
@@ -60,7 +62,7 @@ function argumentsOf(plan: LaunchPlan): string[] {
   const umask = plan.umask ?? (ownUid === 0 ? "0022" : "");
   return [
     ...[unixUser.uid, unixUser.gid, unixUser.name, umask, plan.directory].map(String),
-    stderr === "stdout" ? "1" : "",
+    stderr !== "stdout" ? "" : plan.joinsByLines ? "lines" : "pipe",
     ...redirectWords(stdout),
     ...redirectWords(stderr === "stdout" ? null : stderr),
     ...[...plan.launcherJoinFiles, "--", ...plan.joinFiles, "--", ...chainOf(plan)],

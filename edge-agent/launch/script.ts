@@ -138,13 +138,14 @@ export function oomCheck(counter: string): string {
   return `(for file in ${cgroup}/${name} ${cgroup}/*/${name}; do [ -r "$file" ] && ${check}; done; :) || exit 137`;
 }
 
+/** A trap runs only after the current step ends. That step gets the signal too, and decides what it means. */
+export const CHAIN_TRAPS = ["trap : HUP INT QUIT ABRT USR1 USR2 ALRM XCPU", "trap 'exit 143' TERM"];
+
 function stepLines({ steps, env, oomCounter }: ScriptPlan): string[] {
   const [only] = steps;
   if (only && steps.length === 1) return [`${execLine(only, env)} 4>&-`];
   return [
-    // A trap runs only after the current step ends. That step gets the signal too, and decides what it means.
-    "trap : HUP INT QUIT ABRT USR1 USR2 ALRM XCPU",
-    "trap 'exit 143' TERM",
+    ...CHAIN_TRAPS,
     ...steps.flatMap((step, index) => [
       ...(index > 0 && oomCounter ? [oomCheck(oomCounter)] : []),
       `echo "@step ${index + 1}" >&4; (${execLine(step, env)}) 4>&- || exit`,

@@ -1,11 +1,19 @@
+import {
+  APPTAINER_STARTERS,
+  CONTAINER_RELAYS,
+  FILE_SERVERS,
+  STEP_RELAYS,
+} from "../../shared/system/process-names.ts";
+
 /**
  * One shell for the whole host, which keeps time limits while no agent does. It sleeps on a pipe from the agent,
  * so it wakes only when the agent has ended, and it exits once no job with a deadline has a process.
  *
  * Its directory has a file for each such job. The first line holds the boot's id, the times for TERM and KILL in
- * hundredths of a second since the boot, and the pid and start time of the job's program. The second line is the
- * job's cgroup or, if it has none, the variable that marks its processes. A file is renamed just before its TERM,
- * which tells the next agent what ended the job.
+ * hundredths of a second since the boot, the pid and start time of the job's program, and the kind of job. The
+ * second line is the job's cgroup or, if it has none, the variable that marks its processes. The third names a
+ * file that exists if its steps have containers. A file is renamed just before its TERM, which tells the next
+ * agent what ended the job.
  */
 export const WATCHDOG_SCRIPT = `trap '' HUP INT PIPE
 this_boot=$1; shift
@@ -22,7 +30,7 @@ read_stat() {
   while read -r line; do last=$line; done <"$1"
   [ -n "$last" ] || return
   set -- \${last##*) }
-  state=$1 session=$4 started=\${20}
+  state=$1 parent=$2 session=$4 started=\${20}
 }
 find_in_session() {
   [ "$main" -gt 0 ] || return
@@ -39,6 +47,34 @@ find_pids() {
   esac
   [ -n "$pids" ]
 }
+is_contained() {
+  while read -r key outer ids; do
+    [ "$key" = NSpid: ] && [ "$ids" ] && [ "\${ids##*[!0-9]}" != 1 ] && return
+  done <"/proc/$1/status"
+  false
+}
+is_spared() {
+  case $kind in
+    container) ! is_contained "$1"; return ;;
+    mpi) ! grep -qzE '^(OMPI_COMM_WORLD_RANK|MPI_LOCALRANKID)=' "/proc/$1/environ"; return ;;
+  esac
+  read -r name <"/proc/$1/comm" || return
+  case $name in
+    ${STEP_RELAYS.join("|")}) ;;
+    ${CONTAINER_RELAYS.join("|")}) [ -e "$step_containers" ] ;;
+    ${FILE_SERVERS.join("|")})
+      read_stat "/proc/$1/stat" && read -r name <"/proc/$parent/comm" || return
+      case $name in ${APPTAINER_STARTERS.join("|")}) ;; *) false ;; esac ;;
+    *) false ;;
+  esac
+}
+term_all() {
+  chosen=
+  for pid in $pids; do is_spared "$pid" || chosen="$chosen $pid"; done
+  # With no container or rank yet, the program that is starting them gets it.
+  [ "$kind" = plain ] || chosen=\${chosen:-$pids}
+  kill -TERM $chosen; kill -CONT $pids
+}
 kill_all() {
   [ -e "$where/cgroup.kill" ] && echo 1 >"$where/cgroup.kill" && return
   for try in 1 2 3 4 5 6 7 8; do kill -STOP $pids; kill -KILL $pids; find_pids || return; done
@@ -50,7 +86,9 @@ while :; do
   now=\${uptime%.*}\${uptime#*.} pause=
   for file in *; do
     case $ended in */"$file"/*) continue ;; esac
-    [ -f "$file" ] && { read -r boot term_at kill_at main main_started; IFS= read -r where; } <"$file" || continue
+    [ -f "$file" ] && {
+      read -r boot term_at kill_at main main_started kind; IFS= read -r where; IFS= read -r step_containers
+    } <"$file" || continue
     [ "$boot" = "$this_boot" ] || continue
     if ! find_pids; then
       # A job that was being launched as the agent died may have no process yet.
@@ -60,7 +98,7 @@ while :; do
     case $file in *.expired) term_at=0 ;; esac
     if [ $term_at -gt 0 ] && [ $now -ge $term_at ]; then
       mv -- "$file" "$file.expired"
-      kill -TERM $pids; kill -CONT $pids
+      term_all
     elif [ $now -ge $kill_at ]; then kill_all
     fi
     [ $term_at -gt 0 ] && due=$term_at || due=$kill_at

@@ -1,7 +1,5 @@
 import { readStat } from "../../shared/system/proc.ts";
-
-const FILE_SERVERS = ["squashfuse_ll", "squashfuse", "fuse-overlayfs", "fuse2fs", "gocryptfs"];
-const STARTERS = ["starter", "starter-suid"];
+import { APPTAINER_STARTERS, FILE_SERVERS } from "../../shared/system/process-names.ts";
 
 /**
  * Whether a process serves the files of an Apptainer container. If a job's signal ended it, the container's program
@@ -10,5 +8,5 @@ const STARTERS = ["starter", "starter-suid"];
 export function servesApptainerFiles(pid: number): boolean {
   const stat = readStat(pid);
   if (!stat || !FILE_SERVERS.includes(stat.name)) return false;
-  return STARTERS.includes(readStat(stat.parentPid)?.name ?? "");
+  return APPTAINER_STARTERS.includes(readStat(stat.parentPid)?.name ?? "");
 }

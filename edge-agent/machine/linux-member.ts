@@ -259,10 +259,17 @@ export class LinuxMember {
       watchdog.clear(this.key);
       return;
     }
+    const { spec } = this.command;
     const cgroup = this.processes.procsFiles[0];
     const mainPid = cgroup ? null : this.mainPid();
     const where = cgroup ? dirname(cgroup) : this.directory.processMark;
-    watchdog.set(this.key, deadline, { where, main: mainPid === null ? null : readStat(mainPid) });
+    const main = mainPid === null ? null : readStat(mainPid);
+    watchdog.set(this.key, deadline, {
+      where,
+      main,
+      kind: spec.container ? "container" : spec.mpi ? "mpi" : "plain",
+      stepContainersMark: this.directory.stepContainersMark,
+    });
   }
 
   /** Checks the member's output, spawn requests and launcher. It does so less often while nothing happens. */

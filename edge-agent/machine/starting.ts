@@ -97,6 +97,7 @@ function launchIn(member: LinuxMember, plan: Plan, record: string): Promise<Laun
   const { context } = member;
   return launch({
     ...plan,
+    joinsByLines: member.command.spec.container !== undefined,
     files: { ...member.directory.files, record },
     launcherJoinFiles: context.cgroups.tree?.launcherProcsFiles ?? [],
     joinFiles: member.joinFiles,

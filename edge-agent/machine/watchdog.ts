@@ -18,6 +18,10 @@ export interface WatchedProcesses {
   where: string;
   /** Its program, which leads its session. It is needed only where there is no cgroup. */
   main: ProcessId | null;
+  /** Only a container's own processes or an MPI job's ranks get the TERM, since what started them would repeat it. */
+  kind: "plain" | "container" | "mpi";
+  /** A file that exists once its steps have had containers. */
+  stepContainersMark: string;
 }
 
 /** The shell reads this clock without starting a program, and setting the date does not move it. */
@@ -42,12 +46,13 @@ export class Watchdog {
   }
 
   /** A failure is only logged, since the agent keeps the limit itself for as long as it runs. */
-  set(key: string, { termAt, killAt }: Deadline, { where, main }: WatchedProcesses): void {
+  set(key: string, { termAt, killAt }: Deadline, processes: WatchedProcesses): void {
+    const { where, main, kind, stepContainersMark } = processes;
     const times = [termAt === null ? 0 : onUptimeClock(termAt), onUptimeClock(killAt)];
-    const fields = [this.boot, ...times, main?.pid ?? 0, main?.startTicks ?? 0];
+    const fields = [this.boot, ...times, main?.pid ?? 0, main?.startTicks ?? 0, kind];
     this.watched.add(key);
     try {
-      fs.writeFileSync(this.path(".draft"), `${fields.join(" ")}\n${where}\n`);
+      fs.writeFileSync(this.path(".draft"), `${fields.join(" ")}\n${where}\n${stepContainersMark}\n`);
       fs.renameSync(this.path(".draft"), this.path(key));
       this.start();
     } catch (error) {

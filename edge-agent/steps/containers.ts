@@ -4,7 +4,7 @@ import type { AgentRequest } from "../../events/agent-requests.ts";
 import type { ContainerTemplate } from "../../events/step-helper.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import { inDriverOrder } from "../devices/gpu-ids.ts";
-import { findEngine, podmanOf } from "../drivers/container/podman.ts";
+import { findEngine, forceRemove, podmanOf } from "../drivers/container/podman.ts";
 import { podmanDriver } from "../drivers/container/podman-driver.ts";
 import type { DriverJob } from "../drivers/driver.ts";
 import type { LinuxMember } from "../machine/linux-member.ts";
@@ -87,12 +87,10 @@ export async function prepareContainer(
 
 /** Removes the containers of one step, or of all the member's. A podman that was killed has left its own behind. */
 export async function removeContainers(member: LinuxMember, id?: string): Promise<void> {
-  const podman = podmanFor(member);
-  if (!podman) return;
+  const engine = findEngine(member.context.config.container);
+  if ("missing" in engine) return;
   const filters = labelsOf(member, id).map((label) => `--filter=label=${label}`);
-  const found = (await podman(["ps", "--all", "--quiet", ...filters], MINUTE_MS)).stdout.match(/\w+/g);
-  if (!found) return;
-  const remove = ["rm", "--force", "--ignore", "--volumes", "--time=0", ...found];
-  // If conmon was killed too, the first call may only find out that the container is dead.
-  if ((await podman(remove, MINUTE_MS)).exitCode !== 0) await podman(remove, MINUTE_MS);
+  const listed = await podmanOf(engine, member.forDriver)(["ps", "--all", "--quiet", ...filters], MINUTE_MS);
+  const found = listed.stdout.match(/\w+/g);
+  if (found) await forceRemove(engine, member.forDriver, found);
 }

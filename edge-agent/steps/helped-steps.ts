@@ -1,11 +1,16 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { type Signal, VERSION } from "../../events/names.ts";
-import { type HelperOrder, parseStepRecords, SHEPHERD_NAME, STARTER_NAME } from "../../events/step-helper.ts";
+import { type HelperOrder, parseStepRecords } from "../../events/step-helper.ts";
 import { batches } from "../../shared/batches.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { jsonBytes } from "../../shared/plain-data.ts";
 import { readStat } from "../../shared/system/proc.ts";
-import { FRONT_END_NAMES } from "../../shared/system/step-front-end.ts";
+import {
+  CONTAINER_RELAYS,
+  SHEPHERD_NAME,
+  STARTER_NAME,
+  STEP_RELAYS,
+} from "../../shared/system/process-names.ts";
 import { KiB, MiB, SECOND_MS } from "../../shared/units.ts";
 import type { LinuxMember } from "../machine/linux-member.ts";
 import type { MemberSteps } from "../machine/member-steps.ts";
@@ -17,8 +22,6 @@ const ANSWER_MS = 2 * SECOND_MS;
 /** The helper answers an invitation only when it has tried to connect. */
 const DIAL_MS = 20 * SECOND_MS;
 const MACHINERY = [STARTER_NAME, SHEPHERD_NAME];
-const RELAYS = new Set([...MACHINERY, ...FRONT_END_NAMES]);
-const CONTAINER_RELAYS = ["podman", "conmon", "podman-init", "init", "catatonit"];
 
 /** The agent's handle on a member's step helper. It holds nothing that a restart of the agent would lose. */
 export class HelpedSteps implements MemberSteps {
@@ -64,7 +67,7 @@ export class HelpedSteps implements MemberSteps {
 
   isRelay(pid: number): boolean {
     const name = readStat(pid)?.name ?? "";
-    return RELAYS.has(name) || (CONTAINER_RELAYS.includes(name) && hasHadContainers(this.member));
+    return STEP_RELAYS.includes(name) || (CONTAINER_RELAYS.includes(name) && hasHadContainers(this.member));
   }
 
   isMachinery(pid: number): boolean {

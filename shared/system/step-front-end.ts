@@ -1,13 +1,13 @@
 // Inside a job, `srun` is this small Perl program. Node would take 45 ms to start and 40 MiB of the job's memory for
 // each srun, so the command's real work is done by the member's step helper. The front end only carries its
 // arguments, streams, signals and exit status, in the frames of channel.ts.
+
 import { constants } from "node:os";
 import { MiB } from "../units.ts";
 import { agentSocketPath, SECRET_FILE } from "./agent-socket.ts";
 import { FRAME, HEADER_BYTES } from "./channel-stream.ts";
+import { FRONT_END_NAMES } from "./process-names.ts";
 
-/** The commands that have a front end. Each shows its own name in `ps`. */
-export const FRONT_END_NAMES = ["srun", "pbsdsh"];
 /** The helper's socket, in the member's directory. Only the job's user may connect to it. */
 export const HELPER_SOCKET = "steps.socket";
 /** The signals that a command can ask to handle. Any other has its usual effect. */

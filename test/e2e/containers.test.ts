@@ -1,5 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { execa } from "execa";
 import { MiB } from "../../shared/units.ts";
 import { cannotConfine, eventually, isAlive, TestCluster } from "../support/cluster.ts";
 import { describeUnless } from "../support/requires.ts";
@@ -7,6 +9,10 @@ import { apptainerMissing, installApptainer } from "./apptainer.ts";
 import { createStore, podmanMissing } from "./podman-store.ts";
 
 const NOBODY = 65534;
+const containerCgroups = async () =>
+  (
+    await execa("find", ["/sys/fs/cgroup/", "-name", "libpod-*"], { reject: false, lines: true })
+  ).stdout.sort();
 
 describeUnless(cannotConfine || podmanMissing)("containers under real podman", () => {
   const cluster = new TestCluster();
@@ -48,6 +54,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
   test.each(["nobody", "root"])(
     "as %s a step's tasks run in containers, and leave none behind",
     async (user) => {
+      const before = await containerCgroups();
       const srun = `srun -Q --container-image=box --container-mounts=${shared}:/shared`;
       const script = join(shared, `steps-${user}`);
       const lines = [
@@ -70,6 +77,7 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
         ],
       ]);
       expect(store.podman(user === "root" ? 0 : NOBODY, "ps", "--all", "--quiet")).toBe("");
+      expect(await containerCgroups()).toEqual(before);
     },
     120_000,
   );
@@ -168,6 +176,57 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     const script = "echo a; echo b >&2; echo c >/dev/stdout; echo d >/dev/stderr";
     const job = await cluster.finish(...box, "--", "sh", "-c", script);
     expect(job).toMatchObject({ state: "COMPLETED", stdout: "a\nc", stderr: "b\nd" });
+  });
+
+  test("gets every byte of its stdin, even podman's keys for detaching", async () => {
+    const script = "touch /shared/reading; cat; exit 4";
+    const run = cluster.spawn(["run", ...box, "--", "sh", "-c", script], { stdin: "pipe" });
+    await eventually("the container", () => existsSync(join(shared, "reading")));
+    // podman obeys the keys only if each comes by itself.
+    for (const piece of ["\x10", "\x11", "rest"]) run.stdin.write(await sleep(300, piece));
+    run.stdin.end();
+    expect(await run).toMatchObject({ stdout: "\x10\x11rest", exitCode: 4 });
+  });
+
+  test("has variables that a shell could not name", async () => {
+    expect((await cluster.finish(...box, "--env", "my-var=3", "--", "env")).stdout).toContain("my-var=3");
+  });
+
+  test("writes whole lines of both streams to one file, which is named from where it was submitted", async () => {
+    const loop =
+      'i=0; while [ $i -lt 5000 ]; do i=$((i+1)); echo "out $i $0"; echo "err $i $0" >&2; done; echo -n end';
+    const written = async (name, ...program) => {
+      const { exitCode } = await cluster.spawn(["run", ...box, "-o", name, ...program], { cwd: shared });
+      expect(exitCode).toBe(0);
+      return readFileSync(join(shared, name), "utf8").replace(/ [^ \n]*word$/gm, "");
+    };
+    const lines = Array.from({ length: 5000 }, (_, n) => [`out ${n + 1}\n`, `err ${n + 1}\n`]).flat();
+    const ofCommand = await written("command.out", "--", "sh", "-c", loop, `${"long".repeat(9)}word`);
+    expect(ofCommand.replace("end", "").split(/^/m).sort()).toEqual(lines.toSorted());
+    // A shell that is known to be there keeps their order too.
+    writeFileSync(join(shared, "word"), `#!/bin/sh\n${loop.replaceAll("$0", "word")}\n`);
+    expect(await written("script.out", "word")).toBe(`${lines.join("")}end`);
+  });
+
+  test("one of several steps has its grace period, and no other follows", async () => {
+    const step = `sh -c 'trap "sleep 1; echo saved; exit 0" TERM; touch /shared/saving; sleep 100 & wait'`;
+    const id = await cluster.submit(...box, "--step", step, "--step", "echo second");
+    await eventually("the step", () => existsSync(join(shared, "saving")));
+    await cluster.berth("cancel", id);
+    await cluster.ended(id);
+    expect(await cluster.berth("logs", id)).toBe("saved");
+  });
+
+  test("gets one TERM at its time limit while the agent is down", async () => {
+    const script =
+      "trap 'echo TERM' TERM; touch /shared/timed; sleep 100 & wait; for n in 1 2 3 4 5; do sleep 0.1 & wait; done; touch /shared/saved";
+    const id = await cluster.submit(...box, "--time", "6s", "--", "sh", "-c", script);
+    await eventually("the container", () => existsSync(join(shared, "timed")));
+    await cluster.killAgent();
+    await eventually("it to save its work", () => existsSync(join(shared, "saved")));
+    await cluster.up();
+    expect((await cluster.ended(id)).state).toBe("TIMEOUT");
+    expect(await cluster.berth("logs", id)).toBe("TERM");
   });
 
   test("an image that cannot be had fails the job with that cause", async () => {

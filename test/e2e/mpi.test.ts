@@ -144,6 +144,21 @@ describeUnless(missing)("MPI across two agents", () => {
     expect([exitCode, stderr]).toEqual([2, expect.stringContaining("--ranks")]);
   });
 
+  test("ranks have their grace period at a time limit that passes while an agent is down", async () => {
+    const file = (name) => `${name}$OMPI_COMM_WORLD_RANK`;
+    const rank = `trap 'sleep 3; echo saved >${file("graced")}; exit' TERM; echo up >${file("timed")}; ${untilExists("never")}`;
+    const id = await cluster.submit(...gang, "--time", "6s", "--", "sh", "-c", rank);
+    await Promise.all(["timed0", "timed1"].map((name) => cluster.written(name)));
+    const { placement } = await cluster.reaches(id, "RUNNING");
+    await cluster.killAgent(placement[0].host);
+    expect(await Promise.all(["graced0", "graced1"].map((name) => cluster.written(name)))).toEqual([
+      "saved",
+      "saved",
+    ]);
+    await cluster.up();
+    expect((await cluster.ended(id)).state).toBe("TIMEOUT");
+  }, 120_000);
+
   test("mpirun gets one TERM though its agent restarts, and the ranks and their shared memory go", async () => {
     const rank = `echo $$ $BERTH_MPI_SCRATCH >rank$OMPI_COMM_WORLD_RANK; trap 'echo TERM >>term$OMPI_COMM_WORLD_RANK; exit' TERM; ${untilExists("never")}`;
     const id = await cluster.submit(...gang, "--env", "COUNT_TERMS=terms", "--", "sh", "-c", rank);

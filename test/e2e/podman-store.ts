@@ -17,7 +17,8 @@ export function createStore(uids) {
   fs.chmodSync(directory, 0o755);
   const program = join(directory, "podman");
   const script = [
-    "#!/bin/sh",
+    // Unlike dash, bash passes on variables whose names it cannot use itself.
+    "#!/bin/bash",
     // These would name folders of whoever runs the tests, which the store's user cannot enter.
     "unset XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME",
     `export HOME=${directory}/$(id -u); export XDG_RUNTIME_DIR=$HOME/run CONTAINERS_REGISTRIES_CONF=${directory}/registries.conf`,

@@ -199,6 +199,22 @@ describeUnless(cannotConfine)("steps on two hosts", () => {
     expect(helpers.filter(isAlive)).toEqual([]);
   });
 
+  test("a task has its grace period at a time limit that passes while no agent runs", async () => {
+    const task =
+      'trap "echo TERM; sleep 1; echo saved; echo >graced; exit" TERM; echo >timed; sleep 100 & wait';
+    const { ended } = await submit("-w left -n1 -t 0:05", `trap : TERM; srun bash -c '${task}' 2>/dev/null`);
+    await eventually("the task", () => readdirSync(cluster.work).includes("timed"));
+    await cluster.killAgent("left");
+    await eventually("it to save its work", () => readdirSync(cluster.work).includes("graced"));
+    await cluster.up();
+    const { state, lines } = await ended();
+    expect([state, ...lines.filter((line) => !/TIME LIMIT/i.test(line))]).toEqual([
+      "TIMEOUT",
+      "TERM",
+      "saved",
+    ]);
+  });
+
   test("two hundred steps leave nothing behind, and ten at once fit in a job of 50 MiB", async () => {
     const { id, state, lines } = await run(
       "-n1 --mem=50",

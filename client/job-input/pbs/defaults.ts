@@ -4,7 +4,7 @@ import { DEFAULT_POOL } from "../../../events/job-spec.ts";
 import { defined } from "../../../shared/slurm-variables.ts";
 import type { JobDraft } from "../draft.ts";
 import type { Submitter } from "../submitter.ts";
-import { asPattern } from "./values.ts";
+import { asPattern } from "../values.ts";
 
 function isDirectory(path: string): boolean {
   try {

@@ -3,7 +3,7 @@ import { quoted } from "../../../shared/text.ts";
 import { parseSize } from "../../../shared/units.ts";
 import type { FlagReader } from "../reader.ts";
 import type { Submitter } from "../submitter.ts";
-import { parseTimeLimit } from "../values.ts";
+import { asPattern, parseTimeLimit } from "../values.ts";
 import { nextTimeAt, timeOn } from "../when.ts";
 
 const WORD_BYTES = 8;
@@ -47,8 +47,6 @@ const PATTERNS = new Map([
   ["PBS_ARRAYID", "%a"],
   ["PBS_ARRAY_INDEX", "%a"],
 ]);
-
-export const asPattern = (path: string) => path.replaceAll("%", "%%");
 
 /** Reads `[HOST:]PATH` as a file name pattern. Torque expands variables there, and OpenPBS the array's index. */
 export function pbsPath(text: string, { directory, environment }: Submitter, { warn }: FlagReader): string {

@@ -6,7 +6,8 @@ import type { Container } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { HOST_VARIABLES } from "../../../shared/container-variables.ts";
 import { quoted } from "../../../shared/text.ts";
-import { oomCheck } from "../../launch/script.ts";
+import { redirectsOf } from "../../launch/output-pattern.ts";
+import { CHAIN_TRAPS, oomCheck } from "../../launch/script.ts";
 import { type Driver, type DriverJob, type Launch, StartFailure } from "../driver.ts";
 
 export interface EngineDriver extends Pick<Driver, "probe" | "hadOomKill"> {
@@ -69,13 +70,33 @@ export function variablesOf({ command: { spec } }: DriverJob, { env }: Launch): 
 }
 
 /**
+ * An engine carries the two streams apart, which loses their order. So where they go to one file and the image is
+ * known to have a shell, that shell joins them.
+ */
+function joinLines({ command, workingDirectory }: DriverJob): string[] {
+  return redirectsOf(command, { host: "", workingDirectory }).stderr === "stdout" ? ["exec 2>&1"] : [];
+}
+
+function scriptCommand(job: DriverJob, argv: string[]): string[] {
+  const shellAt = argv.slice(0, 2).findIndex((word) => /(^|\/)(a|ba|da|k|z)?sh$/.test(word));
+  const lines = joinLines(job);
+  if (shellAt < 0 || lines.length === 0) return argv;
+  return [...argv.slice(0, shellAt + 1), "-c", [...lines, 'exec "$@"'].join("; "), "berth-script", ...argv];
+}
+
+/**
  * All steps run in one container, chained by a shell. Their words are passed as parameters, so the shell
  * never parses them.
  */
-export function commandOf({ fatalOomCounter }: DriverJob, { steps }: Launch): string[] {
-  if (steps.length < 2) return steps.flat();
+export function commandOf(job: DriverJob, { steps }: Launch): string[] {
+  const { command, fatalOomCounter } = job;
+  if (steps.length < 2) return command.spec.script ? scriptCommand(job, steps.flat()) : steps.flat();
+  const check = fatalOomCounter ? [oomCheck(join(CGROUP_MOUNT, basename(fatalOomCounter)))] : [];
   let position = 0;
-  const chain = steps.map((step) => `(exec ${step.map(() => `"\${${++position}}"`).join(" ")})`);
-  const check = fatalOomCounter ? `${oomCheck(join(CGROUP_MOUNT, basename(fatalOomCounter)))}; ` : "";
-  return ["/bin/sh", "-c", chain.join(` || exit; ${check}`), "berth-steps", ...steps.flat()];
+  const chain = steps.flatMap((step, index) => [
+    ...(index > 0 ? check : []),
+    `(exec ${step.map(() => `"\${${++position}}"`).join(" ")}) || exit`,
+  ]);
+  const lines = [...joinLines(job), ...CHAIN_TRAPS, ...chain];
+  return ["/bin/sh", "-c", lines.join("; "), "berth-steps", ...steps.flat()];
 }

@@ -8,7 +8,7 @@ import { describeFailure, notInstalled, probeTool } from "../tool.ts";
 import { readCdiFiles, whyNoGpus } from "./cdi.ts";
 import { deviceDirectories, type EngineDriver } from "./engine-driver.ts";
 import { containerName, tenantImage } from "./names.ts";
-import { findEngine, type Podman, podmanOf, podmanTool, sessionEnvironment } from "./podman.ts";
+import { findEngine, forceRemove, type Podman, podmanOf, podmanTool, sessionEnvironment } from "./podman.ts";
 import { reachableRlimits } from "./rlimits.ts";
 import { containerLaunch } from "./run-command.ts";
 
@@ -91,11 +91,7 @@ export function podmanDriver(settings: AgentSettings["container"], hostRlimits: 
     },
     async cleanUp(job) {
       const engine = findEngine(settings);
-      if ("missing" in engine) return;
-      const remove = ["rm", "--force", "--ignore", "--volumes", "--time=0", containerName(job)];
-      const podman = podmanOf(engine, job);
-      // If conmon was killed with the job, the first call may only find out that the container is dead.
-      if ((await podman(remove, MINUTE_MS)).exitCode !== 0) await podman(remove, MINUTE_MS);
+      if (!("missing" in engine)) await forceRemove(engine, job, [containerName(job)]);
     },
   };
 }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import { findProgram } from "../../../shared/system/find-program.ts";
+import { MINUTE_MS } from "../../../shared/units.ts";
 import type { DriverJob, ToolResult } from "../driver.ts";
 import type { Tool } from "../tool.ts";
 
@@ -55,4 +56,22 @@ export function sessionEnvironment({ unixUser }: DriverJob): Record<string, stri
 export function podmanOf({ command }: Engine, job: DriverJob): Podman {
   return (args, timeoutMs, signal) =>
     job.runAsUser([...command, ...args], { timeoutMs, signal, env: sessionEnvironment(job) });
+}
+
+/** Removes containers by name or id, whether they run or not. */
+export async function forceRemove(
+  engine: Engine,
+  job: DriverJob,
+  containers: readonly string[],
+): Promise<void> {
+  const podman = podmanOf(engine, job);
+  const hasOwnCgroups = engine.runtime === "runc" && job.unixUser.uid === 0;
+  const inspect = ["container", "inspect", "--format={{.Id}}", ...containers];
+  const ids = hasOwnCgroups ? (await podman(inspect, MINUTE_MS)).stdout.match(/\w+/g) : null;
+  const remove = ["rm", "--force", "--ignore", "--volumes", "--time=0", ...containers];
+  // If conmon was killed too, the first call may only find out that the container is dead.
+  if ((await podman(remove, MINUTE_MS)).exitCode !== 0) await podman(remove, MINUTE_MS);
+  // podman then does not tell runc, whose cgroups for the container would stay until the next boot.
+  for (const id of ids ?? [])
+    await job.runAsUser(["runc", "delete", "--force", id], { timeoutMs: MINUTE_MS });
 }

@@ -36,7 +36,7 @@ function ulimitOptions({ rlimits }: RunPlan): string[] {
 
 export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
   const { engine, job, image, engineEnv } = plan;
-  const { spec, ref, allocation, shell } = job.command;
+  const { spec, ref, allocation, shell, batch } = job.command;
   const variables = passVariables(variablesOf(job, launch), Object.keys(spec.secrets));
   const directory = workingDirectoryOf(job);
   const options = [
@@ -46,7 +46,9 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     "--pull=never",
     // As pid 1, the program would ignore every signal that it has no handler for.
     "--init",
-    ...(job.command.batch?.tether ? ["--interactive"] : []),
+    ...(batch?.tether ? ["--interactive"] : []),
+    // Otherwise Ctrl-P and Ctrl-Q on stdin would make podman exit 0 while the program runs.
+    "--detach-keys=",
     "--network=host",
     "--log-driver=none",
     ...ulimitOptions(plan),

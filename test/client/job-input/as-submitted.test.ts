@@ -118,7 +118,8 @@ describe("the shell's variables", () => {
     ["--export=ALL --export=A", { A: "1", B: "2", PATH: "/p", TMPDIR: "/t" }],
     ["--export=NONE --export=A", { A: "1" }],
     ["--export=A --image=debian", { A: "1" }],
-    ["--export=ALL --image=debian", { A: "1", B: "2", PATH: "/p" }],
+    ["--export=ALL --image=debian", { A: "1", B: "2" }],
+    ["--export=ALL,PATH --image=debian", { A: "1", B: "2", PATH: "/p" }],
   ])("are chosen by %s", async (flags, env) =>
     expect(await from({ A: "1", B: "2", PATH: "/p", TMPDIR: "/t" }, flags)).toEqual(env),
   );

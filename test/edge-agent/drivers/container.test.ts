@@ -102,6 +102,13 @@ test("no secret is in podman's arguments, and the host's PATH stays out of the i
   expect(env).toEqual({ HOME: "/home/u", TOKEN: "hunter2", XDG_KEY: "hunter3" });
 });
 
+test("a variable is in podman's arguments only if podman would obey it", () => {
+  const keys = { STORAGE_ACCOUNT_KEY: "a", CONTAINER_REGISTRY_PASSWORD: "b", LD_SDK_KEY: "c", XDG_KEY: "d" };
+  const { steps, env } = launchOf(jobOf(), { ...keys, LD_PRELOAD: "/lib/x.so" });
+  expect(steps[0].filter((word) => /^--env=.*=/.test(word))).toEqual(["--env=LD_PRELOAD=/lib/x.so"]);
+  expect(env).toEqual({ HOME: "/home/u", ...keys });
+});
+
 test("a mount cannot carry podman's options", () => {
   const job = jobOf({ container: { image: "box", mounts: [{ source: "/data", target: "/data:U" }] } });
   expect(() => launchOf(job)).toThrow("no colon");
