@@ -24,7 +24,7 @@ function print({ keepMs, includesPreUpgrade, upgradedAt }: RetentionStatus): voi
           `A job and its stored output expire ${exactDuration(keepMs)} after it ends. Its accounts stay.`,
           includesPreUpgrade
             ? "That includes jobs that ended before the upgrade."
-            : `Any job that ended before ${upgrade} is kept; --include-pre-upgrade lets those expire too.`,
+            : `If the cluster was upgraded, jobs that ended before ${upgrade} are kept; --include-pre-upgrade lets those expire too.`,
         ];
   printLines(lines);
 }

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { JobExpired } from "../../client/errors.ts";
 import { withSiteLabels } from "../../client/job-input/site-labels.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { LIMITS } from "../../shared/limits.ts";
@@ -30,6 +31,7 @@ export function define(command: Command): void {
         // still to come.
         await mapLimited(job.spec.after, async ({ jobId }) => {
           if (jobId === undefined || (await client.spec(jobId, { script: false }))) return;
+          if ((await client.status(jobId).catch((error) => error)) instanceof JobExpired) return;
           const wait = formatDuration(LIMITS.dependencyArrivalMs);
           note(`there is no job ${jobId} yet; this one is cancelled unless it arrives within ${wait}`);
         });

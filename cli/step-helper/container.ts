@@ -1,17 +1,26 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { askAgent, enclosingJob } from "../../client/agent-channel.ts";
 import type { AgentRequestInput } from "../../events/agent-requests.ts";
+import type { Signal } from "../../events/names.ts";
 import { ContainerTemplate, type HelperSetup } from "../../events/step-helper.ts";
 import type { StepPlan } from "../../events/step-plan.ts";
+import { mapLimited } from "../../shared/batches.ts";
 import { HOST_VARIABLES, passVariables } from "../../shared/container-variables.ts";
+import { signalNumber } from "../../shared/signals.ts";
 import { newId } from "../../shared/system/new-id.ts";
+import { runProcess } from "../../shared/system/run-process.ts";
+import { MINUTE_MS } from "../../shared/units.ts";
 import type { TaskOrder } from "./shepherd.ts";
 
 /** podman passes on only a run of descriptors that starts at 3. */
 const FIRST_SPARE_DESCRIPTOR = 3;
+const RETRY_MS = 100;
+const PODMANS_AT_ONCE = 4;
 
 /** Runs each of a step's tasks on this host in a container of its own. */
 export class StepContainers {
   private readonly id = newId();
+  private template: ContainerTemplate | null = null;
 
   constructor(private readonly setup: HelperSetup) {}
 
@@ -25,8 +34,31 @@ export class StepContainers {
     const named = gpus.map((gpu) => (/^\d+$/.test(gpu) ? this.setup.details.gpus.indexOf(gpu) : gpu));
     const request = { type: "prepare-step-container", id: this.id, container, umask, gpus: named } as const;
     const template = ContainerTemplate.parse(await this.ask(request, signal));
+    this.template = template;
     return (task: TaskOrder, index: number, stepEnv: Record<string, string>) =>
-      contained(task, `berth-step-${this.id}-${index}`, { ...stepEnv, ...task.env }, template, gpus);
+      contained(task, this.nameOf(index), { ...stepEnv, ...task.env }, template, gpus);
+  }
+
+  private nameOf(task: number): string {
+    return `berth-step-${this.id}-${task}`;
+  }
+
+  /**
+   * The podman that runs a task must not get a signal, since after TERM it exits 0. Another one sends it, and
+   * tries again for as long as the container is being made.
+   */
+  async signal(signal: Signal, running: ReadonlySet<number>): Promise<void> {
+    const { run = [], env } = this.template ?? {};
+    const kill = [...run.slice(0, run.indexOf("run")), "kill", `--signal=${signalNumber(signal)}`];
+    const send = async (task: number) => {
+      const argv = [...kill, this.nameOf(task)];
+      while (
+        running.has(task) &&
+        (await runProcess(argv, { env, cwd: "/", timeoutMs: MINUTE_MS })).exitCode !== 0
+      )
+        await sleep(RETRY_MS);
+    };
+    await mapLimited(running, send, PODMANS_AT_ONCE);
   }
 
   async remove(): Promise<void> {

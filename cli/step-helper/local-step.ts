@@ -56,6 +56,7 @@ export class LocalStep {
   private shepherd: Shepherd | null = null;
   /** Signals wait here until every task has started, so that none misses one. */
   private heldSignals: Signal[] | null = [];
+  private containers: StepContainers | null = null;
   private fault: string | null = null;
   private highestExitCode = 0;
 
@@ -81,7 +82,12 @@ export class LocalStep {
   signal(signal: Signal): void {
     if (signal === "KILL") this.killed.abort();
     if (this.heldSignals) this.heldSignals.push(signal);
-    else this.shepherd?.signal(signal);
+    else this.deliver(signal);
+  }
+
+  private deliver(signal: Signal): void {
+    if (signal === "KILL" || !this.containers) this.shepherd?.signal(signal);
+    else this.containers.signal(signal, this.running).catch(this.noteFault);
   }
 
   resize(task: number, size: WindowSize): void {
@@ -100,7 +106,7 @@ export class LocalStep {
       unstartedStatus = 1 << EXIT_SHIFT;
       this.signal("KILL");
     });
-    for (const signal of this.heldSignals ?? []) this.shepherd?.signal(signal);
+    for (const signal of this.heldSignals ?? []) this.deliver(signal);
     this.heldSignals = null;
     this.shepherd?.noMoreTasks();
     const usage = (await this.shepherd?.done) ?? null;
@@ -148,6 +154,7 @@ export class LocalStep {
     if (!plan.container) return null;
     const containers = new StepContainers(this.setup);
     const contain = await containers.prepare(plan.container, this.umask, gpus, this.killed.signal);
+    this.containers = containers;
     // The agent tries again when the member ends, so the step does not wait for this.
     this.cleanUps.push(
       () => void (this.highestExitCode >= PODMAN_FAILED && containers.remove().catch(() => {})),

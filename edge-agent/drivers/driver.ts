@@ -56,6 +56,7 @@ export interface DriverJob {
   /** The cgroup's file that counts kills for memory, if one of those is to end the chain of steps. */
   fatalOomCounter: string | null;
   hostGpus: readonly Gpu[];
+  pids(): readonly number[];
   hasHadStepContainers(): boolean;
   /** Moves a process that a daemon started into the member's cgroup, and onto its CPUs. */
   takeIn(pid: number): Promise<void>;

@@ -256,6 +256,7 @@ sub join_lines {
   my $length = $all || length($$rest) > ${MiB} ? length($$rest) : $$rest =~ /^.*[\r\n]/s ? $+[0] : 0;
   my $lines = substr $$rest, 0, $length, "";
   emit $joined, \$lines if $length;
+  $stream->{since} = time if $length;
 }
 
 my ($last, $data);
@@ -269,10 +270,11 @@ while (@open and !$last) {
   vec($ready, fileno $_->{reader}, 1) = 1 for @open;
   my $count = select $ready, undef, undef, $last ? 0 : @holding ? 1 : 5;
   if ($count < 0) { $last = 0; next }
-  if (!$count) { join_lines $_, 1 for @holding; share $_, 1 for @streams }
+  join_lines $_, 1 for grep { !$count or !vec($ready, fileno $_->{reader}, 1) and time > $_->{since} + 1 } grep { $_->{reader} } @holding;
+  if (!$count) { share $_, 1 for @streams }
   for my $stream (grep { vec $ready, fileno $_->{reader}, 1 } @open) {
     my $read = sysread $stream->{reader}, $data, ${MiB};
-    if ($joined) { $stream->{unjoined} .= $data; join_lines $stream }
+    if ($joined) { $stream->{since} = time unless length $stream->{unjoined}; $stream->{unjoined} .= $data; join_lines $stream, !$read }
     else { emit $stream, \$data }
     # With nowhere left to write, the job finds out as it would with any broken pipe.
     my $to = $joined || $stream;

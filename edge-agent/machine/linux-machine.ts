@@ -261,7 +261,13 @@ export class LinuxMachine implements Machine {
     await processes?.remove();
     const { roots } = this.context;
     const directory = new JobDirectory(roots, key);
-    await removeTemporaryDirectory(this.context, (setup ?? directory.readSetup())?.temporaryDirectory);
+    const lost = setup ? null : directory.readSetup();
+    if (lost) {
+      new MemberOutput(lost, directory.files, this.context.output).shipLater().catch(this.warner(key));
+      const { removeLostContainers } = await import("./lost-member.ts");
+      await removeLostContainers(this.context, key, directory, lost).catch(this.warner(key));
+    }
+    await removeTemporaryDirectory(this.context, (setup ?? lost)?.temporaryDirectory);
     directory.retire();
     if (roots.reachable !== roots.jobs && !(await directory.removePlainFiles()))
       await sweep(roots.reachable, key);

@@ -145,6 +145,7 @@ export class LinuxMember {
       cgroupJoinFiles: this.processes.procsFiles,
       fatalOomCounter: this.fatalOomCounter,
       hostGpus: this.context.inspector.topology.gpus,
+      pids: () => this.processes.pids(),
       hasHadStepContainers: () => existsSync(directory.stepContainersMark),
       takeIn: (pid) => {
         for (const file of this.processes.procsFiles) writeText(file, `${pid}`);
@@ -194,7 +195,8 @@ export class LinuxMember {
     // A job whose launcher was killed runs on, though its exit status will be lost.
     if (exitCode === null && this.mainPid() !== null) return null;
     const steps = this.command.spec.steps ?? [];
-    const failed = exitCode && step ? steps[step - 1] : undefined;
+    // The steps of a container's launch are its engine's, and not the job's.
+    const failed = exitCode && step && !this.command.spec.container ? steps[step - 1] : undefined;
     const recordedAt = statSync(this.directory.files.record, { throwIfNoEntry: false })?.mtimeMs;
     // podman, and the shell that chains several steps, turn a signal into a status.
     const isDirect = !this.command.spec.container && steps.length < 2;

@@ -136,7 +136,7 @@ async function runProgram(
     input: inputOf(command, member.location),
     steps,
     env,
-    oomCounter: member.fatalOomCounter,
+    oomCounter: command.spec.container ? null : member.fatalOomCounter,
     // An allocation's directory need not exist on its hosts, since its steps can do without it.
     ...(tetherArgv &&
       (isAllocation(member) ? { steps: [tetherArgv], directory: "/" } : { stdinFrom: tetherArgv })),

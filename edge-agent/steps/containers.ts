@@ -4,17 +4,15 @@ import type { AgentRequest } from "../../events/agent-requests.ts";
 import type { ContainerTemplate } from "../../events/step-helper.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import { inDriverOrder } from "../devices/gpu-ids.ts";
-import { findEngine, forceRemove, podmanOf } from "../drivers/container/podman.ts";
+import { memberLabel } from "../drivers/container/names.ts";
+import { findEngine, podmanOf, removeLabelled } from "../drivers/container/podman.ts";
 import { podmanDriver } from "../drivers/container/podman-driver.ts";
 import type { DriverJob } from "../drivers/driver.ts";
 import type { LinuxMember } from "../machine/linux-member.ts";
 
 type Preparation = Extract<AgentRequest, { type: "prepare-step-container" }>;
 
-const labelsOf = ({ key }: LinuxMember, id?: string) => [
-  `berth.member=${key}`,
-  ...(id ? [`berth.step=${id}`] : []),
-];
+const stepLabel = (id: string) => `berth.step=${id}`;
 
 export function hasHadContainers(member: LinuxMember): boolean {
   return existsSync(member.directory.stepContainersMark);
@@ -71,13 +69,13 @@ export async function prepareContainer(
     { steps: [], env: {} },
     gone,
   );
-  const run = steps.flat();
+  const [run = []] = steps;
   const image = run.pop() ?? "";
   const format = "--format={{range .Config.Env}}{{println .}}{{end}}";
   const inspected = await podmanFor(member)?.(["image", "inspect", format, image], MINUTE_MS, gone);
   writeFileSync(member.directory.stepContainersMark, "");
   return {
-    run: [...run, ...labelsOf(member, request.id).map((label) => `--label=${label}`)],
+    run: [...run, `--label=${stepLabel(request.id)}`],
     image,
     env,
     imageVariables: inspected?.stdout.match(/^[^=\n]+(?==)/gm) ?? [],
@@ -88,9 +86,6 @@ export async function prepareContainer(
 /** Removes the containers of one step, or of all the member's. A podman that was killed has left its own behind. */
 export async function removeContainers(member: LinuxMember, id?: string): Promise<void> {
   const engine = findEngine(member.context.config.container);
-  if ("missing" in engine) return;
-  const filters = labelsOf(member, id).map((label) => `--filter=label=${label}`);
-  const listed = await podmanOf(engine, member.forDriver)(["ps", "--all", "--quiet", ...filters], MINUTE_MS);
-  const found = listed.stdout.match(/\w+/g);
-  if (found) await forceRemove(engine, member.forDriver, found);
+  if (!("missing" in engine))
+    await removeLabelled(engine, member.forDriver, [memberLabel(member), ...(id ? [stepLabel(id)] : [])]);
 }

@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
+import { BerthClient } from "../../client/client.ts";
 import { MiB } from "../../shared/units.ts";
 import { cannotConfine, eventually, isAlive, TestCluster } from "../support/cluster.ts";
 import { describeUnless } from "../support/requires.ts";
@@ -228,6 +229,72 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect((await cluster.ended(id)).state).toBe("TIMEOUT");
     expect(await cluster.berth("logs", id)).toBe("TERM");
   });
+
+  test("a TERM that comes while it is being made reaches its program", async () => {
+    const client = BerthClient.connect({ home: cluster.home });
+    const id = await client.submit({
+      user: "nobody",
+      container: { image: "box" },
+      command: ["sleep", "100"],
+    });
+    await eventually("podman", async () => (await client.status(id)).state === "RUNNING");
+    await client.signal(id, "TERM");
+    client.close();
+    expect(await cluster.ended(id)).toMatchObject({ state: "FAILED", exitCode: 143 });
+  });
+
+  test("so does one for a step's container", async () => {
+    const script = join(shared, "signalled");
+    const lines = [
+      "#!/bin/sh",
+      "srun -Q -n1 --container-image=box sleep 100 2>/dev/null &",
+      `until pgrep -f '[-]-name=berth-step' >/dev/null; do :; done; scancel -s TERM $SLURM_JOB_ID.0`,
+      "wait $!; echo $?",
+    ];
+    writeFileSync(script, `${lines.join("\n")}\n`);
+    expect((await cluster.finish("--user", "nobody", "--chdir", shared, script)).stdout).toBe("143");
+  });
+
+  test("keeps its own status if its podman gets TERM, after which that exits 0", async () => {
+    const id = await running("ended", "trap 'exit 7' TERM");
+    const { stdout: pid } = await execa("pgrep", ["-nf", `^[^ ]*podman .* run --name=berth-local.${id}`]);
+    process.kill(Number(pid), "SIGTERM");
+    expect(await cluster.ended(id)).toMatchObject({ state: "FAILED", exitCode: 7 });
+    await noneLeft();
+  });
+
+  test("a command follows the image's entrypoint, and a script or steps run without it", async () => {
+    const archive = join(store.directory, "image.tar");
+    store.podman(NOBODY, "import", "--change", 'ENTRYPOINT ["/bin/sh", "-c"]', archive, "entered");
+    const run = (...words) => cluster.finish("--user", "nobody", "--image", "entered", ...words);
+    writeFileSync(join(cluster.work, "fails.sh"), "#!/bin/sh\necho ran; exit 3\n");
+    expect(await run("--", "echo a line")).toMatchObject({ stdout: "a line", exitCode: 0 });
+    expect(await run("fails.sh")).toMatchObject({ stdout: "ran", exitCode: 3 });
+    expect(await run("--step", "echo one", "--step", "false")).toMatchObject({ stdout: "one", exitCode: 1 });
+  });
+
+  test("an unfinished line is written though the other stream goes on", async () => {
+    const script = "echo -n started >&2; until grep -q started /shared/held.out; do echo; sleep 0.1; done";
+    const flags = ["-o", join(shared, "held.out"), "--time", "20s"];
+    expect((await cluster.finish(...box, ...flags, "--", "sh", "-c", script)).state).toBe("COMPLETED");
+  });
+
+  test("one that was cut from the agent's journal is removed, and its last output is kept", async () => {
+    const id = await running(
+      "cut",
+      "(until [ -e /shared/cut.more ]; do sleep 0.1; done; echo late; touch /shared/cut.said) & :",
+    );
+    const journal = join(cluster.home, "local/hosts", (await cluster.host()).name, "state/journal/journal");
+    await cluster.killAgent();
+    writeFileSync(join(shared, "cut.more"), "");
+    await eventually("its output", () => existsSync(join(shared, "cut.said")));
+    const lines = readFileSync(journal, "utf8").split("\n");
+    writeFileSync(journal, lines.filter((line) => !line.includes(id)).join("\n"));
+    await cluster.up();
+    expect((await cluster.ended(id)).state).toBe("NODE_FAIL");
+    await noneLeft();
+    await eventually("the log", async () => (await cluster.spawn(["logs", id])).stdout === "late");
+  }, 120_000);
 
   test("an image that cannot be had fails the job with that cause", async () => {
     const job = await cluster.finish("--user", "nobody", "--image", "absent:1");

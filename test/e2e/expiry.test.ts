@@ -55,4 +55,6 @@ test("a job's output goes with it, its account stays, and its id runs nothing el
       stdout: "",
       stderr: expect.stringMatching(/job mine ended COMPLETED.*expired/),
     });
+  const dependent = await cluster.spawn(["submit", "--hold", "--after", "mine", "--", "true"]);
+  expect([dependent.exitCode, dependent.stderr]).toEqual([0, ""]);
 });

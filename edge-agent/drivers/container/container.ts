@@ -1,15 +1,34 @@
 import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import type { Rlimits } from "../../../events/job-spec.ts";
+import type { Signal } from "../../../events/names.ts";
 import { readProcFile } from "../../../shared/system/proc.ts";
 import type { Driver, DriverJob } from "../driver.ts";
 import { sendSignal } from "../send-signal.ts";
 import { dockerDirectory } from "./names.ts";
 import { podmanDriver } from "./podman-driver.ts";
 
+const POLL_MS = 50;
+
 /** A process's pid in each namespace, from the agent's inward. */
 function namespacePids(pid: number): string[] {
   return /^NSpid:\s+(.*)$/m.exec(readProcFile(pid, "status") ?? "")?.[1]?.split(/\s+/) ?? [];
+}
+
+/** The engine's processes and the container's init each pass a signal on, so signalling them would repeat it. */
+function isContained(pid: number): boolean {
+  const ids = namespacePids(pid);
+  return ids.length > 1 && ids.at(-1) !== "1";
+}
+
+/** A signal that comes while the container is being made waits for its program. */
+async function signalOnceStarted(job: DriverJob, signal: Signal): Promise<void> {
+  for (let pids = job.pids(); pids.length > 0; pids = job.pids()) {
+    const contained = pids.filter(isContained);
+    if (contained.length > 0) return sendSignal(contained, signal);
+    await sleep(POLL_MS);
+  }
 }
 
 /** With either engine, a container has no more rights or resources than its job. */
@@ -29,13 +48,10 @@ export function containerDriver(settings: AgentSettings["container"], hostRlimit
       if (idle || !spec.container) return launch;
       return (await chosen()).prepare(job, spec.container, launch, stopped);
     },
-    // The engine's processes and the container's init each pass a signal on, so signalling them would repeat it.
-    async signal(_, signal, { pids }) {
-      const contained = pids.filter((pid) => {
-        const ids = namespacePids(pid);
-        return ids.length > 1 && ids.at(-1) !== "1";
-      });
-      sendSignal(contained.length > 0 ? contained : pids, signal);
+    async signal(job, signal, { pids }) {
+      if (signal === "KILL" && !pids.some(isContained)) sendSignal(pids, signal);
+      // This is not awaited, so that the KILL of a stop still comes on time.
+      else void signalOnceStarted(job, signal).catch(() => {});
     },
     hadOomKill: async (job) => (await (await usedBy(job)).hadOomKill?.(job)) ?? false,
     async cleanUp(job) {

@@ -81,7 +81,14 @@ function scriptCommand(job: DriverJob, argv: string[]): string[] {
   const shellAt = argv.slice(0, 2).findIndex((word) => /(^|\/)(a|ba|da|k|z)?sh$/.test(word));
   const lines = joinLines(job);
   if (shellAt < 0 || lines.length === 0) return argv;
-  return [...argv.slice(0, shellAt + 1), "-c", [...lines, 'exec "$@"'].join("; "), "berth-script", ...argv];
+  // Only bash passes on bash's functions. With -p it reads no BASH_ENV, which would otherwise run twice.
+  const shell = argv[shellAt]?.endsWith("bash") ? [...argv.slice(0, shellAt + 1), "-p"] : ["/bin/sh"];
+  return [...shell, "-c", [...lines, 'exec "$@"'].join("; "), "berth-script", ...argv];
+}
+
+/** An entrypoint could take a script or a chain of steps for arguments of its own, and exit 0 without running it. */
+export function usesEntrypoint({ command: { spec } }: DriverJob): boolean {
+  return !spec.script && !spec.steps;
 }
 
 /**

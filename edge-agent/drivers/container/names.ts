@@ -4,6 +4,11 @@ export function containerName({ key }: Pick<DriverJob, "key">): string {
   return `berth-${key}`;
 }
 
+/** Every container that podman runs for the member has this label, whether it is the job's own or a step's. */
+export function memberLabel({ key }: Pick<DriverJob, "key">): string {
+  return `berth.member=${key}`;
+}
+
 /**
  * The name under which a tenant's committed image is kept. The tenant comes last and contains no dot, so no
  * choice of `image` can name another tenant's. podman matches short names by their end, so it never mistakes

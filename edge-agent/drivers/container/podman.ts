@@ -46,24 +46,22 @@ export function findEngine(settings: AgentSettings["container"]): Engine | { mis
 }
 
 /** podman needs XDG_RUNTIME_DIR to find the same state as in the user's own sessions. */
-export function sessionEnvironment({ unixUser }: DriverJob): Record<string, string> {
+export function sessionEnvironment({ unixUser }: Owner): Record<string, string> {
   const directory = `/run/user/${unixUser.uid}`;
   return statSync(directory, { throwIfNoEntry: false })?.uid === unixUser.uid
     ? { XDG_RUNTIME_DIR: directory }
     : {};
 }
 
-export function podmanOf({ command }: Engine, job: DriverJob): Podman {
+type Owner = Pick<DriverJob, "unixUser" | "runAsUser">;
+
+export function podmanOf({ command }: Engine, job: Owner): Podman {
   return (args, timeoutMs, signal) =>
     job.runAsUser([...command, ...args], { timeoutMs, signal, env: sessionEnvironment(job) });
 }
 
 /** Removes containers by name or id, whether they run or not. */
-export async function forceRemove(
-  engine: Engine,
-  job: DriverJob,
-  containers: readonly string[],
-): Promise<void> {
+export async function forceRemove(engine: Engine, job: Owner, containers: readonly string[]): Promise<void> {
   const podman = podmanOf(engine, job);
   const hasOwnCgroups = engine.runtime === "runc" && job.unixUser.uid === 0;
   const inspect = ["container", "inspect", "--format={{.Id}}", ...containers];
@@ -74,4 +72,11 @@ export async function forceRemove(
   // podman then does not tell runc, whose cgroups for the container would stay until the next boot.
   for (const id of ids ?? [])
     await job.runAsUser(["runc", "delete", "--force", id], { timeoutMs: MINUTE_MS });
+}
+
+export async function removeLabelled(engine: Engine, job: Owner, labels: readonly string[]): Promise<void> {
+  const filters = labels.map((label) => `--filter=label=${label}`);
+  const listed = await podmanOf(engine, job)(["ps", "--all", "--quiet", ...filters], MINUTE_MS);
+  const found = listed.stdout.match(/\w+/g);
+  if (found) await forceRemove(engine, job, found);
 }

@@ -2,8 +2,15 @@ import type { Container } from "../../../events/job-spec.ts";
 import { passVariables } from "../../../shared/container-variables.ts";
 import { containerGpuDevices } from "../../devices/gpu-ids.ts";
 import { type DriverJob, type Launch, StartFailure } from "../driver.ts";
-import { commandOf, mountsOf, sharedMemoryBytes, variablesOf, workingDirectoryOf } from "./engine-driver.ts";
-import { containerName } from "./names.ts";
+import {
+  commandOf,
+  mountsOf,
+  sharedMemoryBytes,
+  usesEntrypoint,
+  variablesOf,
+  workingDirectoryOf,
+} from "./engine-driver.ts";
+import { containerName, memberLabel } from "./names.ts";
 import type { Engine } from "./podman.ts";
 
 export interface RunPlan {
@@ -34,6 +41,27 @@ function ulimitOptions({ rlimits }: RunPlan): string[] {
   return Object.entries(rlimits).map(([name, { soft, hard }]) => `--ulimit=${name}=${soft}:${hard}`);
 }
 
+/**
+ * A podman that gets TERM, as it does when its host shuts down, exits 0 whatever became of the container. So an exit
+ * of 0 is replaced by the container's own status.
+ */
+function confirmation({ engine, job }: RunPlan): string[] {
+  const script = `state=$("$@"); case $state in "exited "* | "stopped "*) exit "\${state#* }" ;; esac
+echo "berth: podman was ended before the job's container had finished" >&2; exit 143`;
+  const state = "--format={{.State.Status}} {{.State.ExitCode}}";
+  return [
+    "/bin/sh",
+    "-c",
+    script,
+    "berth-confirm",
+    ...engine.command,
+    "container",
+    "inspect",
+    state,
+    containerName(job),
+  ];
+}
+
 export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
   const { engine, job, image, engineEnv } = plan;
   const { spec, ref, allocation, shell, batch } = job.command;
@@ -43,6 +71,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
     `--name=${containerName(job)}`,
     `--label=berth.tenant=${ref.tenant}`,
     `--label=berth.job=${ref.jobId}`,
+    `--label=${memberLabel(job)}`,
     "--pull=never",
     // As pid 1, the program would ignore every signal that it has no handler for.
     "--init",
@@ -64,10 +93,11 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
       ({ source, target, readOnly }) => `--volume=${source}:${target}${readOnly ? ":ro" : ""}`,
     ),
     ...(directory ? [`--workdir=${directory}`] : []),
+    ...(usesEntrypoint(job) ? [] : ["--entrypoint="]),
     ...variables.options,
   ];
   return {
-    steps: [[...engine.command, "run", ...options, image, ...commandOf(job, launch)]],
+    steps: [[...engine.command, "run", ...options, image, ...commandOf(job, launch)], confirmation(plan)],
     env: { ...engineEnv, ...variables.env },
   };
 }

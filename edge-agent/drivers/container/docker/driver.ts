@@ -183,7 +183,7 @@ export function dockerDriver(settings: Settings, hostRlimits: Rlimits): shared.E
     const image = await resolveImage(docker, ref.tenant, container.image, stopped);
     const { Entrypoint, Cmd, WorkingDir } = image.Config;
     const command = launch.steps.length > 0 ? shared.commandOf(job, launch) : (Cmd ?? []);
-    const argv = [...(Entrypoint ?? []), ...command];
+    const argv = [...((shared.usesEntrypoint(job) && Entrypoint) || []), ...command];
     if (argv.length === 0)
       throw new StartFailure("user", `the image ${container.image} has no command of its own; give one`);
     const rights = await rightsOf(job, hostRlimits);
