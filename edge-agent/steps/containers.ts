@@ -78,7 +78,8 @@ export async function prepareContainer(
     run: [...run, `--label=${stepLabel(request.id)}`],
     image,
     env,
-    imageVariables: inspected?.stdout.match(/^[^=\n]+(?==)/gm) ?? [],
+    // An empty one does not count, since a commit leaves the last job's variables so.
+    imageVariables: inspected?.stdout.match(/^[^=\n]+(?==.)/gm) ?? [],
     secretNames: Object.keys(member.command.spec.secrets),
   };
 }

@@ -144,7 +144,7 @@ describeUnless(podmanMissing)("commit", () => {
           { Id: "ab", Names: ["berth-a.j.1.0"], Image: "box", ImageID: "cd", State: "running" },
         ];
         const variables = argv.includes("cd")
-          ? ["KEPT=1", "LANG=C"]
+          ? { Env: ["KEPT=1", "LANG=C"] }
           : ["TOKEN=hunter2", "KEPT=1", "KEY=mine", "LANG=mine"];
         return {
           exitCode: 0,
