@@ -126,8 +126,12 @@ export const TaskPlan = z.object({
 });
 export type TaskPlan = z.infer<typeof TaskPlan>;
 
-/** Without `directory`, tasks start in the image's own working directory. */
-export const StepContainer = Container.extend({ directory: Path.optional() });
+export const StepContainer = Container.extend({
+  /** Without it, tasks start in the image's own working directory. */
+  directory: Path.optional(),
+  /** The step's variables that replace the image's. */
+  replaces: z.array(Text).default([]),
+});
 
 export const StepPlan = z.object({
   env: Variables.default({}),

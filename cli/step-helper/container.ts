@@ -36,7 +36,7 @@ export class StepContainers {
     const template = ContainerTemplate.parse(await this.ask(request, signal));
     this.template = template;
     return (task: TaskOrder, index: number, stepEnv: Record<string, string>) =>
-      contained(task, this.nameOf(index), { ...stepEnv, ...task.env }, template, gpus);
+      contained(task, this.nameOf(index), { ...stepEnv, ...task.env }, template, gpus, container.replaces);
   }
 
   private nameOf(task: number): string {
@@ -77,20 +77,21 @@ function renumbered(visible: string, gpus: readonly string[]): string {
   return visible.replace(/(?<=^|,)\d+(?=,|$)/g, (gpu) => String(gpus.indexOf(gpu)));
 }
 
-/** As under Slurm's pyxis, a variable that the image sets keeps the image's value. */
-export function contained(
+/** As under Slurm's pyxis, a variable that the image sets keeps the image's value, unless it is in `replaces`. */
+function contained(
   task: TaskOrder,
   name: string,
   env: Record<string, string>,
   template: ContainerTemplate,
   gpus: readonly string[],
+  replaces: readonly string[],
 ): TaskOrder {
   const { socket, stdin, input, stdout } = task;
   // ROCm stops reading its list at the first of the job's GPUs that the container lacks.
   const isKept = (variable: string) =>
     variable !== "ROCR_VISIBLE_DEVICES" &&
-    !HOST_VARIABLES.includes(variable) &&
-    !template.imageVariables.includes(variable);
+    (replaces.includes(variable) ||
+      !(HOST_VARIABLES.includes(variable) || template.imageVariables.includes(variable)));
   const visible = env.CUDA_VISIBLE_DEVICES && {
     CUDA_VISIBLE_DEVICES: renumbered(env.CUDA_VISIBLE_DEVICES, gpus),
   };

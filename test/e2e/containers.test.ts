@@ -409,6 +409,75 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect((await cluster.spawn(["commit", id, "late"])).stderr).toContain("only while it runs");
   }, 120_000);
 
+  test.each([
+    ["an entrypoint", { Entrypoint: ["/bin/sh", "-c"], Cmd: ['echo "$HOME, a" \\b'] }],
+    ["only a command", { Cmd: ["echo", "hi"] }],
+    ["neither", {}],
+  ])("a commit of a script's container starts as its image did, with %s", async (kind, start) => {
+    const name = kind.replaceAll(" ", "-");
+    const changes = Object.entries(start).map(
+      ([key, words]) => `--change=${key.toUpperCase()} ${JSON.stringify(words)}`,
+    );
+    store.podman(NOBODY, "import", ...changes, join(store.directory, "image.tar"), name);
+    writeFileSync(
+      join(cluster.work, "waits.sh"),
+      "#!/bin/sh\n#SBATCH -J waits\necho ready; exec sleep 100\n",
+    );
+    const id = await cluster.submit(
+      "--user",
+      "nobody",
+      "--image",
+      name,
+      "-o",
+      join(shared, name),
+      "waits.sh",
+    );
+    await eventually("its script", async () => (await cluster.berth("logs", id)).includes("ready"));
+    const [saved] = (await cluster.berth("commit", id, `${name}-saved`)).match(/localhost\S+/);
+    await cluster.berth("cancel", id);
+    const config = JSON.parse(store.podman(NOBODY, "image", "inspect", "--format={{json .Config}}", saved));
+    expect({ Entrypoint: config.Entrypoint, Cmd: config.Cmd }).toEqual(start);
+    expect(config.Env.filter((variable) => /^(BERTH|SLURM)_\w+=./.test(variable))).toEqual([]);
+    await noneLeft();
+  });
+
+  test("a commit of a step's container has none of its variables' values, and can be run", async () => {
+    const srun = `srun --container-image=box --container-mounts=${shared}:/shared`;
+    const lines = [
+      "#!/bin/bash",
+      "login() { echo hunter2; }; export -f login",
+      `KEY=hunter2 ${srun} sh -c 'touch /shared/stepped; exec sleep 100'`,
+    ];
+    writeFileSync(join(shared, "stepped.sh"), lines.join("\n"));
+    const id = await cluster.submit("--user", "nobody", "--chdir", shared, join(shared, "stepped.sh"));
+    await eventually("the step", () => existsSync(join(shared, "stepped")));
+    await cluster.berth("containers", "commit", "--id", store.podman(NOBODY, "ps", "--quiet"), "stepped");
+    await cluster.berth("cancel", id);
+    expect(store.podman(NOBODY, "image", "inspect", "stepped")).not.toContain("hunter2");
+    const saved = ["--user", "nobody", "--image", "stepped"];
+    expect((await cluster.finish(...saved, "--", "sh", "-c", 'echo "[$KEY]"')).stdout).toBe("[]");
+    const again = `#!/bin/sh\nKEY=new srun --container-image=stepped sh -c 'echo $KEY $SLURM_PROCID'`;
+    writeFileSync(join(shared, "stepped.sh"), again);
+    const next = await cluster.finish("--user", "nobody", "--chdir", shared, join(shared, "stepped.sh"));
+    expect(next.stdout).toBe("new 0");
+    await noneLeft();
+  });
+
+  test("a step keeps the image's variables, unless --container-env names them", async () => {
+    const changes = ["A=image", "B=image", "PATH=/bin"].map((pair) => `--change=ENV ${pair}`);
+    store.podman(NOBODY, "import", ...changes, join(store.directory, "image.tar"), "preset");
+    const step = (flags) => `srun --container-image=preset ${flags} sh -c 'echo $A $B $C \${PATH%%:*}'`;
+    const lines = [
+      "#!/bin/sh",
+      "export A=mine B=mine C=mine PATH=/mine:$PATH",
+      step(""),
+      step("--container-env=B,PATH"),
+    ];
+    writeFileSync(join(shared, "preset.sh"), lines.join("\n"));
+    const job = await cluster.finish("--user", "nobody", "--chdir", shared, join(shared, "preset.sh"));
+    expect(job.stdout).toBe("image image mine /bin\nimage mine mine /mine");
+  });
+
   test("a host with podman 3.4 offers no GPU containers, and says why", async () => {
     const tool = (name, output) => {
       writeFileSync(join(store.directory, name), `#!/bin/sh\necho '${output}'\n`, { mode: 0o755 });

@@ -50,5 +50,6 @@ export function containerOf(
     image: parseImage(image),
     mounts: mounts.map((mount) => parseMount(mount, cwd)),
     directory: given.get("container-workdir")?.value,
+    replaces: given.get("container-env")?.value.split(","),
   };
 }

@@ -20,7 +20,7 @@ const OF_THE_HOST = [
   "PBS_NODEFILE",
   "PBS_NODENUM",
 ];
-/** In a container, the image's values of these stand, unless `--container-env` names them. */
+/** These would mislead a container even if its image does not set them, so it gets them only by `--container-env`. */
 const IMAGES_OWN = /^(PATH|LD_LIBRARY_PATH|LANG|LC_ALL)$/;
 
 /** The caller's variables that `--export` lets through. With ALL, the caller's own value counts over a listed one. */
