@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { HOST_VARIABLES } from "../../../shared/container-variables.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import { usesEntrypoint } from "../../drivers/container/engine-driver.ts";
 import { containerName } from "../../drivers/container/names.ts";
@@ -45,34 +44,29 @@ async function inspect(podman: Podman, kind: "container" | "image", id: string, 
 const PLAIN_VALUE = /^[\w/:.,=+@%-]*$/;
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/** podman gives these to every container, and would not replace an empty one. */
+const PODMANS_OWN = ["HOME", "HOSTNAME", "TERM", "container"];
+
 /**
- * podman copies a container's variables into its image, and cannot leave one out. So the job's are set to
- * nothing, or back to the value in the job's own image, since an empty PATH would make the new one useless.
+ * podman copies a container's variables into its image, and cannot leave one out. So those that the job set are set
+ * to nothing, or back to the value in the job's own image, since an empty PATH would make the new one useless.
  */
-function blankedForJob(names: string[], original: Variables, job: DriverJob): string[] {
-  const { env, secrets } = job.command.spec;
-  return names.flatMap((name) => {
-    if (Object.hasOwn(secrets, name) || /^((BERTH|SLURM|PBS)_|(CUDA|ROCR)_VISIBLE_DEVICES$)/.test(name))
-      return `ENV ${name}=`;
-    if (!Object.hasOwn(env, name)) return [];
-    const value = original.get(name);
-    if (value !== undefined && PLAIN_VALUE.test(value)) return `ENV ${name}=${value}`;
-    return `ENV ${name}=${name === "PATH" ? DEFAULT_PATH : ""}`;
+function blankedVariables(variables: Variables, original: Variables, { command }: DriverJob): string[] {
+  return [...variables].flatMap(([name, value]) => {
+    const before = original.get(name);
+    if (value === before) return [];
+    if (Object.hasOwn(command.spec.secrets, name)) return `ENV ${name}=`;
+    if (before !== undefined && PLAIN_VALUE.test(before)) return `ENV ${name}=${before}`;
+    return PODMANS_OWN.includes(name) ? [] : `ENV ${name}=${name === "PATH" ? DEFAULT_PATH : ""}`;
   });
 }
 
-/** A step's container has all of srun's variables, but for those that its image or podman sets. */
-function blankedForStep(names: string[], original: Variables): string[] {
-  const podmans = [...HOST_VARIABLES, "HOSTNAME", "container"];
-  return names.filter((name) => !original.has(name) && !podmans.includes(name)).map((name) => `ENV ${name}=`);
-}
-
-/** The changes that undo what Berth set for a job's own container or, with no `job`, for a step's. */
-async function undoingChanges(podman: Podman, { Id, ImageID }: Listed, job?: DriverJob): Promise<string[]> {
+/** The changes that undo what Berth set for a member's own container, or for one of its steps'. */
+async function undoingChanges(podman: Podman, { Id, ImageID }: Listed, member: DriverJob, isStep: boolean) {
   const { Env, Entrypoint, Cmd } = ImageConfig.parse(await inspect(podman, "image", ImageID, ".Config"));
-  const names = [...Variables.parse(await inspect(podman, "container", Id, ".Config.Env")).keys()];
-  const blanked = job ? blankedForJob(names, Env, job) : blankedForStep(names, Env);
-  if (job && usesEntrypoint(job)) return blanked;
+  const variables = Variables.parse(await inspect(podman, "container", Id, ".Config.Env"));
+  const blanked = blankedVariables(variables, Env, member);
+  if (!isStep && usesEntrypoint(member)) return blanked;
   return [...blanked, `ENTRYPOINT ${JSON.stringify(Entrypoint)}`, `CMD ${JSON.stringify(Cmd)}`];
 }
 
@@ -98,7 +92,7 @@ export async function podmanContainers(podman: Podman, jobs: readonly DriverJob[
           await run(["stop", "--ignore", `--time=${graceSeconds}`, Id], timeoutMs);
         },
         async commit(image, changes, pause) {
-          const undoing = member ? await undoingChanges(podman, listed, job) : [];
+          const undoing = member ? await undoingChanges(podman, listed, member, !job) : [];
           const options = [...undoing, ...changes].map((change) => `--change=${change}`);
           // Docker's format keeps ONBUILD, which OCI's drops.
           const args = ["commit", "--quiet", "--format=docker", `--pause=${pause}`, ...options, Id, image];
