@@ -98,3 +98,6 @@ export function parseSignal(text: string): SignalName {
   if (signal) return signal;
   throw new InputError(`${quoted(text)} is not a signal; give a name such as USR1, or its number`);
 }
+
+/** The time between TERM and KILL for a step that is stopped apart from its job. It is Slurm's default KillWait. */
+export const STEP_GRACE_MS = 30_000;

@@ -1,14 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { askAgent, enclosingJob } from "../../client/agent-channel.ts";
 import type { AgentRequestInput } from "../../events/agent-requests.ts";
+import type { SoftLimits } from "../../events/job-spec.ts";
 import type { Signal } from "../../events/names.ts";
 import { ContainerTemplate, type HelperSetup } from "../../events/step-helper.ts";
 import type { StepPlan } from "../../events/step-plan.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { HOST_VARIABLES, passVariables } from "../../shared/container-variables.ts";
-import { signalNumber } from "../../shared/signals.ts";
+import { STEP_GRACE_MS } from "../../shared/signals.ts";
+import { holdOpen, isInit, processesBeneath } from "../../shared/system/container-init.ts";
 import { newId } from "../../shared/system/new-id.ts";
 import { runProcess } from "../../shared/system/run-process.ts";
+import { sendSignal } from "../../shared/system/send-signal.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
 import type { TaskOrder } from "./shepherd.ts";
 
@@ -27,6 +30,7 @@ export class StepContainers {
   /** `gpus` names the step's GPUs as the member's details do. Returns the function that puts a task in a container. */
   async prepare(
     container: NonNullable<StepPlan["container"]>,
+    softLimits: SoftLimits,
     umask: string,
     gpus: readonly string[],
     signal: AbortSignal,
@@ -34,6 +38,7 @@ export class StepContainers {
     const named = gpus.map((gpu) => (/^\d+$/.test(gpu) ? this.setup.details.gpus.indexOf(gpu) : gpu));
     const request = { type: "prepare-step-container", id: this.id, container, umask, gpus: named } as const;
     const template = ContainerTemplate.parse(await this.ask(request, signal));
+    template.run = template.run.map((word) => withSoftLimit(word, softLimits));
     this.template = template;
     return (task: TaskOrder, index: number, stepEnv: Record<string, string>) =>
       contained(task, this.nameOf(index), { ...stepEnv, ...task.env }, template, gpus, container.replaces);
@@ -44,19 +49,25 @@ export class StepContainers {
   }
 
   /**
-   * The podman that runs a task must not get a signal, since after TERM it exits 0. Another one sends it, and
-   * tries again for as long as the container is being made.
+   * The podman that runs a task must not get a signal, since after TERM it exits 0. So the container's processes get
+   * it directly, once there are any.
    */
   async signal(signal: Signal, running: ReadonlySet<number>): Promise<void> {
     const { run = [], env } = this.template ?? {};
-    const kill = [...run.slice(0, run.indexOf("run")), "kill", `--signal=${signalNumber(signal)}`];
+    const inspect = [...run.slice(0, run.indexOf("run")), "container", "inspect", "--format={{.State.Pid}}"];
     const send = async (task: number) => {
-      const argv = [...kill, this.nameOf(task)];
-      while (
-        running.has(task) &&
-        (await runProcess(argv, { env, cwd: "/", timeoutMs: MINUTE_MS })).exitCode !== 0
-      )
-        await sleep(RETRY_MS);
+      for (; running.has(task); await sleep(RETRY_MS)) {
+        const found = await runProcess([...inspect, this.nameOf(task)], {
+          env,
+          cwd: "/",
+          timeoutMs: MINUTE_MS,
+        });
+        const init = Number(found.stdout);
+        const pids = init > 0 && isInit(init) ? processesBeneath(init).map(({ pid }) => pid) : [];
+        if (pids.length === 0) continue;
+        if (signal === "TERM") holdOpen(init, STEP_GRACE_MS).catch(() => {});
+        return sendSignal(pids, signal);
+      }
     };
     await mapLimited(running, send, PODMANS_AT_ONCE);
   }
@@ -70,6 +81,18 @@ export class StepContainers {
     if (!job) throw new Error("this host's agent is not running");
     return askAgent(job, request, { signal });
   }
+}
+
+/** podman resets two limits unless an option gives them, and those options have the job's values. */
+function withSoftLimit(option: string, softLimits: SoftLimits): string {
+  return option.replace(
+    /^--ulimit=(nofile|nproc)=\d+:(\d+)$/,
+    (whole, name: "nofile" | "nproc", hard: string) => {
+      const soft = softLimits[name];
+      if (soft === undefined) return whole;
+      return `--ulimit=${name}=${Math.min(soft === "unlimited" ? Infinity : soft, Number(hard))}:${hard}`;
+    },
+  );
 }
 
 /** A container has only the step's GPUs, so CUDA numbers them from 0. A UUID stays as it is. */

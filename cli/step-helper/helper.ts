@@ -60,7 +60,10 @@ export class StepHelper {
     if (this.isEnding) return;
     this.isEnding = true;
     this.ledger?.refuseNewSteps();
-    for (const channel of this.callers.keys()) channel.send({ type: "job-ending" });
+    for (const [channel, { step }] of this.callers) {
+      step?.noteJobEnding();
+      channel.send({ type: "job-ending" });
+    }
   }
 
   /** Serves one step's caller. When the connection goes, for whatever reason, the step's tasks are killed. */

@@ -85,6 +85,10 @@ export class LocalStep {
     else this.deliver(signal);
   }
 
+  noteJobEnding(): void {
+    this.shepherd?.noteJobEnding();
+  }
+
   private deliver(signal: Signal): void {
     if (signal === "KILL" || !this.containers) this.shepherd?.signal(signal);
     else this.containers.signal(signal, this.running).catch(this.noteFault);
@@ -153,7 +157,13 @@ export class LocalStep {
     const { plan, gpus } = this.start;
     if (!plan.container) return null;
     const containers = new StepContainers(this.setup);
-    const contain = await containers.prepare(plan.container, this.umask, gpus, this.killed.signal);
+    const contain = await containers.prepare(
+      plan.container,
+      plan.softLimits,
+      this.umask,
+      gpus,
+      this.killed.signal,
+    );
     this.containers = containers;
     // The agent tries again when the member ends, so the step does not wait for this.
     this.cleanUps.push(

@@ -6,6 +6,7 @@ import type { Signal } from "../../events/names.ts";
 import type { TaskUsage } from "../../events/step-messages.ts";
 import type { WindowSize } from "../../events/step-plan.ts";
 import { signalNumber } from "../../shared/signals.ts";
+import { sendSignal } from "../../shared/system/send-signal.ts";
 import { KiB } from "../../shared/units.ts";
 import { bytesOf } from "./raw-text.ts";
 import type { Arrival } from "./starter.ts";
@@ -105,6 +106,11 @@ export class Shepherd {
 
   noMoreTasks(): void {
     this.order("all-started");
+  }
+
+  /** The agent is about to send TERM to every process, and sends the KILL too. */
+  noteJobEnding(): void {
+    if (!this.arrival.socket.destroyed) sendSignal([this.arrival.pid], "TERM");
   }
 
   signal(signal: Signal): void {

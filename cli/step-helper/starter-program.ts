@@ -5,12 +5,14 @@
 // cgroups. It does so when the tasks have exited, and when its connection to the helper closes for any reason.
 
 import { constants } from "node:os";
+import { STEP_GRACE_MS } from "../../shared/signals.ts";
 import { SHEPHERD_NAME, STARTER_NAME } from "../../shared/system/process-names.ts";
 import { HELPER_SOCKET } from "../../shared/system/step-front-end.ts";
-import { KiB } from "../../shared/units.ts";
+import { KiB, SECOND_MS } from "../../shared/units.ts";
 import { CALL, START_TASK } from "./task-program.ts";
 
 const { EINTR } = constants.errno;
+const { SIGTERM } = constants.signals;
 const [PR_SET_NAME, PR_SET_CHILD_SUBREAPER, RUSAGE_CHILDREN, WNOHANG] = [15, 36, -1, 1];
 
 const CHILDREN = String.raw`
@@ -52,9 +54,11 @@ sub call_helper {
 
 const SHEPHERD = String.raw`
 sub shepherd {
-  my (%running, $all_started, $is_done);
+  my (%running, $all_started, $is_done, $job_ends, @termed, $grace_ends);
   my $received = "";
   become "${SHEPHERD_NAME}";
+  # A TERM says that the job is being stopped, and that whoever sent it will also send the KILL.
+  $SIG{TERM} = sub { $job_ends = 1 };
   $helper = call_helper shift;
   open STDIN, "<", "/dev/null";
   open $_, ">", "/dev/null" for \*STDOUT, \*STDERR;
@@ -78,13 +82,19 @@ sub shepherd {
       $tell->($pid ? ("started", @descriptors) : ("failed", $@ =~ s/\n//gr));
     },
     "all-started" => sub { @held = (); $all_started = 1 },
-    signal => sub { kill $_[0], map -$_, keys %running },
+    signal => sub {
+      my @groups = map -$_, keys %running;
+      push(@termed, @groups), $grace_ends = time + ${STEP_GRACE_MS / SECOND_MS} if $_[0] == ${SIGTERM};
+      kill $_[0], @groups;
+    },
     kill => sub { kill "KILL", map -$_, keys %running; kill_strays },
     resize => sub { resize $terminals{$_[0]}, @_[1, 2] if $terminals{$_[0]} },
   );
+  # A task may be a wrapper that died of TERM, and what it had started is still saving its work.
+  my $is_in_grace = sub { $job_ends ? strays : time < $grace_ends && kill 0, @termed };
   while (1) {
     reap;
-    if ($all_started and !%running and !$is_done++) {
+    if ($all_started and !%running and !$is_in_grace->() and !$is_done++) {
       # A process such as "tee" gets a moment to finish.
       for (1 .. 5) { strays or last; pause 0.02 }
       kill_strays;

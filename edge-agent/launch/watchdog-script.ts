@@ -2,6 +2,7 @@ import {
   APPTAINER_STARTERS,
   CONTAINER_RELAYS,
   FILE_SERVERS,
+  SHEPHERD_NAME,
   STEP_RELAYS,
 } from "../../shared/system/process-names.ts";
 
@@ -53,6 +54,9 @@ is_contained() {
   done <"/proc/$1/status"
   false
 }
+is_init() {
+  grep -qE '^NSpid:[[:space:]]+[0-9]+[[:space:]]+1$' "/proc/$1/status"
+}
 is_spared() {
   case $kind in
     container) ! is_contained "$1"; return ;;
@@ -70,10 +74,18 @@ is_spared() {
 }
 term_all() {
   chosen=
-  for pid in $pids; do is_spared "$pid" || chosen="$chosen $pid"; done
+  for pid in $pids; do
+    if ! is_spared "$pid"; then chosen="$chosen $pid"
+    # A container would end with its first process, so its init is stopped for the grace period.
+    elif is_init "$pid"; then kill -STOP "$pid"
+    # This tells a step's shepherd to wait for what its tasks leave running.
+    elif grep -qx ${SHEPHERD_NAME} "/proc/$pid/comm"; then kill -TERM "$pid"
+    fi
+  done
   # With no container or rank yet, the program that is starting them gets it.
   [ "$kind" = plain ] || chosen=\${chosen:-$pids}
-  kill -TERM $chosen; kill -CONT $pids
+  # podman would pass a CONT on to the init.
+  kill -TERM $chosen; kill -CONT $chosen
 }
 kill_all() {
   [ -e "$where/cgroup.kill" ] && echo 1 >"$where/cgroup.kill" && return

@@ -17,6 +17,7 @@ import { Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { isSame } from "../../shared/plain-data.ts";
+import { holdOpen } from "../../shared/system/container-init.ts";
 import { newId } from "../../shared/system/new-id.ts";
 import { readStat } from "../../shared/system/proc.ts";
 import { SECOND_MS } from "../../shared/units.ts";
@@ -115,6 +116,9 @@ export class LinuxMachine implements Machine {
     member.freezer.endPause();
     if (existsSync(member.directory.stepRecords)) (await import("../steps/commands.ts")).stepsOf(member);
     const expiredAt = this.context.watchdog.adopt(member.key);
+    // The last agent or its watchdog may have stopped these for a grace period.
+    for (const init of member.containerInits())
+      if (readStat(init)?.state === "T") holdOpen(init).catch(this.warner(member.key));
     return { startedAt: member.startedAt, unenforced: member.setup.unenforced, expiredAt };
   }
 
@@ -199,10 +203,13 @@ export class LinuxMachine implements Machine {
     const member = this.member(key);
     member.freezer.endPause();
     await member.steps?.noteEnding();
+    const inits = member.containerInits();
+    for (const init of inits) holdOpen(init).catch(this.warner(key));
     await member.signal("TERM", maybeSent);
     // A process that was sent STOP acts on TERM only once it is continued.
     for (const pid of member.processes.pids()) {
-      if (readStat(pid)?.state === "T") this.orWarn(key, () => process.kill(pid, "SIGCONT"));
+      if (readStat(pid)?.state === "T" && !inits.includes(pid))
+        this.orWarn(key, () => process.kill(pid, "SIGCONT"));
     }
   }
 

@@ -8,6 +8,7 @@ import type { Allocation } from "../../shared/allocation.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import { signalNumber } from "../../shared/signals.ts";
 import { switchPath } from "../../shared/switches.ts";
+import { isInit } from "../../shared/system/container-init.ts";
 import { isRunning, readStat } from "../../shared/system/proc.ts";
 import { quoteCommand, shorten } from "../../shared/text.ts";
 import { MINUTE_MS } from "../../shared/units.ts";
@@ -244,6 +245,13 @@ export class LinuxMember {
     if (this.hadUncountedOomKill) own.oomKills ||= 1;
     const waitedFor = this.setup.cgroup || !this.exit ? null : this.directory.readRecord().cpuSeconds;
     return { ...own, cpuSeconds: waitedFor ?? own.cpuSeconds, cpuPercent: null, ...this.gpuMeter.usage };
+  }
+
+  /** Those of the containers that Berth started for it or for its steps. */
+  containerInits(): number[] {
+    const { command, steps, processes } = this;
+    if (!command.spec.container && !steps) return [];
+    return processes.pids().filter((pid) => (command.spec.container || steps?.isRelay(pid)) && isInit(pid));
   }
 
   async signal(signal: Signal, maybeSent = false): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Signal, SignalTarget } from "../../events/names.ts";
-import { sendSignal } from "../drivers/send-signal.ts";
+import { sendSignal } from "../../shared/system/send-signal.ts";
 import type { LinuxMember } from "./linux-member.ts";
 
 /** A command that `berth` submitted is the job's work itself, where a script or an allocation only starts steps. */

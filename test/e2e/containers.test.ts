@@ -218,6 +218,52 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect(await cluster.berth("logs", id)).toBe("saved");
   });
 
+  /** A wrapper that dies of TERM at once, around a program that takes a second to save its work. */
+  function wrapped(name) {
+    const train = `trap 'sleep 1; echo saved >/shared/${name}.saved; exit' TERM; touch /shared/${name}; sleep 100 & wait`;
+    writeFileSync(join(shared, `${name}.sh`), train);
+    return ["sh", "-c", `sh /shared/${name}.sh; echo finished`];
+  }
+  const hasSaved = (name) => existsSync(join(shared, `${name}.saved`));
+  const inStep = () => ["srun", "--container-image=box", `--container-mounts=${shared}:/shared`];
+
+  test.each([
+    ["job", "nobody"],
+    ["job", "root"],
+    ["step", "nobody"],
+  ])("a program behind a wrapper has its grace period in a %s's container, as %s", async (kind, user) => {
+    const name = `wrapped-${kind}-${user}`;
+    const where = kind === "job" ? [...box.slice(2), "--"] : ["--chdir", shared, "--", ...inStep()];
+    const id = await cluster.submit("--user", user, "--grace", "1h", ...where, ...wrapped(name));
+    await eventually(name, () => existsSync(join(shared, name)));
+    await cluster.berth("cancel", id);
+    expect([(await cluster.ended(id)).state, hasSaved(name)]).toEqual(["CANCELLED", true]);
+  });
+
+  test("so it has when only its step is stopped", async () => {
+    const id = await cluster.submit(
+      "--user",
+      "nobody",
+      "--chdir",
+      shared,
+      "--",
+      ...inStep(),
+      "-t0:03",
+      ...wrapped("alone"),
+    );
+    await cluster.ended(id);
+    expect(hasSaved("alone")).toBe(true);
+  });
+
+  test("so it has at its time limit while the agent is down", async () => {
+    const id = await cluster.submit(...box, "--time", "5s", "--grace", "1h", "--", ...wrapped("watched"));
+    await eventually("the container", () => existsSync(join(shared, "watched")));
+    await cluster.killAgent();
+    await eventually("it to save its work", () => hasSaved("watched"));
+    await cluster.up();
+    expect((await cluster.ended(id)).state).toBe("TIMEOUT");
+  });
+
   test("gets one TERM at its time limit while the agent is down", async () => {
     const script =
       "trap 'echo TERM' TERM; touch /shared/timed; sleep 100 & wait; for n in 1 2 3 4 5; do sleep 0.1 & wait; done; touch /shared/saved";
@@ -442,11 +488,13 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
   });
 
   test("a commit of a step's container has none of its variables' values, and can be run", async () => {
-    const srun = `srun --container-image=box --container-mounts=${shared}:/shared`;
+    const changes = ["--change=ENV KEY=", "--change=ENV MODE=image"];
+    store.podman(NOBODY, "import", ...changes, join(store.directory, "image.tar"), "used");
+    const srun = `srun --container-image=used --container-mounts=${shared}:/shared --container-env=MODE,USER`;
     const lines = [
       "#!/bin/bash",
       "login() { echo hunter2; }; export -f login",
-      `KEY=hunter2 ${srun} sh -c 'touch /shared/stepped; exec sleep 100'`,
+      `KEY=hunter2 MODE=hunter2 USER=hunter2 OTHER=hunter2 ${srun} sh -c 'touch /shared/stepped; exec sleep 100'`,
     ];
     writeFileSync(join(shared, "stepped.sh"), lines.join("\n"));
     const id = await cluster.submit("--user", "nobody", "--chdir", shared, join(shared, "stepped.sh"));
@@ -471,11 +519,24 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
       "#!/bin/sh",
       "export A=mine B=mine C=mine PATH=/mine:$PATH",
       step(""),
-      step("--container-env=B,PATH"),
+      step("--container-env=B --container-env=PATH"),
+      step("--export=NONE --container-env=B"),
     ];
     writeFileSync(join(shared, "preset.sh"), lines.join("\n"));
     const job = await cluster.finish("--user", "nobody", "--chdir", shared, join(shared, "preset.sh"));
-    expect(job.stdout).toBe("image image mine /bin\nimage mine mine /mine");
+    expect(job.stdout).toBe("image image mine /bin\nimage mine mine /mine\nimage mine /bin");
+  });
+
+  test("a step's container has srun's directory, home and soft limits", async () => {
+    const lines = [
+      "#!/bin/sh",
+      "ulimit -Sn 333",
+      `${inStep().join(" ")} -D . --propagate=NOFILE sh -c 'pwd; ulimit -n'`,
+      `HOME=${shared} srun --container-image=box --container-mount-home sh -c 'echo kept >~/at-home'`,
+    ];
+    writeFileSync(join(shared, "where.sh"), lines.join("\n"));
+    const job = await cluster.finish("--user", "nobody", "--chdir", shared, join(shared, "where.sh"));
+    expect([job.stdout, readFileSync(join(shared, "at-home"), "utf8")]).toEqual(["/shared\n333", "kept\n"]);
   });
 
   test("a host with podman 3.4 offers no GPU containers, and says why", async () => {

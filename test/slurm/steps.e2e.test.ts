@@ -199,10 +199,28 @@ describeUnless(cannotConfine)("steps on two hosts", () => {
     expect(helpers.filter(isAlive)).toEqual([]);
   });
 
+  /** The wrapper dies of TERM at once. */
+  const behindWrapper = (program) => `sh -c 'bash -c "$0"; echo finished' '${program}'`;
+
+  test.each(["job", "step"])(
+    "a program behind a task's wrapper has its grace period when the %s is stopped",
+    async (kind) => {
+      const task = `trap "sleep 1; echo saved; exit" TERM; echo >wrapped-${kind}; sleep 100 & wait`;
+      const limit = kind === "step" ? "-t0:02" : "";
+      const { id, ended } = await submit("-n1", `srun ${limit} ${behindWrapper(task)} 2>/dev/null`);
+      await untilExists(join(cluster.work, `wrapped-${kind}`));
+      if (kind === "job") await cluster.sh(`scancel ${id}`);
+      expect((await ended()).lines).toContain("saved");
+    },
+  );
+
   test("a task has its grace period at a time limit that passes while no agent runs", async () => {
     const task =
       'trap "echo TERM; sleep 1; echo saved; echo >graced; exit" TERM; echo >timed; sleep 100 & wait';
-    const { ended } = await submit("-w left -n1 -t 0:05", `trap : TERM; srun bash -c '${task}' 2>/dev/null`);
+    const { ended } = await submit(
+      "-w left -n1 -t 0:05",
+      `trap : TERM; srun ${behindWrapper(task)} 2>/dev/null`,
+    );
     await eventually("the task", () => readdirSync(cluster.work).includes("timed"));
     await cluster.killAgent("left");
     await eventually("it to save its work", () => readdirSync(cluster.work).includes("graced"));

@@ -19,6 +19,8 @@ export interface Component {
 }
 
 /** Slurm takes an empty value, `yes` or a number other than 0 as switching on a flag that has no value. */
+/** These lists grow each time that they are given, where any other flag's last value counts. */
+const ADDS_UP = /^container-(env|mounts)$/;
 const isOn = (value: string) => /^(yes|)$/i.test(value) || Number.parseInt(value, 10) > 0;
 
 function fromVariables(env: Environment): Map<string, GivenFlag> {
@@ -35,7 +37,10 @@ function fromVariables(env: Environment): Map<string, GivenFlag> {
 export function readCommandLine(args: readonly string[], env: Environment): [Component, ...Component[]] {
   const { read, operands } = getopt(args, SRUN_FLAGS, { stopAtOperand: true });
   const given = fromVariables(env);
-  for (const { flag, value = "" } of read) given.set(flag.name, { flag, value });
+  for (const { flag, value = "" } of read) {
+    const before = ADDS_UP.test(flag.name) ? typed({ given }, flag.name) : undefined;
+    given.set(flag.name, { flag, value: before ? `${before},${value}` : value });
+  }
   const colon = operands.indexOf(":");
   if (colon === -1) return [{ given, argv: operands }];
   const rest = readCommandLine(operands.slice(colon + 1), env);
@@ -44,7 +49,7 @@ export function readCommandLine(args: readonly string[], env: Environment): [Com
 }
 
 /** The value of a flag that was typed, and not read from a variable. */
-export function typed({ given }: Component, name: string): string | undefined {
+export function typed({ given }: Pick<Component, "given">, name: string): string | undefined {
   const found = given.get(name);
   return found?.variable ? undefined : found?.value;
 }

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import type { StepPlanInput } from "../../../events/step-plan.ts";
 import { InputError } from "../../../shared/input-error.ts";
 import type { CommandContext } from "../context.ts";
-import type { Component } from "./command-line.ts";
+import { type Component, typed } from "./command-line.ts";
 import { shown } from "./values.ts";
 
 /** Reads pyxis's `[USER@][REGISTRY#]IMAGE[:TAG]` as podman names an image. */
@@ -29,6 +29,15 @@ function parseMount(text: string, cwd: string) {
   return { source, target: target || source, readOnly: flags.split("+").includes("ro") };
 }
 
+/** Where a container with these mounts sees a path of the host's, if it does. */
+function seenThrough(
+  mounts: readonly { source: string; target: string }[],
+  path: string,
+): string | undefined {
+  const mount = mounts.findLast(({ source }) => !/^\.\.(\/|$)/.test(posix.relative(source, path)));
+  return mount && posix.join(mount.target, posix.relative(mount.source, path));
+}
+
 /** The container that pyxis's flags ask for, if any. */
 export function containerOf(
   { given }: Component,
@@ -44,12 +53,20 @@ export function containerOf(
     return undefined;
   }
   if (given.has("container-name")) say("Warning: ignoring --container-name; each step starts from its image");
-  const mounts = (given.get("container-mounts")?.value ?? "").split(",").filter(Boolean);
-  if (given.has("container-mount-home") && env.HOME) mounts.unshift(env.HOME);
+  const listed = (name: string) => (given.get(name)?.value ?? "").split(",").filter(Boolean);
+  const home = given.has("container-mount-home") && !given.has("no-container-mount-home") && env.HOME;
+  const mounts = [...(home ? [home] : []), ...listed("container-mounts")].map((mount) =>
+    parseMount(mount, cwd),
+  );
+  const chdir = typed({ given }, "chdir");
+  const directory =
+    given.get("container-workdir")?.value ?? (chdir && seenThrough(mounts, posix.resolve(cwd, chdir)));
+  if (chdir && !directory)
+    say(`Warning: ignoring --chdir because the container does not mount ${shown(chdir)}`);
   return {
     image: parseImage(image),
-    mounts: mounts.map((mount) => parseMount(mount, cwd)),
-    directory: given.get("container-workdir")?.value,
-    replaces: given.get("container-env")?.value.split(","),
+    mounts,
+    directory: directory || undefined,
+    replaces: [...listed("container-env"), ...(home ? ["HOME"] : [])],
   };
 }

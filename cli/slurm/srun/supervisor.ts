@@ -1,13 +1,12 @@
 import type { Step } from "../../../client/steps/types.ts";
 import type { Signal } from "../../../events/names.ts";
 import type { TaskExit } from "../../../events/step-plan.ts";
+import { STEP_GRACE_MS } from "../../../shared/signals.ts";
 import { DAY_MS, SECOND_MS } from "../../../shared/units.ts";
 import type { CaughtSignal } from "../context.ts";
 import { type EndedTask, exitStatusOf, failureLines, isBad, tasksNamed } from "./exits.ts";
 import type { StepOptions } from "./options.ts";
 
-/** The time between TERM and KILL, which is Slurm's default KillWait. */
-const KILL_WAIT_MS = 30 * SECOND_MS;
 /** Failures this close together share a line. */
 const GATHER_MS = 100;
 const ABORTED = "Job step aborted: Waiting up to 32 seconds for job step to finish.";
@@ -57,7 +56,7 @@ export class Supervisor {
     for (const step of this.steps) step.signal(signal);
   }
 
-  private terminate(signal: Signal = "TERM", waitMs = KILL_WAIT_MS): void {
+  private terminate(signal: Signal = "TERM", waitMs = STEP_GRACE_MS): void {
     if (this.phase !== "running") return;
     this.phase = "ending";
     this.send("CONT");

@@ -21,7 +21,7 @@ const OF_THE_HOST = [
   "PBS_NODENUM",
 ];
 /** These would mislead a container even if its image does not set them, so it gets them only by `--container-env`. */
-const IMAGES_OWN = /^(PATH|LD_LIBRARY_PATH|LANG|LC_ALL)$/;
+const IMAGES_OWN = /^(PATH|LD_LIBRARY_PATH|LANG|LANGUAGE|LC_\w+)$/;
 
 /** The caller's variables that `--export` lets through. With ALL, the caller's own value counts over a listed one. */
 export function exportedVariables(
@@ -30,13 +30,15 @@ export function exportedVariables(
 ): Record<string, string> {
   const { export: wanted, env: listed } = parseExport(given.get("export")?.value ?? "ALL");
   const isAll = wanted?.base === "all";
-  const forced = given.get("container-env")?.value.split(",") ?? [];
+  const forced = (given.has("container-image") && given.get("container-env")?.value.split(",")) || [];
   const isKeptBack = (name: string) =>
-    OUTER_PMI.test(name) || (given.has("container-image") && IMAGES_OWN.test(name) && !forced.includes(name));
+    OUTER_PMI.test(name) || (given.has("container-image") && IMAGES_OWN.test(name));
   const passed = Object.fromEntries(
     Object.entries(caller).filter(
       ([name]) =>
-        wanted?.names.includes(name) || ((isAll || ALWAYS_EXPORTED.test(name)) && !isKeptBack(name)),
+        forced.includes(name) ||
+        wanted?.names.includes(name) ||
+        ((isAll || ALWAYS_EXPORTED.test(name)) && !isKeptBack(name)),
     ),
   );
   return isAll ? { ...listed, ...passed } : { ...passed, ...listed };

@@ -3,18 +3,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import type { Rlimits } from "../../../events/job-spec.ts";
 import type { Signal } from "../../../events/names.ts";
-import { readProcFile } from "../../../shared/system/proc.ts";
+import { namespacePids } from "../../../shared/system/container-init.ts";
+import { sendSignal } from "../../../shared/system/send-signal.ts";
 import type { Driver, DriverJob } from "../driver.ts";
-import { sendSignal } from "../send-signal.ts";
 import { dockerDirectory } from "./names.ts";
 import { podmanDriver } from "./podman-driver.ts";
 
 const POLL_MS = 50;
-
-/** A process's pid in each namespace, from the agent's inward. */
-function namespacePids(pid: number): string[] {
-  return /^NSpid:\s+(.*)$/m.exec(readProcFile(pid, "status") ?? "")?.[1]?.split(/\s+/) ?? [];
-}
 
 /** The engine's processes and the container's init each pass a signal on, so signalling them would repeat it. */
 function isContained(pid: number): boolean {

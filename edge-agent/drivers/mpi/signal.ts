@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Signal } from "../../../events/names.ts";
 import { isRunning, type ProcessId, readProcFile, readStat } from "../../../shared/system/proc.ts";
+import { sendSignal } from "../../../shared/system/send-signal.ts";
 import type { DriverJob, SignalTargets } from "../driver.ts";
-import { sendSignal } from "../send-signal.ts";
 import { readState } from "../state-file.ts";
 
 /**

@@ -149,7 +149,11 @@ test("pyxis's image and mounts become podman's", () => {
       { source: "/d", target: "/d", readOnly: false },
       { source: "/w/x", target: "/y", readOnly: true },
     ],
+    replaces: [],
   });
+  const twice = "--container-image=a --container-mounts=/d:/e --container-mounts=/f";
+  expect(container(`${twice} -D /d/run`).directory).toBe("/e/run");
+  expect(container(`${twice} -D /data`).directory).toBeUndefined();
   expect(() => container("--container-image=/images/a.sqsh")).toThrow("is a file");
 });
 

@@ -1,6 +1,6 @@
 import type { Signal } from "../../events/names.ts";
-import { codeOf } from "../../shared/input-error.ts";
-import { signalNumber } from "../../shared/signals.ts";
+import { codeOf } from "../input-error.ts";
+import { signalNumber } from "../signals.ts";
 
 /** A process that has already ended is skipped. */
 export function sendSignal(pids: readonly number[], signal: Signal): void {
