@@ -1,17 +1,23 @@
-/** `npm run test:slow` runs these. They boot virtual machines, install or restart Berth, or simulate at length. */
+/** `npm run test:slow` runs these. Most boot virtual machines, or install or restart Berth. */
 const SLOW = [
   "**/guest.test.ts",
   "**/chaos/*.test.ts",
-  "**/simulation/{simulation,days,kernel}.test.ts",
+  "**/simulation/kernel.test.ts",
   "**/e2e/{aws-on-moto,containers,health,install,mpi,mpi-networks,restart,sick-gpus,systemd-host,upgrade}.test.ts",
   "**/upgrade/handlers.test.ts",
-  "**/{bench/scale/faults,functions/faults,functions/outages,admin/shared-role}.test.ts",
+  "**/{functions/outages,admin/shared-role}.test.ts",
   "**/slurm/*.e2e.test.ts",
   "**/infra/packages/*.test.ts",
   "**/web/*.e2e.test.ts",
 ];
+/** `npm run test:simulations` runs these. They need no real part, and would take CI past its 35 minutes. */
+const SIMULATIONS = ["**/simulation/{simulation,days}.test.ts", "**/{bench/scale,functions}/faults.test.ts"];
 const ALL = ["**/*.test.ts"];
-const SUITES = { quick: [...ALL, ...SLOW.map((pattern) => `!${pattern}`)], slow: SLOW };
+const SUITES = {
+  quick: [...ALL, ...[...SLOW, ...SIMULATIONS].map((pattern) => `!${pattern}`)],
+  slow: SLOW,
+  simulations: SIMULATIONS,
+};
 
 export default {
   roots: ["<rootDir>/test"],

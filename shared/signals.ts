@@ -60,7 +60,7 @@ const CLASSIC_SIGNALS = [
 const RTMIN = 34;
 const RTMAX = 64;
 
-type SignalName = (typeof CLASSIC_SIGNALS)[number] | "RTMIN" | `RTMIN+${number}`;
+export type SignalName = (typeof CLASSIC_SIGNALS)[number] | "RTMIN" | `RTMIN+${number}`;
 
 export const SIGNAL_NAMES: readonly SignalName[] = [
   ...CLASSIC_SIGNALS,

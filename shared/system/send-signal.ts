@@ -1,8 +1,8 @@
 import { codeOf } from "../input-error.ts";
-import { signalNumber } from "../signals.ts";
+import { type SignalName, signalNumber } from "../signals.ts";
 
 /** A process that has already ended is skipped. */
-export function sendSignal(pids: readonly number[], signal: Parameters<typeof signalNumber>[0]): void {
+export function sendSignal(pids: readonly number[], signal: SignalName): void {
   for (const pid of pids) {
     try {
       process.kill(pid, signalNumber(signal));

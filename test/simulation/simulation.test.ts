@@ -10,7 +10,7 @@ const totals = (name, text) =>
   Object.keys(JSON.parse(new RegExp(`^${name}: (.*)$`, "m").exec(text)[1])).sort();
 
 test("the promises hold under every fault, and jobs end in every way", async () => {
-  const { all, exitCode } = await simulation("--seeds", "60");
+  const { all, exitCode } = await simulation("--seeds", "120");
   expect({ all, exitCode }).toEqual({ all: expect.stringContaining(" 0 failed"), exitCode: 0 });
   expect(totals("faults", all)).toEqual(Object.keys(FAULTS).sort());
   expect(totals("jobs", all)).toEqual([...FINAL_STATES].sort());
