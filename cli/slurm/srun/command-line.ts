@@ -18,9 +18,9 @@ export interface Component {
   argv: string[];
 }
 
-/** Slurm takes an empty value, `yes` or a number other than 0 as switching on a flag that has no value. */
 /** These lists grow each time that they are given, where any other flag's last value counts. */
 const ADDS_UP = /^container-(env|mounts)$/;
+/** Slurm takes an empty value, `yes` or a number other than 0 as switching on a flag that has no value. */
 const isOn = (value: string) => /^(yes|)$/i.test(value) || Number.parseInt(value, 10) > 0;
 
 function fromVariables(env: Environment): Map<string, GivenFlag> {

@@ -4,9 +4,11 @@ export function containerName({ key }: Pick<DriverJob, "key">): string {
   return `berth-${key}`;
 }
 
+export const MEMBER_LABEL = "berth.member";
+
 /** Every container that podman runs for the member has this label, whether it is the job's own or a step's. */
 export function memberLabel({ key }: Pick<DriverJob, "key">): string {
-  return `berth.member=${key}`;
+  return `${MEMBER_LABEL}=${key}`;
 }
 
 /**

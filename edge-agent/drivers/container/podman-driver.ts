@@ -8,7 +8,15 @@ import { describeFailure, notInstalled, probeTool } from "../tool.ts";
 import { readCdiFiles, whyNoGpus } from "./cdi.ts";
 import { deviceDirectories, type EngineDriver } from "./engine-driver.ts";
 import { containerName, tenantImage } from "./names.ts";
-import { findEngine, forceRemove, type Podman, podmanOf, podmanTool, sessionEnvironment } from "./podman.ts";
+import {
+  findEngine,
+  forceRemove,
+  hasOwnCgroups,
+  type Podman,
+  podmanOf,
+  podmanTool,
+  sessionEnvironment,
+} from "./podman.ts";
 import { reachableRlimits } from "./rlimits.ts";
 import { containerLaunch } from "./run-command.ts";
 
@@ -82,7 +90,7 @@ export function podmanDriver(settings: AgentSettings["container"], hostRlimits: 
     // know of the kill either, so the kernel's log is the only record.
     async hadOomKill(job) {
       const engine = findEngine(settings);
-      if ("missing" in engine || engine.runtime !== "runc" || job.unixUser.uid !== 0) return false;
+      if ("missing" in engine || !hasOwnCgroups(engine, job)) return false;
       const [joinFile] = job.cgroupJoinFiles;
       if (!joinFile) return false;
       const beneath = `/${joinFile.split("/").slice(-3, -1).join("/")}/libpod-`;

@@ -60,12 +60,16 @@ export function podmanOf({ command }: Engine, job: Owner): Podman {
     job.runAsUser([...command, ...args], { timeoutMs, signal, env: sessionEnvironment(job) });
 }
 
+/** For root, runc gives each container a cgroup of its own. */
+export function hasOwnCgroups({ runtime }: Engine, { unixUser }: Owner): boolean {
+  return runtime === "runc" && unixUser.uid === 0;
+}
+
 /** Removes containers by name or id, whether they run or not. */
 export async function forceRemove(engine: Engine, job: Owner, containers: readonly string[]): Promise<void> {
   const podman = podmanOf(engine, job);
-  const hasOwnCgroups = engine.runtime === "runc" && job.unixUser.uid === 0;
   const inspect = ["container", "inspect", "--format={{.Id}}", ...containers];
-  const ids = hasOwnCgroups ? (await podman(inspect, MINUTE_MS)).stdout.match(/\w+/g) : null;
+  const ids = hasOwnCgroups(engine, job) ? (await podman(inspect, MINUTE_MS)).stdout.match(/\w+/g) : null;
   const remove = ["rm", "--force", "--ignore", "--volumes", "--time=0", ...containers];
   // If conmon was killed too, the first call may only find out that the container is dead.
   if ((await podman(remove, MINUTE_MS)).exitCode !== 0) await podman(remove, MINUTE_MS);

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import { usesEntrypoint } from "../../drivers/container/engine-driver.ts";
-import { containerName } from "../../drivers/container/names.ts";
+import { containerName, MEMBER_LABEL } from "../../drivers/container/names.ts";
 import type { Podman } from "../../drivers/container/podman.ts";
 import type { DriverJob } from "../../drivers/driver.ts";
 import { describeFailure } from "../../drivers/tool.ts";
@@ -84,7 +84,7 @@ export async function podmanContainers(podman: Podman, jobs: readonly DriverJob[
       const { Id, Names, Image, State, Command, Labels } = listed;
       const name = Names[0] ?? Id;
       const job = jobs.find((each) => containerName(each) === name);
-      const member = job ?? jobs.find(({ key }) => key === Labels?.["berth.member"]);
+      const member = job ?? jobs.find(({ key }) => key === Labels?.[MEMBER_LABEL]);
       return {
         ...{ id: Id, name, image: Image, state: State, labels: Labels ?? {}, job, member },
         command: (Command ?? []).join(" "),
