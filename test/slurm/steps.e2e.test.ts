@@ -205,11 +205,10 @@ describeUnless(cannotConfine)("steps on two hosts", () => {
   test.each(["job", "step"])(
     "a program behind a task's wrapper has its grace period when the %s is stopped",
     async (kind) => {
-      const task = `trap "sleep 1; echo saved; exit" TERM; echo >wrapped-${kind}; sleep 100 & wait`;
-      const limit = kind === "step" ? "-t0:02" : "";
-      const { id, ended } = await submit("-n1", `srun ${limit} ${behindWrapper(task)} 2>/dev/null`);
-      await untilExists(join(cluster.work, `wrapped-${kind}`));
-      if (kind === "job") await cluster.sh(`scancel ${id}`);
+      const task = `trap "sleep 1; echo saved; exit" TERM; echo yes >wrapped-${kind}; sleep 100 & wait`;
+      const { id, ended } = await submit("-n1", `srun ${behindWrapper(task)} 2>/dev/null`);
+      await cluster.written(`wrapped-${kind}`);
+      await cluster.sh(kind === "job" ? `scancel ${id}` : `scancel -s TERM ${id}.0`);
       expect((await ended()).lines).toContain("saved");
     },
   );
