@@ -4,6 +4,7 @@ import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { bootPastLockups, KERNEL_OPTIONS } from "./guest/emulator.ts";
 import { buildInitramfs, guestKernel, pathOf } from "./guest/image.ts";
 import { Relay } from "./guest/relay.ts";
 
@@ -24,7 +25,7 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, small
     ["-object", `memory-backend-ram,id=ram${id},size=${memoryMiB / 2}M`],
     ["-numa", `node,nodeid=${id},memdev=ram${id},cpus=${id * 4}-${id * 4 + 3}`],
   ];
-  const commandLine = `console=ttyS0 quiet panic=-1 mitigations=off nokaslr no_timer_check init_on_alloc=0 cryptomgr.notests transparent_hugepage=never hugepages=16 BERTH_CGROUPS=${cgroups}`;
+  const commandLine = `${KERNEL_OPTIONS} transparent_hugepage=never hugepages=16 BERTH_CGROUPS=${cgroups}`;
   return [
     ["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"],
     ["-accel", "tcg", "-cpu", "Nehalem", "-m", `${memoryMiB}M`],
@@ -45,7 +46,11 @@ function machine(directory, initramfs, { cgroups = "v2", memoryMiB = 2048, small
  * `bundles` (guest path to host path; a bundle's source is compiled to one ES module); `modules` (kernel
  * modules to load); `memoryMiB`; `small` (one node of two CPUs, which is quicker); `qemuArgs`.
  */
-export async function bootGuest(options = {}) {
+export function bootGuest(options = {}) {
+  return bootPastLockups(() => startGuest(options));
+}
+
+async function startGuest(options) {
   const directory = mkdtempSync(join(tmpdir(), "berth-guest-"));
   const removeFiles = () => rmSync(directory, { recursive: true, force: true });
   const initramfs = await buildInitramfs(directory, options).catch((error) => {
@@ -101,6 +106,7 @@ export async function bootGuest(options = {}) {
   };
 
   const guest = {
+    ready: answerTo(0, "the boot"),
     /** Resolves with `{exitCode, signal, stdout, stderr}` once the output closes, so redirect a daemon's. */
     run: (argv, { env, input } = {}) => ask({ argv, env, input }),
     /** Resolves with a script's trimmed output, and rejects if any of its commands fails. */
@@ -121,9 +127,5 @@ export async function bootGuest(options = {}) {
       removeFiles();
     },
   };
-  await answerTo(0, "the boot").catch(async (error) => {
-    await guest.stop();
-    throw error;
-  });
   return guest;
 }

@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { basename, join } from "node:path";
 import { execa } from "execa";
 import { eventually } from "../cluster.ts";
+import { bootPastLockups, KERNEL_OPTIONS } from "../guest/emulator.ts";
 import { guestKernel, moduleFiles } from "../guest/image.ts";
 
 const cache = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "berth-test");
@@ -37,51 +38,40 @@ export class SystemdGuest {
       input: ["cd /root", ...copies, ...unit, ""].join("\n"),
     });
 
+    await bootPastLockups(() => this.#boot(disk, port));
+    const load = modules.map((file) => `/root/busybox insmod /root/${basename(file)}`).join("\n");
+    await this.run(`${load}\nip link set eth0 up\nip address add 10.0.2.15/24 dev eth0`);
+  }
+
+  #boot(disk, port) {
     const options =
-      "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 net.ifnames=0 mitigations=off";
-    this.qemu = execa(
-      "qemu-system-x86_64",
-      [
-        ...[
-          "-nodefaults",
-          "-display",
-          "none",
-          "-no-reboot",
-          "-accel",
-          "tcg",
-          "-cpu",
-          "Nehalem",
-          "-smp",
-          "2",
-          "-m",
-          "1G",
-        ],
-        ...[
-          "-kernel",
-          guestKernel,
-          "-append",
-          `${options} systemd.wants=shell.service systemd.mask=getty.target`,
-        ],
-        ...[
-          "-drive",
-          `file=${disk},format=raw,if=none,id=root,cache=unsafe`,
-          "-device",
-          "nvme,drive=root,serial=1",
-        ],
-        "-nic",
-        `user,model=virtio-net-pci,restrict=on,guestfwd=tcp:${HOST_ADDRESS}:${port}-cmd:/bin/busybox nc 127.0.0.1 ${port}`,
-        ...["-serial", `file:${this.console}`, "-serial", "stdio"],
-      ],
-      { reject: false, buffer: false, killSignal: "SIGKILL" },
-    );
+      "root=/dev/nvme0n1 rootwait rw net.ifnames=0 systemd.wants=shell.service systemd.mask=getty.target";
+    const forward = `tcp:${HOST_ADDRESS}:${port}-cmd:/bin/busybox nc 127.0.0.1 ${port}`;
+    const machine = [
+      ["-nodefaults", "-display", "none", "-no-reboot"],
+      ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "1G"],
+      ["-kernel", guestKernel, "-append", `${KERNEL_OPTIONS} ${options}`],
+      ["-drive", `file=${disk},format=raw,if=none,id=root,cache=unsafe`],
+      ["-device", "nvme,drive=root,serial=1"],
+      ["-nic", `user,model=virtio-net-pci,restrict=on,guestfwd=${forward}`],
+      ["-serial", `file:${this.console}`, "-serial", "stdio"],
+    ];
+    writeFileSync(this.console, "");
+    this.qemu = execa("qemu-system-x86_64", machine.flat(), {
+      reject: false,
+      buffer: false,
+      killSignal: "SIGKILL",
+    });
     for (const stream of [this.qemu.stdout, this.qemu.stderr]) {
       stream.on("data", (chunk) => {
         this.#said += chunk;
       });
     }
-    await this.#hear(/ready\n/);
-    const load = modules.map((file) => `/root/busybox insmod /root/${basename(file)}`).join("\n");
-    await this.run(`${load}\nip link set eth0 up\nip address add 10.0.2.15/24 dev eth0`);
+    return { ready: this.#hear(/ready\n/), consoleText: () => this.#consoleText(), stop: () => this.stop() };
+  }
+
+  #consoleText() {
+    return readFileSync(this.console, "utf8");
   }
 
   /** Runs a script as root and gives its output. Throws unless it exits 0. */
@@ -103,13 +93,13 @@ export class SystemdGuest {
   }
 
   async #hear(pattern) {
+    const { qemu } = this;
     const heard = () => {
-      if (this.qemu.exitCode !== null) throw new Error("QEMU exited");
+      if (qemu.exitCode !== null || qemu.signalCode !== null) throw new Error("QEMU exited");
       return pattern.exec(this.#said);
     };
     return eventually(`the guest to say ${pattern}`, heard, 400_000).catch((error) => {
-      const log = existsSync(this.console) ? readFileSync(this.console, "utf8").slice(-3000) : "";
-      throw new Error(`${error.message}\n${this.#said}\n${log}`);
+      throw new Error(`${error.message}\n${this.#said}\n${this.#consoleText().slice(-3000)}`);
     });
   }
 }
