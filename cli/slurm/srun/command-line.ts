@@ -48,6 +48,11 @@ export function readCommandLine(args: readonly string[], env: Environment): [Com
   return [{ given, argv: colon > 0 ? operands.slice(0, colon) : rest[0].argv }, ...rest];
 }
 
+/** The items of a flag whose value is a list with commas. */
+export function listed({ given }: Pick<Component, "given">, name: string): string[] {
+  return (given.get(name)?.value ?? "").split(",").filter(Boolean);
+}
+
 /** The value of a flag that was typed, and not read from a variable. */
 export function typed({ given }: Pick<Component, "given">, name: string): string | undefined {
   const found = given.get(name);

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import type { StepPlanInput } from "../../../events/step-plan.ts";
 import { InputError } from "../../../shared/input-error.ts";
 import type { CommandContext } from "../context.ts";
-import { type Component, typed } from "./command-line.ts";
+import { type Component, listed, typed } from "./command-line.ts";
 import { shown } from "./values.ts";
 
 /** Reads pyxis's `[USER@][REGISTRY#]IMAGE[:TAG]` as podman names an image. */
@@ -53,9 +53,8 @@ export function containerOf(
     return undefined;
   }
   if (given.has("container-name")) say("Warning: ignoring --container-name; each step starts from its image");
-  const listed = (name: string) => (given.get(name)?.value ?? "").split(",").filter(Boolean);
   const home = given.has("container-mount-home") && !given.has("no-container-mount-home") && env.HOME;
-  const mounts = [...(home ? [home] : []), ...listed("container-mounts")].map((mount) =>
+  const mounts = [...(home ? [home] : []), ...listed({ given }, "container-mounts")].map((mount) =>
     parseMount(mount, cwd),
   );
   const chdir = typed({ given }, "chdir");
@@ -67,6 +66,6 @@ export function containerOf(
     image: parseImage(image),
     mounts,
     directory: directory || undefined,
-    replaces: [...listed("container-env"), ...(home ? ["HOME"] : [])],
+    replaces: [...listed({ given }, "container-env"), ...(home ? ["HOME"] : [])],
   };
 }

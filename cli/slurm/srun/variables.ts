@@ -3,6 +3,7 @@ import type { StepHost } from "../../../client/steps/types.ts";
 import type { JobAllocation } from "../../../events/step-plan.ts";
 import { formatCounts, formatHostList } from "../../../shared/host-list.ts";
 import { defined, type Variables } from "../../../shared/slurm-variables.ts";
+import { listed } from "./command-line.ts";
 import type { Distribution } from "./distribution.ts";
 import type { StepOptions } from "./options.ts";
 
@@ -28,9 +29,9 @@ export function exportedVariables(
   { given }: StepOptions,
   caller: Record<string, string>,
 ): Record<string, string> {
-  const { export: wanted, env: listed } = parseExport(given.get("export")?.value ?? "ALL");
+  const { export: wanted, env: values } = parseExport(given.get("export")?.value ?? "ALL");
   const isAll = wanted?.base === "all";
-  const forced = (given.has("container-image") && given.get("container-env")?.value.split(",")) || [];
+  const forced = given.has("container-image") ? listed({ given }, "container-env") : [];
   const isKeptBack = (name: string) =>
     OUTER_PMI.test(name) || (given.has("container-image") && IMAGES_OWN.test(name));
   const passed = Object.fromEntries(
@@ -41,7 +42,7 @@ export function exportedVariables(
         ((isAll || ALWAYS_EXPORTED.test(name)) && !isKeptBack(name)),
     ),
   );
-  return isAll ? { ...listed, ...passed } : { ...passed, ...listed };
+  return isAll ? { ...values, ...passed } : { ...passed, ...values };
 }
 
 export interface StepFacts {
