@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import type { BerthClient } from "../../../client/client.ts";
-import { RequestRejected } from "../../../client/errors.ts";
+import { NotYourJob, RequestRejected } from "../../../client/errors.ts";
 import { mayTouch } from "../../../client/ownership.ts";
 import type { Signal } from "../../../events/names.ts";
 import { ACCESS_DENIED } from "../../../events/notices.ts";
@@ -117,7 +117,8 @@ async function carryOut(
     send(client.forTenant(order.job?.tenant ?? client.config.tenant), id, order.step, signal, flags).catch(
       (error: unknown) => {
         if (!(error instanceof RequestRejected)) throw error;
-        fail(order, order.step === undefined ? error.message : INVALID_JOB, true);
+        const cause = order.step === undefined ? error.message : INVALID_JOB;
+        fail(order, error instanceof NotYourJob ? ACCESS_DENIED : cause, true);
       },
     ),
   );
