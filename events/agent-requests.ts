@@ -1,7 +1,7 @@
 // What a job says to its host's agent, over the agent's socket. Each connection carries one request, as a line of
 // JSON. The agent replies with any number of lines of news, and then one last line.
 import * as z from "zod";
-import { Umask } from "./job-spec.ts";
+import { SoftLimits, Umask } from "./job-spec.ts";
 import { RequestId } from "./names.ts";
 import { PackedCalls } from "./relay.ts";
 import { StepContainer } from "./step-plan.ts";
@@ -17,6 +17,7 @@ export const AgentRequest = z.discriminatedUnion("type", [
     id: RequestId,
     container: StepContainer,
     umask: Umask,
+    softLimits: SoftLimits,
     gpus: z.array(z.union([z.string(), z.int()])),
   }),
   z.object({ type: z.literal("remove-step-containers"), id: RequestId }),

@@ -8,7 +8,7 @@ import type { StepPlan } from "../../events/step-plan.ts";
 import { mapLimited } from "../../shared/batches.ts";
 import { HOST_VARIABLES, passVariables } from "../../shared/container-variables.ts";
 import { STEP_GRACE_MS } from "../../shared/signals.ts";
-import { holdOpen, isInit, processesBeneath } from "../../shared/system/container-init.ts";
+import { containedPids, holdOpen } from "../../shared/system/container-init.ts";
 import { newId } from "../../shared/system/new-id.ts";
 import { runProcess } from "../../shared/system/run-process.ts";
 import { sendSignal } from "../../shared/system/send-signal.ts";
@@ -36,9 +36,15 @@ export class StepContainers {
     signal: AbortSignal,
   ) {
     const named = gpus.map((gpu) => (/^\d+$/.test(gpu) ? this.setup.details.gpus.indexOf(gpu) : gpu));
-    const request = { type: "prepare-step-container", id: this.id, container, umask, gpus: named } as const;
+    const request = {
+      type: "prepare-step-container",
+      id: this.id,
+      container,
+      umask,
+      softLimits,
+      gpus: named,
+    } as const;
     const template = ContainerTemplate.parse(await this.ask(request, signal));
-    template.run = template.run.map((word) => withSoftLimit(word, softLimits));
     this.template = template;
     return (task: TaskOrder, index: number, stepEnv: Record<string, string>) =>
       contained(task, this.nameOf(index), { ...stepEnv, ...task.env }, template, gpus, container.replaces);
@@ -63,10 +69,10 @@ export class StepContainers {
           timeoutMs: MINUTE_MS,
         });
         const init = Number(found.stdout);
-        const pids = init > 0 && isInit(init) ? processesBeneath(init).map(({ pid }) => pid) : [];
+        const pids = containedPids(init);
         if (pids.length === 0) continue;
-        if (signal === "TERM") holdOpen(init, STEP_GRACE_MS).catch(() => {});
-        return sendSignal(pids, signal);
+        if (signal !== "TERM") return sendSignal(pids, signal);
+        return void holdOpen(init, STEP_GRACE_MS, pids).catch(() => {});
       }
     };
     await mapLimited(running, send, PODMANS_AT_ONCE);
@@ -81,18 +87,6 @@ export class StepContainers {
     if (!job) throw new Error("this host's agent is not running");
     return askAgent(job, request, { signal });
   }
-}
-
-/** podman resets two limits unless an option gives them, and those options have the job's values. */
-function withSoftLimit(option: string, softLimits: SoftLimits): string {
-  return option.replace(
-    /^--ulimit=(nofile|nproc)=\d+:(\d+)$/,
-    (whole, name: "nofile" | "nproc", hard: string) => {
-      const soft = softLimits[name];
-      if (soft === undefined) return whole;
-      return `--ulimit=${name}=${Math.min(soft === "unlimited" ? Infinity : soft, Number(hard))}:${hard}`;
-    },
-  );
 }
 
 /** A container has only the step's GPUs, so CUDA numbers them from 0. A UUID stays as it is. */
@@ -128,8 +122,7 @@ function contained(
   ];
   return {
     ...task,
-    // The image's entrypoint is not run, as under pyxis.
-    argv: [...template.run, ...options, "--entrypoint=", template.image, ...task.argv],
+    argv: [...template.run, ...options, template.image, ...task.argv],
     env: { ...template.env, ...passed.env },
     stdout: stdout === "plain-terminal" ? "pipe" : stdout,
     socket: socket && { ...socket, descriptor: FIRST_SPARE_DESCRIPTOR },

@@ -28,3 +28,8 @@ export function shellLimits({ shell, spec }: RunCommand, hostRlimits: Rlimits) {
   }
   return { rlimits, unenforced };
 }
+
+/** The rlimits that a job asks for, by naming them or through its shell. */
+export function jobRlimits(command: RunCommand, hostRlimits: Rlimits): Rlimits {
+  return { ...shellLimits(command, hostRlimits).rlimits, ...command.spec.rlimits };
+}

@@ -15,7 +15,7 @@ import { isRealShell, withLoginVariables } from "../launch/login-variables.ts";
 import { inputOf, type Redirects, redirectsOf } from "../launch/output-pattern.ts";
 import { exportLines, launchScript, type ScriptPlan } from "../launch/script.ts";
 import { requireEnvironment, secretValuesOf } from "../launch/secrets.ts";
-import { shellLimits } from "../launch/shell-limits.ts";
+import { jobRlimits } from "../launch/shell-limits.ts";
 import { runTool } from "../launch/tools.ts";
 import { loginEnvironment } from "../launch/unix-users.ts";
 import { finishedMark, killMember } from "./finishing.ts";
@@ -74,7 +74,7 @@ export async function environmentOf(member: LinuxMember, argv: readonly string[]
 
 export function rlimitsOf({ command, context }: LinuxMember): Pick<LaunchPlan, "hostRlimits" | "rlimits"> {
   const hostRlimits = context.config.defaults.rlimits;
-  return { hostRlimits, rlimits: { ...shellLimits(command, hostRlimits).rlimits, ...command.spec.rlimits } };
+  return { hostRlimits, rlimits: jobRlimits(command, hostRlimits) };
 }
 
 async function prepare(member: LinuxMember, steps: string[][], stopped: AbortSignal): Promise<Launch> {

@@ -7,6 +7,7 @@ import { inDriverOrder } from "../devices/gpu-ids.ts";
 import { memberLabel } from "../drivers/container/names.ts";
 import { findEngine, podmanOf, removeLabelled } from "../drivers/container/podman.ts";
 import { podmanDriver } from "../drivers/container/podman-driver.ts";
+import { NO_ENTRYPOINT } from "../drivers/container/run-command.ts";
 import type { DriverJob } from "../drivers/driver.ts";
 import type { LinuxMember } from "../machine/linux-member.ts";
 
@@ -62,7 +63,7 @@ export async function prepareContainer(
     throw new Error(
       "a step's container needs podman, and this host has only Docker; give the image to the whole job instead",
     );
-  const driver = podmanDriver(config.container, config.defaults.rlimits);
+  const driver = podmanDriver(config.container, config.defaults.rlimits, request.softLimits);
   const { steps, env } = await driver.prepare(
     asContainerJob(member, request),
     request.container,
@@ -75,7 +76,8 @@ export async function prepareContainer(
   const inspected = await podmanFor(member)?.(["image", "inspect", format, image], MINUTE_MS, gone);
   writeFileSync(member.directory.stepContainersMark, "");
   return {
-    run: [...run, `--label=${stepLabel(request.id)}`],
+    // The image's entrypoint is not run, as under pyxis.
+    run: [...run, NO_ENTRYPOINT, `--label=${stepLabel(request.id)}`],
     image,
     env,
     // An empty one does not count, since a commit leaves the last job's variables so.

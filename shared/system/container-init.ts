@@ -18,21 +18,34 @@ export function isInit(pid: number): boolean {
 }
 
 /** The processes that run beneath an init, parents first. */
-export function processesBeneath(init: number) {
+function processesBeneath(init: number) {
   const all = listProcesses().filter((stat) => !hasExited(stat));
   const found = all.filter(({ parentPid }) => parentPid === init);
   for (const { pid } of found) found.push(...all.filter(({ parentPid }) => parentPid === pid));
   return found;
 }
 
-/** Stops an init at once, and lets it go on when its container's other processes have ended, or after `mostMs`. */
-export async function holdOpen(init: number, mostMs = Infinity): Promise<void> {
+/** The pids of a container's program and of all that it has started. There are none if `init` is no init. */
+export function containedPids(init: number): number[] {
+  return init > 0 && isInit(init) ? processesBeneath(init).map(({ pid }) => pid) : [];
+}
+
+/**
+ * Stops an init at once, and then sends TERM to `terminated`. It lets the init go on when its container's other
+ * processes have ended, or after `mostMs`.
+ */
+export async function holdOpen(
+  init: number,
+  mostMs = Infinity,
+  terminated: readonly number[] = [],
+): Promise<void> {
   const held = readStat(init);
   if (!held) return;
   sendSignal([init], "STOP");
   const until = performance.now() + mostMs;
   const isHeld = () => isRunning(held) && performance.now() < until;
   try {
+    sendSignal(terminated, "TERM");
     for (let left = processesBeneath(init); left.length > 0 && isHeld(); left = processesBeneath(init))
       while (left.some(isRunning) && isHeld()) await sleep(POLL_MS);
   } finally {

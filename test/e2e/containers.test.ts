@@ -5,7 +5,7 @@ import { execa } from "execa";
 import { BerthClient } from "../../client/client.ts";
 import { MiB } from "../../shared/units.ts";
 import { cannotConfine, eventually, isAlive, TestCluster } from "../support/cluster.ts";
-import { describeUnless } from "../support/requires.ts";
+import { describeUnless, projectRoot } from "../support/requires.ts";
 import { apptainerMissing, installApptainer } from "./apptainer.ts";
 import { createStore, podmanMissing } from "./podman-store.ts";
 
@@ -248,11 +248,31 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
       shared,
       "--",
       ...inStep(),
-      "-t0:03",
       ...wrapped("alone"),
     );
+    await eventually("the step", () => existsSync(join(shared, "alone")));
+    const args = ["-u", "nobody", "-s", "TERM", `${(await cluster.status(id)).number}.0`];
+    const fromRootsJob = await cluster.finish("--cpus", "0", "--", "scancel", ...args);
+    expect(fromRootsJob.stderr).toContain("Access/permission denied");
+    await execa(join(projectRoot, "dist/bin/scancel"), args, { env: { BERTH_HOME: cluster.home } });
     await cluster.ended(id);
     expect(hasSaved("alone")).toBe(true);
+  });
+
+  test.each(["job", "step"])("so it has when an operator stops a %s's container", async (kind) => {
+    const name = `operated-${kind}`;
+    const where = kind === "job" ? [...box.slice(2), "--"] : ["--chdir", shared, "--", ...inStep()];
+    const id = await cluster.submit("--user", "nobody", ...where, ...wrapped(name));
+    await eventually(name, () => existsSync(join(shared, name)));
+    const { items } = await cluster.json("containers", "stop", "--job", id, "--grace", "1h");
+    expect([items, hasSaved(name)]).toMatchObject([[{ outcome: "stopped" }], true]);
+    expect(await cluster.ended(id)).toMatchObject({ state: "FAILED", exitCode: 143 });
+  });
+
+  test("one that ignores an operator's stop is killed after the grace period", async () => {
+    const id = await running("deaf", "trap '' TERM");
+    await cluster.berth("containers", "stop", "--job", id, "--grace", "1s");
+    expect((await cluster.ended(id)).exitCode).toBe(137);
   });
 
   test("so it has at its time limit while the agent is down", async () => {
@@ -409,7 +429,10 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
   });
 
   test("is committed without the values of its job's variables", async () => {
-    const variables = ["--env", "KEY=hunter2", "--env", "PATH=/hunter2:/bin"];
+    const variables = ["KEY", "PATH", "HOME", "HOSTNAME", "TERM"].flatMap((name) => [
+      "--env",
+      `${name}=/hunter2:/bin`,
+    ]);
     const id = await cluster.submit(...variables, ...box, "--", "sleep", "600");
     await eventually(
       "the container",
@@ -425,10 +448,10 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
       "--",
       "sh",
       "-c",
-      'echo "[$KEY] $PATH"',
+      'echo "[$KEY] $HOME $TERM $PATH"',
     );
-    expect(saved.stdout).toMatch(/^\[\] \S*\/bin/);
-    expect(saved.stdout).not.toContain("hunter2");
+    expect(saved.stdout).toMatch(/^\[\] \/root xterm \S*\/bin/);
+    expect(store.podman(NOBODY, "image", "inspect", "clean.berth-local")).not.toContain("hunter2");
   }, 120_000);
 
   test("outlives its agent, and a commit under a shared name replaces it for that tenant alone", async () => {
@@ -537,6 +560,26 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     writeFileSync(join(shared, "where.sh"), lines.join("\n"));
     const job = await cluster.finish("--user", "nobody", "--chdir", shared, join(shared, "where.sh"));
     expect([job.stdout, readFileSync(join(shared, "at-home"), "utf8")]).toEqual(["/shared\n333", "kept\n"]);
+  });
+
+  test("a job's container has the soft limit on open files that --propagate asks for", async () => {
+    const submit = [
+      ...cluster.options.command,
+      "run",
+      ...box,
+      "--propagate=NOFILE",
+      "--",
+      "sh",
+      "-c",
+      "ulimit -n",
+    ];
+    const env = { BERTH_HOME: cluster.home };
+    const job = await execa("sh", ["-c", 'ulimit -Sn 333; "$@"; exit', "sh", ...submit], {
+      env,
+      cwd: shared,
+      stdin: "ignore",
+    });
+    expect(job.stdout).toBe("333");
   });
 
   test("a host with podman 3.4 offers no GPU containers, and says why", async () => {

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { totalmem } from "node:os";
 import { basename, dirname, join } from "node:path";
+import * as z from "zod";
 import type { Container } from "../../../events/job-spec.ts";
 import { memoryLimitBytes } from "../../../shared/allocation.ts";
 import { HOST_VARIABLES } from "../../../shared/container-variables.ts";
@@ -14,6 +15,9 @@ export interface EngineDriver extends Pick<Driver, "probe" | "hadOomKill"> {
   prepare(job: DriverJob, container: Container, launch: Launch, stopped: AbortSignal): Promise<Launch>;
   cleanUp(job: DriverJob): Promise<void>;
 }
+
+/** A list in an engine's answer, such as an image's command. */
+export const Words = z.array(z.string()).nullish();
 
 /** InfiniBand, RoCE and EFA cards all have their devices here. Without them NCCL and MPI quietly use TCP. */
 const RDMA_DEVICES = "/dev/infiniband";

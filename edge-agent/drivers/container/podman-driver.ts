@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import type { AgentSettings } from "../../../events/agent-config/schema.ts";
-import type { Rlimits } from "../../../events/job-spec.ts";
+import type { Rlimits, SoftLimits } from "../../../events/job-spec.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import { isAmdGpu, realGpuIds } from "../../devices/gpu-ids.ts";
+import { jobRlimits } from "../../launch/shell-limits.ts";
 import { type DriverJob, StartFailure } from "../driver.ts";
 import { describeFailure, notInstalled, probeTool } from "../tool.ts";
 import { readCdiFiles, whyNoGpus } from "./cdi.ts";
@@ -46,8 +47,12 @@ async function resolveImage(
   );
 }
 
-/** podman runs as the job's user in the job's cgroup, and so does its container. */
-export function podmanDriver(settings: AgentSettings["container"], hostRlimits: Rlimits): EngineDriver {
+/** podman runs as the job's user in the job's cgroup, and so does its container. `stepLimits` win over the job's. */
+export function podmanDriver(
+  settings: AgentSettings["container"],
+  hostRlimits: Rlimits,
+  stepLimits: SoftLimits = {},
+): EngineDriver {
   const probeVersion = () => probeTool(podmanTool(settings), ["--version"]);
 
   async function requireGpuSupport({ command: { allocation } }: DriverJob): Promise<void> {
@@ -66,7 +71,7 @@ export function podmanDriver(settings: AgentSettings["container"], hostRlimits: 
       return probe.available ? { ...probe, withoutGpus: whyNoGpus(probe.version, readCdiFiles()) } : probe;
     },
     async prepare(job, container, launch, stopped) {
-      const { spec, ref } = job.command;
+      const { ref } = job.command;
       const engine = findEngine(settings);
       if ("missing" in engine) throw new StartFailure("host", notInstalled(engine.missing));
       await requireGpuSupport(job);
@@ -79,7 +84,10 @@ export function podmanDriver(settings: AgentSettings["container"], hostRlimits: 
         PATH: ENGINE_PATH,
         ...sessionEnvironment(job),
       };
-      const rlimits = reachableRlimits({ ...hostRlimits, ...spec.rlimits });
+      const rlimits = reachableRlimits(
+        { ...hostRlimits, ...jobRlimits(job.command, hostRlimits) },
+        stepLimits,
+      );
       const cgroupV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
       return containerLaunch(
         { engine, job, container, image, engineEnv, cgroupV2, rlimits, devices: deviceDirectories() },

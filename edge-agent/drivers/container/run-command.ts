@@ -13,6 +13,8 @@ import {
 import { containerName, memberLabel } from "./names.ts";
 import type { Engine } from "./podman.ts";
 
+export const NO_ENTRYPOINT = "--entrypoint=";
+
 export interface RunPlan {
   engine: Engine;
   job: DriverJob;
@@ -93,7 +95,7 @@ export function containerLaunch(plan: RunPlan, launch: Launch): Launch {
       ({ source, target, readOnly }) => `--volume=${source}:${target}${readOnly ? ":ro" : ""}`,
     ),
     ...(directory ? [`--workdir=${directory}`] : []),
-    ...(usesEntrypoint(job) ? [] : ["--entrypoint="]),
+    ...(usesEntrypoint(job) ? [] : [NO_ENTRYPOINT]),
     ...variables.options,
   ];
   return {

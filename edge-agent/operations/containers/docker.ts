@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { isInit } from "../../../shared/system/container-init.ts";
 import { HOUR_MS } from "../../../shared/units.ts";
 import { type Docker, ifAbsent } from "../../drivers/container/docker/api.ts";
 import { withoutGate } from "../../drivers/container/docker/gate.ts";
@@ -37,6 +38,7 @@ export async function dockerContainers(docker: Docker, jobs: readonly DriverJob[
       const job = jobs.find((each) => containerName(each) === name);
       return {
         ...{ id: Id, name, state: State, labels: Labels ?? {}, job, member: job },
+        init: job?.pids().find(isInit),
         image: job?.command.spec.container?.image ?? Image,
         command: job ? withoutGate(Command) : Command,
         async stop(graceSeconds, timeoutMs) {

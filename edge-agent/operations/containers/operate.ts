@@ -4,8 +4,10 @@ import type { OperateCommand } from "../../../events/commands.ts";
 import type { ContainerSelector, Operation } from "../../../events/operations.ts";
 import { mapLimited } from "../../../shared/batches.ts";
 import { messageOf } from "../../../shared/input-error.ts";
+import { containedPids, holdOpen, isInit } from "../../../shared/system/container-init.ts";
 import { plural, shorten } from "../../../shared/text.ts";
 import { MINUTE_MS, SECOND_MS } from "../../../shared/units.ts";
+import { pollUntil } from "../../cgroups/freezer.ts";
 import { dockerAt } from "../../drivers/container/docker/api.ts";
 import { dockerDirectory, tenantImage } from "../../drivers/container/names.ts";
 import { findEngine, type Podman, podmanOf } from "../../drivers/container/podman.ts";
@@ -26,8 +28,8 @@ export interface ContainerContext {
 const isRunning = ({ state }: HostContainer) => ["running", "stopping", "paused"].includes(state);
 const shortId = (id: string) => id.slice(0, 12);
 
-function matches({ id, labels, command, job }: HostContainer, selector: ContainerSelector): boolean {
-  if ("jobId" in selector) return job?.command.ref.jobId === selector.jobId;
+function matches({ id, labels, command, member }: HostContainer, selector: ContainerSelector): boolean {
+  if ("jobId" in selector) return member?.command.ref.jobId === selector.jobId;
   if ("id" in selector) return id.startsWith(selector.id);
   if ("command" in selector) return command.includes(selector.command);
   return Object.entries(labels).some(([key, value]) => [key, `${key}=${value}`].includes(selector.label));
@@ -76,10 +78,19 @@ function tooMany(found: readonly HostContainer[], rule: string): Error {
   return new Error(`${plural(found.length, "container")} match, and ${rule}: ${names}`);
 }
 
-function stop({ name, stop }: HostContainer, graceMs: number): Promise<ResultItem> {
-  return stop(Math.ceil(graceMs / SECOND_MS), graceMs + MINUTE_MS).then(
-    () => succeeded(name, "stopped"),
-    (error) => failed(name, "failed", messageOf(error)),
+/** An engine sends TERM only to the first process, and a wrapper that dies of it would take the others with it. */
+async function stopWithGrace({ init, stop }: HostContainer, graceMs: number): Promise<void> {
+  const pids = init ? containedPids(init) : [];
+  if (!init || pids.length === 0) return stop(Math.ceil(graceMs / SECOND_MS), graceMs + MINUTE_MS);
+  const hasEnded = () => !isInit(init);
+  const [, endedInTime] = await Promise.all([holdOpen(init, graceMs, pids), pollUntil(hasEnded, graceMs)]);
+  if (!endedInTime) await stop(0, MINUTE_MS);
+}
+
+function stop(container: HostContainer, graceMs: number): Promise<ResultItem> {
+  return stopWithGrace(container, graceMs).then(
+    () => succeeded(container.name, "stopped"),
+    (error) => failed(container.name, "failed", messageOf(error)),
   );
 }
 
@@ -125,7 +136,10 @@ export async function operateContainers(
     case "stop-containers":
       if ("id" in selector && running.length > 1) throw tooMany(running, "an id must name one");
       return mapLimited(running, (container) => stop(container, operation.graceMs), 64);
-    case "commit-container":
-      return [await commit(onlyOne(running, selector), operation.image, operation.changes)];
+    case "commit-container": {
+      // A job's id names its own container here, since its steps may have any number.
+      const named = running.filter(({ job }) => job || !("jobId" in selector));
+      return [await commit(onlyOne(named, selector), operation.image, operation.changes)];
+    }
   }
 }

@@ -12,6 +12,8 @@ export interface HostContainer {
   job: DriverJob | undefined;
   /** The member whose cgroup it is in: that of its job, or of the job that started it as a step. */
   member: DriverJob | undefined;
+  /** The pid of its init. It is known only for a member's container that runs. */
+  init: number | undefined;
   stop(graceSeconds: number, timeoutMs: number): Promise<void>;
   /** Returns the new image's id. With `pause`, the engine pauses the container meanwhile. */
   commit(image: string, changes: readonly string[], pause: boolean): Promise<string>;

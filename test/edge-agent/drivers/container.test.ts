@@ -138,6 +138,7 @@ describeUnless(podmanMissing)("commit", () => {
     const calls = [];
     const job = {
       ...jobOf({ env: { KEY: "mine", LANG: "mine" }, secrets: { TOKEN: { store: "ssm", name: "t" } } }),
+      pids: () => [],
       async runAsUser(argv) {
         calls.push(argv);
         const listed = [
@@ -145,7 +146,10 @@ describeUnless(podmanMissing)("commit", () => {
         ];
         const variables = argv.includes("cd")
           ? { Env: ["KEPT=1", "LANG=C"] }
-          : ["TOKEN=hunter2", "KEPT=1", "KEY=mine", "LANG=mine"];
+          : {
+              Env: ["TOKEN=hunter2", "KEPT=1", "KEY=mine", "LANG=mine", "container=podman"],
+              CreateCommand: ["podman", "run", "--env=TOKEN", "--env=KEY", "--env=LANG", "box"],
+            };
         return {
           exitCode: 0,
           stderr: "",

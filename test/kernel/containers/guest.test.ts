@@ -182,7 +182,8 @@ describeUnless(guestMissing || podmanMissing || runtimeMissing || dockerMissing)
     scenario(
       "a Docker container outlives its agent, and is paused for a commit and stopped by its id",
       async () => {
-        const setUp = "trap 'echo TERM; exit 9' TERM; echo weights >/tmp/model";
+        const child = "(trap 'sleep 1; echo saved; exit' TERM; sleep 1000 & wait) &";
+        const setUp = `${child} trap 'echo TERM; exit 9' TERM; echo weights >/tmp/model`;
         const id = await running("trained", setUp, { env: { KEY: "hunter2" } });
         await guest.sh(`kill -KILL ${agentPid}`);
         await startAgent();
@@ -200,8 +201,9 @@ describeUnless(guestMissing || podmanMissing || runtimeMissing || dockerMissing)
         expect((await watching).exitCode).toBe(0);
         const saved = await submit(null, { image: "trained" });
         const stopped = await operate({ kind: "stop-containers", container, graceMs: 60_000 });
-        expect(stopped.items).toMatchObject([{ outcome: "stopped" }]);
-        expect(await ended(id)).toMatchObject({ exitCode: 9, output: expect.stringMatching(/^TERM$/m) });
+        expect(stopped.items).toMatchObject([{ outcome: "stopped", detail: null }]);
+        const { exitCode, output } = await ended(id);
+        expect([exitCode, output.match(/^(TERM|saved)$/gm).sort()]).toEqual([9, ["TERM", "saved"]]);
         expect(await ended(saved)).toMatchObject({ state: "COMPLETED", output: "image fast []\nweights" });
       },
     );

@@ -1,10 +1,9 @@
 import * as z from "zod";
 import { HOUR_MS } from "../../../../shared/units.ts";
 import { StartFailure } from "../../driver.ts";
+import { Words } from "../engine-driver.ts";
 import { isTenantImage, tenantImage } from "../names.ts";
 import { type Docker, DockerRefusal, ifAbsent } from "./api.ts";
-
-const Words = z.array(z.string()).nullish();
 
 const Image = z.object({
   Id: z.string(),

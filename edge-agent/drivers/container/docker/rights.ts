@@ -2,7 +2,7 @@ import type { Rlimits } from "../../../../events/job-spec.ts";
 import { readProcFile } from "../../../../shared/system/proc.ts";
 import { MINUTE_MS } from "../../../../shared/units.ts";
 import { asLimitedUser } from "../../../launch/launcher.ts";
-import { shellLimits } from "../../../launch/shell-limits.ts";
+import { jobRlimits } from "../../../launch/shell-limits.ts";
 import { runTool, tool } from "../../../launch/tools.ts";
 import { type DriverJob, StartFailure } from "../../driver.ts";
 import { describeFailure } from "../../tool.ts";
@@ -15,7 +15,7 @@ export interface Rights {
 
 /** Asks a process that is started as the job's own would be, so that the job cannot raise a hard limit. */
 export async function rightsOf({ command, unixUser }: DriverJob, hostRlimits: Rlimits): Promise<Rights> {
-  const rlimits = { ...shellLimits(command, hostRlimits).rlimits, ...command.spec.rlimits };
+  const rlimits = jobRlimits(command, hostRlimits);
   const script = 'id -G && exec "$0" --raw --noheadings --output=RESOURCE,SOFT,HARD';
   const argv = [
     ...asLimitedUser({ hostRlimits, unixUser, rlimits }),
