@@ -10,7 +10,7 @@ const SLOW = [
   "**/infra/packages/*.test.ts",
   "**/web/*.e2e.test.ts",
 ];
-/** `npm run test:simulations` runs these. They need no real part, and would take CI past its 35 minutes. */
+/** `npm run test:simulations` runs these. They need no installed tool, so CI runs them while it installs those. */
 const SIMULATIONS = ["**/simulation/{simulation,days}.test.ts", "**/{bench/scale,functions}/faults.test.ts"];
 const ALL = ["**/*.test.ts"];
 const SUITES = {
