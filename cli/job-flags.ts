@@ -2,7 +2,6 @@ import { type Command, Option } from "commander";
 import type { Job } from "../client/job-input/build-job.ts";
 import { extend, type JobDraft } from "../client/job-input/draft.ts";
 import { OPTION_GROUPS } from "../client/job-input/options/all.ts";
-import { requireUtf8Arguments } from "../client/job-input/raw-process.ts";
 import { readJob } from "../client/job-input/read-job.ts";
 import { currentSubmitter } from "../client/job-input/submitter.ts";
 import { within } from "../client/job-input/values.ts";
@@ -65,7 +64,6 @@ export function defineJobFlags(command: Command): () => Promise<Job> {
   defineMissingSlurmFlags(command);
   return async () => {
     const { file, dryRun, ignoreUnsupported = false } = command.opts<JobFlags>();
-    requireUtf8Arguments();
     const words = command.args;
     const isCommand = process.argv.at(-words.length - 1) === "--";
     const sources = {

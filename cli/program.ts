@@ -1,4 +1,5 @@
 import { Command, CommanderError } from "commander";
+import { requireUtf8Arguments } from "../client/job-input/raw-process.ts";
 import manifest from "../package.json" with { type: "json" };
 import { InputError, messageOf } from "../shared/input-error.ts";
 import { endQuietlyOnClosedPipes, note, safe } from "./terminal.ts";
@@ -69,6 +70,7 @@ export async function runProgram(commands: CommandTable): Promise<void> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   endQuietlyOnClosedPipes();
   try {
+    requireUtf8Arguments();
     const args = process.argv.slice(2);
     await (await buildProgram(commands, args)).parseAsync(args, { from: "user" });
   } catch (error) {

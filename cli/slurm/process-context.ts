@@ -1,7 +1,9 @@
 import { isatty } from "node:tty";
+import { oddVariables } from "../../client/job-input/raw-process.ts";
 import { readLimits } from "../../shared/system/process-limits.ts";
 import { CAUGHT_SIGNALS } from "../../shared/system/step-front-end.ts";
 import { type CommandContext, NEEDS_OWN_PROCESS, type TaskCommand } from "./context.ts";
+import { fromLatin1, variablesOf } from "./raw-text.ts";
 
 function windowSize() {
   if (!process.stdin.isTTY) return null;
@@ -35,7 +37,7 @@ export function processContext(args: string[]): CommandContext {
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   return {
     args,
-    env: Object.fromEntries(env),
+    env: { ...Object.fromEntries(env), ...variablesOf(oddVariables().map(fromLatin1)) },
     cwd: process.cwd(),
     pid: process.pid,
     umask: process.umask().toString(8).padStart(4, "0"),

@@ -1,3 +1,4 @@
+import { requireUtf8Arguments } from "../../client/job-input/raw-process.ts";
 import { connecting } from "../connecting.ts";
 import { endQuietlyOnClosedPipes } from "../terminal.ts";
 import { ExactError } from "./command.ts";
@@ -10,6 +11,7 @@ export async function runCompatibleCommand(name: string, args: string[]): Promis
   connecting.throughAgent = true;
   endQuietlyOnClosedPipes();
   try {
+    requireUtf8Arguments();
     const load = Object.hasOwn(COMPATIBLE_COMMANDS, name) && COMPATIBLE_COMMANDS[name];
     if (!load) throw new ExactError(`there is no command ${name}`);
     process.exitCode = await (await load()).run(args);

@@ -1,7 +1,6 @@
 import { RequestRejected } from "../../client/errors.ts";
 import { applyQsubFlag, joinPbs, QSUB_FLAGS } from "../../client/job-input/pbs/flags.ts";
 import { qsubJob } from "../../client/job-input/pbs/qsub-job.ts";
-import { requireUtf8Arguments } from "../../client/job-input/raw-process.ts";
 import { readCommandLine } from "../../client/job-input/reader.ts";
 import { currentSubmitter } from "../../client/job-input/submitter.ts";
 import type { JobSpec } from "../../events/job-spec.ts";
@@ -74,7 +73,6 @@ async function qsub(args: string[]): Promise<number> {
     printLines(args[0] === "--help" ? USAGE.split("\n") : [VERSION]);
     return 0;
   }
-  requireUtf8Arguments();
   const { flags, operands, submitter } = readFlags(args);
   const { job, settings } = await qsubJob(flags, operands, submitter, warn);
   return withClient(async (client) => {

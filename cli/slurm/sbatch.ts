@@ -1,6 +1,5 @@
 import type { BerthClient } from "../../client/client.ts";
 import type { JobDraft } from "../../client/job-input/draft.ts";
-import { requireUtf8Arguments } from "../../client/job-input/raw-process.ts";
 import { draftOfFlags, SBATCH_FLAGS } from "../../client/job-input/slurm/flags.ts";
 import { SlurmRefusal } from "../../client/job-input/slurm/refusal.ts";
 import { sbatchJob } from "../../client/job-input/slurm/sbatch-job.ts";
@@ -48,7 +47,6 @@ function namedCluster({ clusters }: JobDraft, isTyped: boolean, client: BerthCli
 }
 
 async function sbatch(args: string[]): Promise<number> {
-  requireUtf8Arguments();
   const { components, operands } = readArguments(args);
   const asked = components.flat().find(({ flag }) => flag === HELP || flag === VERSION)?.flag;
   if (asked) {

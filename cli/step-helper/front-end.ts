@@ -12,9 +12,9 @@ import { CAUGHT_SIGNALS } from "../../shared/system/step-front-end.ts";
 import { KiB } from "../../shared/units.ts";
 import { type CaughtSignal, type CommandContext, NEEDS_OWN_PROCESS } from "../slurm/context.ts";
 import { describeFailure } from "../slurm/failure.ts";
+import { fromLatin1, variablesOf } from "../slurm/raw-text.ts";
 import { TASK_COMMANDS } from "./commands.ts";
 import type { JobHosts } from "./host-access.ts";
-import { fromLatin1 } from "./raw-text.ts";
 
 const RawText = z.string().transform(fromLatin1);
 
@@ -35,12 +35,6 @@ const Signalled = z.object({ signal: z.enum(CAUGHT_SIGNALS), size: WindowSize.nu
 type Order = { type: "catch-signals" | "raw-terminal" | "own-process" } | { type: "exit"; status: number };
 
 const WINDOW_BYTES = 256 * KiB;
-
-function variablesOf(assignments: readonly string[]): Record<string, string> {
-  return Object.fromEntries(
-    assignments.flatMap((text) => (/^[^=]+=/.test(text) ? [text.split(/=(.*)/s, 2)] : [])),
-  );
-}
 
 const flushed = (stream: Writable) => finished(stream.end()).catch(() => {});
 

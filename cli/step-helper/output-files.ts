@@ -9,7 +9,7 @@ import { codeOf } from "../../shared/input-error.ts";
 import { isPipe, writePipe } from "../../shared/system/pipe-files.ts";
 import { describeSystemError } from "../../shared/system/system-error.ts";
 import { KiB } from "../../shared/units.ts";
-import { bytesOf } from "./raw-text.ts";
+import { bytesOf } from "../slurm/raw-text.ts";
 import { streamKinds } from "./task-streams.ts";
 
 export type OutputFile = Exclude<Output, string>;

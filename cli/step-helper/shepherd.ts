@@ -8,7 +8,7 @@ import type { WindowSize } from "../../events/step-plan.ts";
 import { signalNumber } from "../../shared/signals.ts";
 import { sendSignal } from "../../shared/system/send-signal.ts";
 import { KiB } from "../../shared/units.ts";
-import { bytesOf } from "./raw-text.ts";
+import { bytesOf } from "../slurm/raw-text.ts";
 import type { Arrival } from "./starter.ts";
 
 /** In the order of the kernel's numbers for them. */
@@ -31,8 +31,8 @@ export interface TaskOrder {
   stdin: "pipe" | "none";
   /** A file to read in place of that. */
   input: string | undefined;
-  /** A plain terminal is not the task's controlling one, and changes no byte. */
-  stdout: "pipe" | "none" | "terminal" | "plain-terminal";
+  /** A plain terminal is not the task's controlling one, and changes no byte. A raw one leaves typed keys to the task. */
+  stdout: "pipe" | "none" | "terminal" | "raw-terminal" | "plain-terminal";
   stderr: "pipe" | "none" | "stdout";
   size: WindowSize | undefined;
   /** Without `descriptor`, the socket has whichever is free. */

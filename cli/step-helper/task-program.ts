@@ -18,11 +18,19 @@ const TERMINAL = {
   number: 0x80045430,
   unlock: 0x40045431,
 };
+/** Where each word of flags lies in a terminal's settings. */
+const FLAGS_AT = { input: 0, output: 4, local: 12 };
 const OPEN_TERMINAL = files.O_RDWR | files.O_NOCTTY;
 
 const TERMINALS = String.raw`
 my ($helper, %terminals, @held);
 sub resize { ioctl $_[0], ${TERMINAL.size}, my $size = pack "S4", @_[1, 2], 0, 0 }
+sub clear_flags {
+  my $terminal = shift;
+  ioctl $terminal, ${TERMINAL.get}, my $modes = "\0" x 64;
+  substr $modes, $_, 4, "\0" x 4 for @_;
+  ioctl $terminal, ${TERMINAL.set}, $modes;
+}
 sub open_terminal {
   my ($master, $slave, $number) = (undef, undef, pack "i", 0);
   sysopen $master, "/dev/ptmx", ${OPEN_TERMINAL} and ioctl $master, ${TERMINAL.unlock}, $number
@@ -56,7 +64,7 @@ sub become_task {
   open STDIN, "<&", $streams[0] if $streams[0];
   open STDOUT, ">&", $streams[1] if $streams[1];
   open STDERR, ">&", $streams[2] || \*STDOUT if $streams[2] or $task->{stderr} eq "stdout";
-  ioctl STDIN, ${TERMINAL.control}, 0 if $task->{stdout} eq "terminal";
+  ioctl STDIN, ${TERMINAL.control}, 0 if $task->{stdout} =~ /^(raw-)?terminal/;
   set_variables @$variables, "SLURM_TASK_PID=$$";
   my $socket = length $task->{socket} && call_helper $task->{token};
   if ($socket) {
@@ -105,15 +113,14 @@ sub start_task {
   if ($task->{stdout} =~ /terminal/) {
     my ($master, $slave) = open_terminal;
     $spared{fork_copier $master, $theirs[1], "", $slave, grep $_, @theirs} = 1;
-    if ($task->{stdout} eq "terminal") {
+    if ($task->{stdout} ne "plain-terminal") {
+      clear_flags $slave, ${FLAGS_AT.input}, ${FLAGS_AT.local} if $task->{stdout} eq "raw-terminal";
       resize $terminals{$task->{index}} = $master, @$task{qw(rows columns)};
       fork_copier $theirs[0], $master, "\cD", $slave, grep $_, @theirs if $theirs[0];
       @theirs = ($slave) x 3;
     } else {
       # With no output flags, the terminal passes every byte on unchanged.
-      ioctl $slave, ${TERMINAL.get}, my $modes = "\0" x 64;
-      substr $modes, 4, 4, "\0" x 4;
-      ioctl $slave, ${TERMINAL.set}, $modes;
+      clear_flags $slave, ${FLAGS_AT.output};
       $theirs[1] = $slave;
     }
   }

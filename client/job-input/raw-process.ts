@@ -39,6 +39,11 @@ export function requireUtf8Directory(directory: string): void {
   );
 }
 
+/** Each variable that is not UTF-8, as NAME=VALUE with one character for each byte. */
+export function oddVariables(): string[] {
+  return kernelList("environ")?.flatMap((entry) => (isUtf8(entry) ? [] : entry.toString("latin1"))) ?? [];
+}
+
 /** The variables that this process was started with, and the names of those that are not UTF-8. */
 export function startingEnvironment() {
   const raw = kernelList("environ");

@@ -93,6 +93,7 @@ describeUnless(cannotConfine)("a job submitted from a shell", () => {
 
   test.each([
     ["berth submit -- cat $'caf\\xe9'", /the argument "caf." is not valid UTF-8/],
+    ["berth cancel 1 --reason $'caf\\xe9'", /the argument "caf." is not valid UTF-8/],
     ["NAME=$'caf\\xe9' berth submit -- true", /the variable NAME is not valid UTF-8/],
     [
       "mkdir $'caf\\xe9'; cd $'caf\\xe9'; berth submit -- true; s=$?; rmdir \"$PWD\"; exit $s",

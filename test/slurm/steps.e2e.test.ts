@@ -112,6 +112,16 @@ describeUnless(cannotConfine)("steps on two hosts", () => {
     expect({ exitCode, stderr }).toEqual({ exitCode: 1, stderr: expect.stringContaining("ended TIMEOUT") });
   });
 
+  test("outside a job, srun refuses an argument that is not UTF-8, and keeps such a variable", async () => {
+    const refused = await cluster.sh("srun touch $'caf\\xe9'");
+    expect([refused.exitCode, refused.stderr]).toEqual([1, expect.stringContaining("is not valid UTF-8")]);
+    const { id, ended } = await submit("-n1", `echo yes >odd; ${untilExists("even")}`);
+    await cluster.written("odd");
+    const kept = await cluster.sh(`X=$'\\xe9' srun --jobid ${id} --overlap printenv X | od -An -tx1`);
+    cluster.touch("even");
+    expect([kept.stdout.trim(), (await ended()).state]).toEqual(["e9 0a", "COMPLETED"]);
+  });
+
   test("the commands leave --env-file to the program, and work through a symbolic link", async () => {
     expect((await cluster.sh("srun -Q echo --env-file missing")).stdout).toBe("--env-file missing");
     const script =

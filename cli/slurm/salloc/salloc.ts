@@ -1,7 +1,6 @@
 import { statSync } from "node:fs";
 import { constants } from "node:os";
 import type { Allocation } from "../../../client/interactive/allocation.ts";
-import { requireUtf8Arguments } from "../../../client/job-input/raw-process.ts";
 import { slurmJob } from "../../../client/job-input/slurm/job.ts";
 import { currentSubmitter } from "../../../client/job-input/submitter.ts";
 import { InputError } from "../../../shared/input-error.ts";
@@ -76,7 +75,6 @@ async function hold(
 }
 
 async function salloc(context: CommandContext): Promise<number> {
-  requireUtf8Arguments();
   const options = readSalloc(context.args, context.env, warn);
   const { asks, noShell, immediateSeconds, bell } = options;
   if (asks) {

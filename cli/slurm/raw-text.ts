@@ -17,3 +17,9 @@ export function bytesOf(text: string): Buffer {
     parts.map((part, at) => (at % 2 ? Buffer.of(part.charCodeAt(0) - SURROGATES) : Buffer.from(part))),
   );
 }
+
+export function variablesOf(assignments: readonly string[]): Record<string, string> {
+  return Object.fromEntries(
+    assignments.flatMap((text) => (/^[^=]+=/.test(text) ? [text.split(/=(.*)/s, 2)] : [])),
+  );
+}
