@@ -28,11 +28,15 @@ export function decodeText(bytes: Uint8Array, source: string): string {
 const NOT_WINDOWS_1252 =
   /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\x80-\x9f\xa1-\xff]{3}|[\x81-\x83\x8d\x8f\x90\x9d]/;
 
+/** Whether `decodeText` takes the file for Windows-1252. */
+export function isGuessed(bytes: Buffer): boolean {
+  return !isUtf8(bytes) && !/^(\xff\xfe|\xfe\xff|\xef\xbb\xbf)/.test(bytes.toString("latin1", 0, 3));
+}
+
 /** Refuses a file that `decodeText` would take for Windows-1252 but that evidently is not, as a job must not change. */
 export function requireOneEncoding(bytes: Buffer, source: string): void {
-  const raw = bytes.toString("latin1");
-  if (isUtf8(bytes) || /^(\xff\xfe|\xfe\xff|\xef\xbb\xbf)/.test(raw)) return;
-  const lines = raw.split(/\r\n?|\n/);
+  if (!isGuessed(bytes)) return;
+  const lines = bytes.toString("latin1").split(/\r\n?|\n/);
   if (!lines.some((line) => NOT_WINDOWS_1252.test(line))) return;
   const line = lines.findIndex((each) => !isUtf8(Buffer.from(each, "latin1"))) + 1;
   throw faultAt(

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { Container, JobSpec, Mpi } from "../../events/job-spec.ts";
-import { requireOneEncoding } from "../../shared/decode-text.ts";
+import { isGuessed, requireOneEncoding } from "../../shared/decode-text.ts";
 import { type Document, isMapping, lineOf, type Path, placeIn } from "../../shared/document/document.ts";
 import { parseDocument } from "../../shared/document/parse.ts";
 import {
@@ -12,6 +12,7 @@ import {
 } from "../../shared/document/validate.ts";
 import { InputError } from "../../shared/input-error.ts";
 import { Constraints, Resources } from "../../shared/resources.ts";
+import { printable, quoted } from "../../shared/text.ts";
 import { type ChunkDraft, extend, type JobDraft } from "./draft.ts";
 import { OPTIONS_BY_NAME } from "./options/all.ts";
 import type { JobOption } from "./options/option.ts";
@@ -208,5 +209,14 @@ export async function parseJobFile(
   warn: (message: string) => void,
 ): Promise<JobDraft> {
   requireOneEncoding(bytes, source);
-  return readJobFile(await parseDocument(bytes, source), warn);
+  const document = await parseDocument(bytes, source);
+  // Nothing in a file's bytes tells Windows-1252 from its Central European or Turkish kin.
+  const odd = isGuessed(bytes) && JSON.stringify(document.value).match(/\P{ASCII}/gu);
+  if (odd) {
+    const letters = quoted([...new Set(odd)].join(""));
+    warn(
+      `${printable(source)} is not UTF-8, so it is read as Windows-1252, with the characters ${letters}; if those are wrong, save it as UTF-8`,
+    );
+  }
+  return readJobFile(document, warn);
 }

@@ -85,6 +85,12 @@ describe("a job file", () => {
     expect(read("", { file: raw(text) })).rejects.toThrow("job.yaml, line 2: is not valid UTF-8"),
   );
 
+  test("in Windows-1252 says how its values were read, and is silent about its comments", async () => {
+    const warningsOf = async (text) => (await read("", { file: raw(text) })).warnings;
+    expect(await warningsOf("command: [echo, \xa3\xf3d]\n")).toEqual([expect.stringContaining('"£ó"')]);
+    expect(await warningsOf("command: [echo] # caf\xe9\n")).toEqual([]);
+  });
+
   test("with half of a character is refused", () =>
     expect(read("", { file: '{"command": ["echo", "\\ud83d"]}' })).rejects.toThrow("half of a character"));
 
