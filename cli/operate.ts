@@ -36,10 +36,12 @@ async function soleHost(client: BerthClient): Promise<string> {
 /** A job's containers are on the hosts that it was placed on. */
 async function hostsFor(client: BerthClient, operation: OperationInput): Promise<string[]> {
   if (!("container" in operation && "jobId" in operation.container)) return [await soleHost(client)];
-  const { id, state, placement } = await client.status(operation.container.jobId);
+  const { id, state, placement, tasks } = await client.status(operation.container.jobId);
   if (state !== "RUNNING" && state !== "SUSPENDED") {
     throw new Error(`job ${id} is ${state}; a job has a container only while it runs`);
   }
+  if (tasks)
+    throw new InputError(`job ${id} is an array; name one of its tasks, as "berth queue" lists them`);
   const hosts = [...new Set(placement.map(({ host }) => host))];
   return operation.kind === "commit-container" ? hosts.slice(0, 1) : hosts;
 }

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { askAgent, enclosingJob } from "../../client/agent-channel.ts";
 import type { AgentRequestInput } from "../../events/agent-requests.ts";
@@ -6,6 +7,7 @@ import type { Signal } from "../../events/names.ts";
 import { ContainerTemplate, type HelperSetup } from "../../events/step-helper.ts";
 import type { StepPlan } from "../../events/step-plan.ts";
 import { mapLimited } from "../../shared/batches.ts";
+import { STEP_CONTAINER_PREFIX, stoppedMark } from "../../shared/container-names.ts";
 import { HOST_VARIABLES, passVariables } from "../../shared/container-variables.ts";
 import { STEP_GRACE_MS } from "../../shared/signals.ts";
 import { containedPids, holdOpen } from "../../shared/system/container-init.ts";
@@ -51,7 +53,12 @@ export class StepContainers {
   }
 
   private nameOf(task: number): string {
-    return `berth-step-${this.id}-${task}`;
+    return `${STEP_CONTAINER_PREFIX}${this.id}-${task}`;
+  }
+
+  /** The helper runs in its member's directory. */
+  wasStopped(task: number): boolean {
+    return existsSync(stoppedMark(this.nameOf(task)));
   }
 
   /**
@@ -124,7 +131,8 @@ function contained(
     ...task,
     argv: [...template.run, ...options, template.image, ...task.argv],
     env: { ...template.env, ...passed.env },
-    stdout: stdout === "plain-terminal" ? "pipe" : stdout,
+    // podman makes its terminal raw only once it has started, and an end of input before then would be lost.
+    stdout: stdout === "plain-terminal" ? "pipe" : stdout === "terminal" ? "raw-terminal" : stdout,
     socket: socket && { ...socket, descriptor: FIRST_SPARE_DESCRIPTOR },
   };
 }

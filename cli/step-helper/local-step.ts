@@ -4,6 +4,7 @@ import type { Signal } from "../../events/names.ts";
 import type { HelperSetup } from "../../events/step-helper.ts";
 import type { CallerMessage, ChannelToCaller } from "../../events/step-messages.ts";
 import { TaskExit, type TaskPlan, type WindowSize } from "../../events/step-plan.ts";
+import { STOPPED_STATUS } from "../../shared/container-names.ts";
 import { messageOf } from "../../shared/input-error.ts";
 import { signalNumber } from "../../shared/signals.ts";
 import { StepContainers } from "./container.ts";
@@ -207,7 +208,8 @@ export class LocalStep {
   private noteExit(task: number, status: number): void {
     if (!this.running.delete(task)) return;
     const signal = status & SIGNAL_BITS || null;
-    const exitCode = signal ? 128 + signal : status >> EXIT_SHIFT;
+    const isCutShort = status === 0 && this.containers?.wasStopped(task);
+    const exitCode = isCutShort ? STOPPED_STATUS : signal ? 128 + signal : status >> EXIT_SHIFT;
     this.highestExitCode = Math.max(this.highestExitCode, exitCode);
     const exit = TaskExit.parse({
       exitCode,

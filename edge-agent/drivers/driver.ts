@@ -58,6 +58,7 @@ export interface DriverJob {
   hostGpus: readonly Gpu[];
   pids(): readonly number[];
   hasHadStepContainers(): boolean;
+  isSuspended(): boolean;
   /** Moves a process that a daemon started into the member's cgroup, and onto its CPUs. */
   takeIn(pid: number): Promise<void>;
   /** Keeps the member frozen until `work` is done, without suspending it. */

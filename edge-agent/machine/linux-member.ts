@@ -5,6 +5,7 @@ import { chunksOf } from "../../events/job-spec.ts";
 import type { Signal } from "../../events/names.ts";
 import type { Usage } from "../../events/usage.ts";
 import type { Allocation } from "../../shared/allocation.ts";
+import { STOPPED_STATUS, stoppedMark } from "../../shared/container-names.ts";
 import { formatIdList } from "../../shared/id-list.ts";
 import { signalNumber } from "../../shared/signals.ts";
 import { switchPath } from "../../shared/switches.ts";
@@ -17,6 +18,7 @@ import { limitsFor, onPretendHost } from "../cgroups/index.ts";
 import type { Limits } from "../cgroups/types.ts";
 import { namesNoMemory } from "../core/outcome.ts";
 import type { Deadline, Exit } from "../core/ports.ts";
+import { containerName } from "../drivers/container/names.ts";
 import type { Driver, DriverJob } from "../drivers/driver.ts";
 import type { JobLocation } from "../launch/job-location.ts";
 import type { LaunchRecord } from "../launch/launch-record.ts";
@@ -148,6 +150,7 @@ export class LinuxMember {
       hostGpus: this.context.inspector.topology.gpus,
       pids: () => this.processes.pids(),
       hasHadStepContainers: () => existsSync(directory.stepContainersMark),
+      isSuspended: () => this.freezer.isSuspended(),
       takeIn: (pid) => {
         for (const file of this.processes.procsFiles) writeText(file, `${pid}`);
         return this.pin();
@@ -201,14 +204,17 @@ export class LinuxMember {
     const recordedAt = statSync(this.directory.files.record, { throwIfNoEntry: false })?.mtimeMs;
     // podman, and the shell that chains several steps, turn a signal into a status.
     const isDirect = !this.command.spec.container && steps.length < 2;
+    const wasStopped =
+      this.command.spec.container &&
+      existsSync(`${this.directory.reachable}/${stoppedMark(containerName(this))}`);
+    const failedStep =
+      failed && `step ${step} of ${steps.length} (${shorten(quoteCommand(failed), 200)}) exited ${exitCode}`;
     this.exit = {
-      code: exitCode,
+      code: wasStopped && exitCode === 0 ? STOPPED_STATUS : exitCode,
       ...(isDirect && signal !== null && Number(exitCode) > 128 && { signal }),
       // A file's time comes from a coarse clock, and may lag the start.
       at: exitCode === null ? Date.now() : Math.max(Math.ceil(recordedAt ?? 0), this.startedAt),
-      detail: failed
-        ? `step ${step} of ${steps.length} (${shorten(quoteCommand(failed), 200)}) exited ${exitCode}`
-        : null,
+      detail: wasStopped ? "an operator stopped its container" : (failedStep ?? null),
     };
     return this.exit;
   }

@@ -27,6 +27,10 @@ export class MemberFreezer {
     return this.inTurn(() => (this.pauses > 0 ? writeFileSync(this.mark, "") : this.processes.thaw()));
   }
 
+  isSuspended(): boolean {
+    return this.processes.isFrozen() && !existsSync(this.mark);
+  }
+
   /** A member that is being stopped gets its grace period, even during a commit. */
   endPause(): void {
     if (!existsSync(this.mark)) return;

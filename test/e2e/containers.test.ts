@@ -50,6 +50,11 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     const script = "[ -t 0 ] && [ -e /shared ] && echo terminal; exit 6";
     const onPty = await cluster.spawn(["run", "--pty", ...box, "--", "sh", "-c", script]);
     expect([onPty.stdout, onPty.exitCode]).toEqual([expect.stringContaining("terminal"), 6]);
+    const typed = await cluster.spawn(["run", "--pty", ...box, "--", "cat"], {
+      stdin: "pipe",
+      input: "hi\n",
+    });
+    expect([typed.stdout.match(/\S+/g), typed.exitCode]).toEqual([["hi", "hi"], 0]);
   });
 
   test.each(["nobody", "root"])(
@@ -269,6 +274,37 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect(await cluster.ended(id)).toMatchObject({ state: "FAILED", exitCode: 143 });
   });
 
+  test.each(["job", "step"])(
+    "a %s's container that an operator has stopped fails, though it exits 0",
+    async (kind) => {
+      const where = kind === "job" ? [...box.slice(2), "--"] : ["--chdir", shared, "--", ...inStep()];
+      const script = `trap 'exit 0' TERM; touch /shared/content-${kind}; sleep 100 & wait`;
+      const id = await cluster.submit("--user", "nobody", ...where, "sh", "-c", script);
+      await eventually("its program", () => existsSync(join(shared, `content-${kind}`)));
+      await cluster.berth("containers", "stop", "--job", id);
+      const reason = kind === "job" ? "an operator stopped its container" : "exited with status 143";
+      expect(await cluster.ended(id)).toMatchObject({ state: "FAILED", exitCode: 143, reason });
+    },
+  );
+
+  test("a stop by job refuses an array and a suspended job, and spares a container with the job's labels", async () => {
+    const id = await running("spared", "trap 'exit 9' TERM", "--array", "1");
+    const stop = (job) => cluster.spawn(["containers", "stop", "--job", job]);
+    expect((await stop(id)).stderr).toContain("name one of its tasks");
+    await cluster.berth("suspend", `${id}_1`);
+    expect(await stop(`${id}_1`)).toMatchObject({
+      exitCode: 1,
+      stdout: expect.stringContaining("suspended"),
+    });
+    await cluster.berth("resume", `${id}_1`);
+    const label = store.podman(NOBODY, "ps", '--format={{index .Labels "berth.member"}}');
+    const other = store.podman(NOBODY, "create", `--label=berth.member=${label}`, "--network=host", "box");
+    expect((await cluster.json("containers", "find", "--job", `${id}_1`)).items).toHaveLength(1);
+    store.podman(NOBODY, "rm", other);
+    await stop(`${id}_1`);
+    expect((await cluster.ended(`${id}_1`)).exitCode).toBe(9);
+  });
+
   test("one that ignores an operator's stop is killed after the grace period", async () => {
     const id = await running("deaf", "trap '' TERM");
     await cluster.berth("containers", "stop", "--job", id, "--grace", "1s");
@@ -453,6 +489,34 @@ describeUnless(cannotConfine || podmanMissing)("containers under real podman", (
     expect(saved.stdout).toMatch(/^\[\] \/root xterm \S*\/bin/);
     expect(store.podman(NOBODY, "image", "inspect", "clean.berth-local")).not.toContain("hunter2");
   }, 120_000);
+
+  test("a commit gives the image's variables their values back, or is refused", async () => {
+    const changes = ["--change=ENV URL=http://x/y?z=1", "--change=ENV OPTS=-a -b"];
+    store.podman(NOBODY, "import", ...changes, join(store.directory, "image.tar"), "options");
+    const id = await running(
+      "replaced",
+      ":",
+      "--image",
+      "options",
+      "--env",
+      "URL=mine",
+      "--env",
+      "OPTS=mine",
+    );
+    const refused = await cluster.spawn(["commit", id, "restored"]);
+    expect([refused.exitCode, refused.stdout]).toEqual([1, expect.stringContaining("--change 'ENV OPTS=")]);
+    await cluster.berth("commit", id, "restored", "--change", "ENV OPTS=-c");
+    finish("replaced");
+    const variables = store.podman(
+      NOBODY,
+      "image",
+      "inspect",
+      "--format={{json .Config.Env}}",
+      "restored.berth-local",
+    );
+    expect(JSON.parse(variables)).toEqual(expect.arrayContaining(["URL=http://x/y?z=1", "OPTS=-c"]));
+    await cluster.ended(id);
+  });
 
   test("outlives its agent, and a commit under a shared name replaces it for that tenant alone", async () => {
     const id = await running("trained", "echo weights >/model");

@@ -3,6 +3,7 @@ import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import type { OperateCommand } from "../../../events/commands.ts";
 import type { ContainerSelector, Operation } from "../../../events/operations.ts";
 import { mapLimited } from "../../../shared/batches.ts";
+import { stoppedMark } from "../../../shared/container-names.ts";
 import { messageOf } from "../../../shared/input-error.ts";
 import { containedPids, holdOpen, isInit } from "../../../shared/system/container-init.ts";
 import { plural, shorten } from "../../../shared/text.ts";
@@ -79,7 +80,12 @@ function tooMany(found: readonly HostContainer[], rule: string): Error {
 }
 
 /** An engine sends TERM only to the first process, and a wrapper that dies of it would take the others with it. */
-async function stopWithGrace({ init, stop }: HostContainer, graceMs: number): Promise<void> {
+async function stopWithGrace({ name, member, init, stop }: HostContainer, graceMs: number): Promise<void> {
+  if (member?.isSuspended())
+    throw new Error(
+      "its job is suspended, so it could not use its grace period; resume the job, or cancel it",
+    );
+  member?.createFile(stoppedMark(name), "", 0o600);
   const pids = init ? containedPids(init) : [];
   if (!init || pids.length === 0) return stop(Math.ceil(graceMs / SECOND_MS), graceMs + MINUTE_MS);
   const hasEnded = () => !isInit(init);

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { STEP_CONTAINER_PREFIX } from "../../../shared/container-names.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import { Words } from "../../drivers/container/engine-driver.ts";
 import { containerName, MEMBER_LABEL } from "../../drivers/container/names.ts";
@@ -39,7 +40,13 @@ async function inspect(podman: Podman, kind: "container" | "image", id: string) 
 }
 
 /** Versions of podman differ in how they read quotes, spaces and `$` in a change. */
-const PLAIN_VALUE = /^[\w/:.,=+@%-]*$/;
+function restoring(name: string, value: string): string {
+  if (!/[\s"'\\$]/.test(value)) return `ENV ${name}=${value}`;
+  throw new Error(
+    `the job has replaced the image's ${name}, whose value podman cannot be given back; add --change 'ENV ${name}=VALUE'`,
+  );
+}
+
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /**
@@ -49,7 +56,9 @@ const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 function blankedVariables(
   container: z.infer<typeof ContainerConfig>,
   image: z.infer<typeof ImageConfig>,
+  changes: readonly string[],
 ): string[] {
+  const changed = changes.map((change) => /^ENV[\s=]+([^\s=]+)/i.exec(change)?.[1]);
   const given = new Set(container.CreateCommand.map((word) => /^--env=([^=]+)/.exec(word)?.[1]));
   const isRoot = /^(0|root)?(:|$)/.test(image.User ?? "");
   const defaults = new Map(
@@ -58,15 +67,19 @@ function blankedVariables(
   return [...container.Env].flatMap(([name, value]) => {
     const before = image.Env.get(name);
     if (!given.has(name) || value === before) return [];
-    return `ENV ${name}=${before !== undefined && PLAIN_VALUE.test(before) ? before : (defaults.get(name) ?? "")}`;
+    return restoring(name, changed.includes(name) ? "" : (before ?? defaults.get(name) ?? ""));
   });
 }
 
 /** The changes that undo what Berth set for a member's own container, or for one of its steps'. */
-async function undoingChanges(podman: Podman, { Id, ImageID }: Listed): Promise<string[]> {
+async function undoingChanges(
+  podman: Podman,
+  { Id, ImageID }: Listed,
+  changes: readonly string[],
+): Promise<string[]> {
   const image = ImageConfig.parse(await inspect(podman, "image", ImageID));
   const container = ContainerConfig.parse(await inspect(podman, "container", Id));
-  const blanked = blankedVariables(container, image);
+  const blanked = blankedVariables(container, image, changes);
   if (!container.CreateCommand.includes(NO_ENTRYPOINT)) return blanked;
   const { Entrypoint, Cmd } = image;
   return [...blanked, `ENTRYPOINT ${JSON.stringify(Entrypoint ?? [])}`, `CMD ${JSON.stringify(Cmd ?? [])}`];
@@ -86,7 +99,9 @@ export async function podmanContainers(podman: Podman, jobs: readonly DriverJob[
       const { Id, Names, Image, State, Pid, Command, Labels } = listed;
       const name = Names[0] ?? Id;
       const job = jobs.find((each) => containerName(each) === name);
-      const member = job ?? jobs.find(({ key }) => key === Labels?.[MEMBER_LABEL]);
+      // An image passes its labels on to any container that is made from it, but not a name.
+      const stepOf = name.startsWith(STEP_CONTAINER_PREFIX) && Labels?.[MEMBER_LABEL];
+      const member = job ?? jobs.find(({ key }) => key === stepOf);
       return {
         ...{ id: Id, name, image: Image, state: State, labels: Labels ?? {}, job, member },
         init: member?.pids().find((pid) => pid === Pid),
@@ -95,7 +110,7 @@ export async function podmanContainers(podman: Podman, jobs: readonly DriverJob[
           await run(["stop", "--ignore", `--time=${graceSeconds}`, Id], timeoutMs);
         },
         async commit(image, changes, pause) {
-          const undoing = member ? await undoingChanges(podman, listed) : [];
+          const undoing = member ? await undoingChanges(podman, listed, changes) : [];
           const options = [...undoing, ...changes].map((change) => `--change=${change}`);
           // Docker's format keeps ONBUILD, which OCI's drops.
           const args = ["commit", "--quiet", "--format=docker", `--pause=${pause}`, ...options, Id, image];
