@@ -180,8 +180,8 @@ export class LinuxMemberCgroup implements MemberCgroup {
     return first === undefined ? [] : [...new Set(subtree(first).flatMap(pidsIn))];
   }
 
-  signal(signal: NodeJS.Signals | number, except: readonly number[] = []): number {
-    return this.pids().filter((pid) => !except.includes(pid) && send(pid, signal)).length;
+  signal(signal: NodeJS.Signals | number, isSpared?: (pid: number) => boolean): number {
+    return this.pids().filter((pid) => !isSpared?.(pid) && send(pid, signal)).length;
   }
 
   private killOnce(): void {

@@ -68,7 +68,7 @@ export interface MemberCgroup {
   /** Returns an empty list once the cgroup is gone. */
   pids(): number[];
   /** Signals each process once, and returns how many. Frozen ones act on it when thawed. */
-  signal(signal: NodeJS.Signals | number, except?: readonly number[]): number;
+  signal(signal: NodeJS.Signals | number, isSpared?: (pid: number) => boolean): number;
   /** Kills everything, frozen or forking. Resolves with the pids that outlived the wait. */
   kill(timeoutMs: number): Promise<number[]>;
   /**

@@ -262,10 +262,9 @@ export class LinuxMember {
 
   async signal(signal: Signal, maybeSent = false): Promise<void> {
     const { driver, steps, processes } = this;
-    const isSpared = (pid: number) => steps?.isRelay(pid) || servesApptainerFiles(pid);
-    const spared = signal === "KILL" ? [] : processes.pids().filter(isSpared);
-    if (!driver?.signal) return void processes.signal(signalNumber(signal), spared);
-    const pids = processes.pids().filter((pid) => !spared.includes(pid));
+    const isSpared = (pid: number) => signal !== "KILL" && (steps?.isRelay(pid) || servesApptainerFiles(pid));
+    if (!driver?.signal) return void processes.signal(signalNumber(signal), isSpared);
+    const pids = processes.pids().filter((pid) => !isSpared(pid));
     await driver.signal(this.forDriver, signal, { mainPid: this.mainPid(), pids, maybeSent });
   }
 

@@ -73,10 +73,10 @@ export class UnconfinedProcesses implements MemberProcesses {
     this.frozen = false;
   }
 
-  signal(signal: NodeJS.Signals | number, except: readonly number[] = []): number {
+  signal(signal: NodeJS.Signals | number, isSpared?: (pid: number) => boolean): number {
     return this.pids().filter((pid) => {
       try {
-        return !except.includes(pid) && process.kill(pid, signal);
+        return !isSpared?.(pid) && process.kill(pid, signal);
       } catch {
         return false;
       }

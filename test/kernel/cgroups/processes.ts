@@ -44,7 +44,10 @@ export const processScenarios = {
       await job.hold("touch", 1),
       await job.hold("touch", 1),
     ];
-    assert.equal(job.cgroup.signal("SIGTERM", [spared.pid]), 2);
+    assert.equal(
+      job.cgroup.signal("SIGTERM", (pid) => pid === spared.pid),
+      2,
+    );
     for (const { ended } of others) assert.equal((await ended).signal, "SIGTERM");
     assert.deepEqual(job.cgroup.pids(), [spared.pid]);
   },
