@@ -24,7 +24,7 @@ const ROWS = [
     (side) => startTimes(side, side.library, 2, SPREAD_MS),
   ],
   ["submit to first instruction, CLI, ms", 2 * SAMPLES, (side) => startTimes(side, side.cli, 1)],
-  ["cancel to process gone, library, ms", 2, (side) => cancelTimes(side, side.library, 5)],
+  ["cancel to process gone, library, ms", 6, (side) => cancelTimes(side, side.library, 5)],
   ["cancel to process gone, CLI, ms", 4, (side) => cancelTimes(side, side.cli, 3)],
   ["status of a job, whole command, ms", 4, (side) => statusTimes(side, 3)],
   [`array of ${ARRAY_TASKS}, ms a job`, 2, async (side) => [1000 / (await arrayRate(side)).rate]],
