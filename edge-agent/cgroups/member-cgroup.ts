@@ -181,7 +181,8 @@ export class LinuxMemberCgroup implements MemberCgroup {
   }
 
   signal(signal: NodeJS.Signals | number, isSpared?: (pid: number) => boolean): number {
-    return this.pids().filter((pid) => !isSpared?.(pid) && send(pid, signal)).length;
+    const chosen = this.pids().filter((pid) => !isSpared?.(pid));
+    return chosen.filter((pid) => send(pid, signal)).length;
   }
 
   private killOnce(): void {

@@ -67,7 +67,10 @@ export interface MemberCgroup {
   isFrozen(): boolean;
   /** Returns an empty list once the cgroup is gone. */
   pids(): number[];
-  /** Signals each process once, and returns how many. Frozen ones act on it when thawed. */
+  /**
+   * Signals each process once, and returns how many. Frozen ones act on it when thawed. `isSpared` is asked about
+   * all of them first, since its answer may depend on a parent that the signal ends.
+   */
   signal(signal: NodeJS.Signals | number, isSpared?: (pid: number) => boolean): number;
   /** Kills everything, frozen or forking. Resolves with the pids that outlived the wait. */
   kill(timeoutMs: number): Promise<number[]>;

@@ -74,9 +74,10 @@ export class UnconfinedProcesses implements MemberProcesses {
   }
 
   signal(signal: NodeJS.Signals | number, isSpared?: (pid: number) => boolean): number {
-    return this.pids().filter((pid) => {
+    const chosen = this.pids().filter((pid) => !isSpared?.(pid));
+    return chosen.filter((pid) => {
       try {
-        return !isSpared?.(pid) && process.kill(pid, signal);
+        return process.kill(pid, signal);
       } catch {
         return false;
       }
