@@ -1,6 +1,7 @@
 // When a container's program exits, so does its init, and the kernel kills every other process in it. A wrapper
 // script dies of TERM at once, which would leave the program that it had started no time to save its work.
 import { setTimeout as sleep } from "node:timers/promises";
+import { groupBy } from "../batches.ts";
 import { hasExited, isRunning, listProcesses, readProcFile, readStat } from "./proc.ts";
 import { sendSignal } from "./send-signal.ts";
 
@@ -19,9 +20,10 @@ export function isInit(pid: number): boolean {
 
 /** The processes that run beneath an init, parents first. */
 function processesBeneath(init: number) {
-  const all = listProcesses().filter((stat) => !hasExited(stat));
-  const found = all.filter(({ parentPid }) => parentPid === init);
-  for (const { pid } of found) found.push(...all.filter(({ parentPid }) => parentPid === pid));
+  const running = listProcesses().filter((stat) => !hasExited(stat));
+  const children = groupBy(running, ({ parentPid }) => parentPid);
+  const found = children.get(init) ?? [];
+  for (const { pid } of found) found.push(...(children.get(pid) ?? []));
   return found;
 }
 

@@ -1,4 +1,5 @@
 import { getopt } from "../../../shared/getopt.ts";
+import { listOf } from "../view/flags.ts";
 import { SRUN_FLAGS, type SrunFlag } from "./flags.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -50,7 +51,7 @@ export function readCommandLine(args: readonly string[], env: Environment): [Com
 
 /** The items of a flag whose value is a list with commas. */
 export function listed({ given }: Pick<Component, "given">, name: string): string[] {
-  return (given.get(name)?.value ?? "").split(",").filter(Boolean);
+  return listOf(given.get(name)?.value) ?? [];
 }
 
 /** The value of a flag that was typed, and not read from a variable. */

@@ -19,6 +19,16 @@ export interface EngineDriver extends Pick<Driver, "probe" | "hadOomKill"> {
 /** A list in an engine's answer, such as an image's command. */
 export const Words = z.array(z.string()).nullish();
 
+/** Reads an engine's list of variables, each of which is NAME=VALUE. */
+export function variablesIn(pairs: z.infer<typeof Words>): Map<string, string> {
+  return new Map(
+    pairs?.map((pair) => {
+      const [name = "", ...value] = pair.split("=");
+      return [name, value.join("=")];
+    }),
+  );
+}
+
 /** InfiniBand, RoCE and EFA cards all have their devices here. Without them NCCL and MPI quietly use TCP. */
 const RDMA_DEVICES = "/dev/infiniband";
 

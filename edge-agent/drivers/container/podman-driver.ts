@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import type { AgentSettings } from "../../../events/agent-config/schema.ts";
 import type { Rlimits, SoftLimits } from "../../../events/job-spec.ts";
+import { SYSTEM_PATH } from "../../../shared/system/find-program.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
 import { isAmdGpu, realGpuIds } from "../../devices/gpu-ids.ts";
 import { jobRlimits } from "../../launch/shell-limits.ts";
@@ -20,8 +21,6 @@ import {
 } from "./podman.ts";
 import { reachableRlimits } from "./rlimits.ts";
 import { containerLaunch } from "./run-command.ts";
-
-const ENGINE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /**
  * Returns the id of the image. It tries the tenant's own image of that name, then the user's, and then pulls
@@ -81,7 +80,7 @@ export function podmanDriver(
         HOME: home,
         USER: name,
         LOGNAME: name,
-        PATH: ENGINE_PATH,
+        PATH: SYSTEM_PATH,
         ...sessionEnvironment(job),
       };
       const rlimits = reachableRlimits(

@@ -1,13 +1,11 @@
 import { readFileSync } from "node:fs";
 import type { Rlimits, SoftLimits } from "../../../events/job-spec.ts";
+import { type LimitValue, readLimits } from "../../../shared/system/process-limits.ts";
 
-/**
- * The rlimits that podman resets, each with its row in /proc/self/limits and the file with the kernel's
- * maximum.
- */
+/** The rlimits that podman resets, each with the file that has the kernel's maximum. */
 const RESET = [
-  { name: "nofile", row: /^Max open files +(\w+) +(\w+)/m, bound: "/proc/sys/fs/nr_open" },
-  { name: "nproc", row: /^Max processes +(\w+) +(\w+)/m, bound: "/proc/sys/kernel/pid_max" },
+  { name: "nofile", bound: "/proc/sys/fs/nr_open" },
+  { name: "nproc", bound: "/proc/sys/kernel/pid_max" },
 ] as const;
 
 /**
@@ -18,15 +16,15 @@ export function reachableRlimits(
   asked: Rlimits,
   stepLimits: SoftLimits,
 ): Record<string, { soft: number; hard: number }> {
-  const inherited = readFileSync("/proc/self/limits", "utf8");
+  const inherited = readLimits(process.pid);
   return Object.fromEntries(
-    RESET.map(({ name, row, bound }) => {
+    RESET.map(({ name, bound }) => {
       const max = Number.parseInt(readFileSync(bound, "utf8"), 10);
-      const within = (value: number | string = "unlimited") =>
-        value === "unlimited" ? max : Math.min(Number(value), max);
-      const [, ownSoft, ownHard] = row.exec(inherited) ?? [];
-      const soft = within(stepLimits[name] ?? asked[name]?.soft ?? ownSoft);
-      const hard = within(asked[name]?.hard ?? ownHard);
+      const within = (value: LimitValue = "unlimited") =>
+        value === "unlimited" ? max : Math.min(value, max);
+      const limit = asked[name] ?? inherited[name];
+      const soft = within(stepLimits[name] ?? limit?.soft);
+      const hard = within(limit?.hard);
       return [name, { soft: Math.min(soft, hard), hard }];
     }),
   );

@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { STEP_CONTAINER_PREFIX } from "../../../shared/container-names.ts";
+import { SYSTEM_PATH } from "../../../shared/system/find-program.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../shared/units.ts";
-import { Words } from "../../drivers/container/engine-driver.ts";
+import { variablesIn, Words } from "../../drivers/container/engine-driver.ts";
 import { containerName, MEMBER_LABEL } from "../../drivers/container/names.ts";
 import type { Podman } from "../../drivers/container/podman.ts";
 import { NO_ENTRYPOINT } from "../../drivers/container/run-command.ts";
@@ -21,15 +22,7 @@ const Listed = z.object({
 });
 type Listed = z.infer<typeof Listed>;
 
-const Variables = Words.transform(
-  (pairs) =>
-    new Map(
-      pairs?.map((pair) => {
-        const [name = "", ...value] = pair.split("=");
-        return [name, value.join("=")];
-      }),
-    ),
-);
+const Variables = Words.transform(variablesIn);
 const ImageConfig = z.object({ Env: Variables, User: z.string().optional(), Entrypoint: Words, Cmd: Words });
 const ContainerConfig = z.object({ Env: Variables, CreateCommand: z.array(z.string()) });
 
@@ -47,8 +40,6 @@ function restoring(name: string, value: string): string {
   );
 }
 
-const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 /**
  * podman copies a container's variables into its image, and cannot leave one out. So each that Berth gave it is set
  * to nothing. One that a program needs, such as PATH, goes back to what it would have been without the job.
@@ -61,9 +52,7 @@ function blankedVariables(
   const changed = changes.map((change) => /^ENV[\s=]+([^\s=]+)/i.exec(change)?.[1]);
   const given = new Set(container.CreateCommand.map((word) => /^--env=([^=]+)/.exec(word)?.[1]));
   const isRoot = /^(0|root)?(:|$)/.test(image.User ?? "");
-  const defaults = new Map(
-    Object.entries({ PATH: DEFAULT_PATH, TERM: "xterm", HOME: isRoot ? "/root" : "" }),
-  );
+  const defaults = new Map(Object.entries({ PATH: SYSTEM_PATH, TERM: "xterm", HOME: isRoot ? "/root" : "" }));
   return [...container.Env].flatMap(([name, value]) => {
     const before = image.Env.get(name);
     if (!given.has(name) || value === before) return [];

@@ -161,8 +161,7 @@ async function start(docker: Docker, job: DriverJob, body: object): Promise<numb
 }
 
 function environmentOf({ Config }: Image): Record<string, string> {
-  const pairs = (Config.Env ?? []).map((pair) => /^([^=]*)=?(.*)$/s.exec(pair)?.slice(1) ?? []);
-  return { PATH: SYSTEM_PATH, ...Object.fromEntries(pairs) };
+  return { PATH: SYSTEM_PATH, ...Object.fromEntries(shared.variablesIn(Config.Env)) };
 }
 
 /**
